@@ -1,0 +1,163 @@
+"""Read one GGUF file's header. Tensor data stays on disk.
+
+The reader refuses only what it cannot parse. Everything else, such as a repeated key or overlapping
+tensors, is kept as found for the rules to judge.
+"""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from .cursor import Cursor
+from .errors import FormatError
+from .layout import MAGIC, STRUCT_PREFIXES, ByteOrder, align, alignment_of
+from .signatures import identify
+from .tensor_types import TENSOR_TYPES_BY_ID, TensorType
+from .values import Value
+
+MAX_KEYS = 1 << 20
+MAX_TENSORS = 1 << 20
+MAX_DIMENSIONS = 64
+
+_CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class TensorInfo:
+    """Where a tensor is. `shape` is in ggml's order, row length first; `start` counts from the file's start."""
+
+    name: str
+    shape: tuple[int, ...]
+    type_id: int
+    start: int
+    path: Path
+    byte_order: ByteOrder
+
+    @property
+    def type(self) -> TensorType | None:
+        return TENSOR_TYPES_BY_ID.get(self.type_id)
+
+    @property
+    def type_name(self) -> str:
+        return self.type.name if self.type else f"type {self.type_id}"
+
+    @property
+    def element_count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def has_whole_blocks(self) -> bool:
+        return self.type is not None and (self.shape or (1,))[0] % self.type.block_size == 0
+
+    @property
+    def byte_count(self) -> int | None:
+        """None if the type is unknown or the rows are not whole blocks."""
+        return self.type.byte_count(self.shape) if self.type and self.has_whole_blocks else None
+
+    def chunks(self) -> Iterator[bytes]:
+        """The data as stored, in pieces of whole blocks."""
+        remaining = self.byte_count
+        if remaining is None or self.type is None:
+            raise FormatError("malformed", "its type and shape give it no size", self.name)
+        chunk_bytes = _CHUNK_BYTES - _CHUNK_BYTES % self.type.block_bytes
+        with self.path.open("rb") as stream:
+            stream.seek(min(self.start, os.fstat(stream.fileno()).st_size))
+            while remaining:
+                wanted = min(remaining, chunk_bytes)
+                chunk = stream.read(wanted)
+                if len(chunk) < wanted:
+                    raise FormatError("truncated", f"{self.path.name} ends inside this tensor", self.name)
+                remaining -= wanted
+                yield chunk
+
+    def sha256(self) -> str:
+        """The hash of the data in little-endian form, for the types that have both forms."""
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(_reverse_fields(chunk, self.type) if self.byte_order == "big" else chunk)
+        return digest.hexdigest()
+
+
+def _reverse_fields(chunk: bytes, tensor_type: TensorType | None) -> bytes | bytearray:
+    if tensor_type is None or not tensor_type.wide_fields:
+        return chunk
+    swapped, step = bytearray(chunk), tensor_type.block_bytes
+    for offset, width in tensor_type.wide_fields:
+        for byte in range(width):
+            swapped[offset + byte :: step] = chunk[offset + width - 1 - byte :: step]
+    return swapped
+
+
+@dataclass(frozen=True)
+class GgufFile:
+    """A header as stored: `entries` and `tensors` keep their order and any repeats."""
+
+    path: Path
+    size: int
+    version: int
+    byte_order: ByteOrder
+    entries: tuple[tuple[str, Value], ...]
+    tensors: tuple[TensorInfo, ...]
+    data_start: int
+
+    @cached_property
+    def metadata(self) -> dict[str, Value]:
+        return dict(self.entries)
+
+    @property
+    def alignment(self) -> int:
+        return alignment_of(self.metadata)
+
+
+def read_file(path: Path) -> GgufFile:
+    """Parse a header, or raise `FormatError` with the cause."""
+    with path.open("rb") as stream:
+        size = os.fstat(stream.fileno()).st_size
+        head = stream.read(512)
+        if not head.startswith(MAGIC):
+            raise FormatError("not-gguf", identify(head), "magic", "GGUF", head[:4].decode("latin-1"))
+        stream.seek(0)
+        cursor = Cursor(stream, size)
+        cursor.take(len(MAGIC))
+        version, byte_order = _version(cursor)
+        tensor_count = cursor.count("tensors", MAX_TENSORS, least_bytes_each=24)
+        key_count = cursor.count("keys", MAX_KEYS, least_bytes_each=13)
+        entries = tuple(_entry(cursor, index) for index in range(key_count))
+        rows = [_tensor_row(cursor, index) for index in range(tensor_count)]
+    data_start = align(cursor.position, alignment_of(dict(entries)))
+    tensors = tuple(
+        TensorInfo(name, shape, type_id, data_start + offset, path, byte_order) for name, shape, type_id, offset in rows
+    )
+    return GgufFile(path, size, version, byte_order, entries, tensors, data_start)
+
+
+def _version(cursor: Cursor) -> tuple[int, ByteOrder]:
+    stored = cursor.take(4)
+    # No flag gives the byte order: a small version number has its zeros at the high end.
+    byte_order: ByteOrder = "big" if stored[:2] == b"\0\0" and any(stored) else "little"
+    version = int.from_bytes(stored, byte_order)
+    if version not in (2, 3):
+        advice = "convert the model again" if version == 1 else "the file is damaged or newer than this tool"
+        raise FormatError("version", f"GGUF version {version} cannot be read; {advice}", "version", "2 or 3", version)
+    cursor.prefix = STRUCT_PREFIXES[byte_order]
+    return version, byte_order
+
+
+def _entry(cursor: Cursor, index: int) -> tuple[str, Value]:
+    cursor.subject = f"key {index}"
+    cursor.subject = name = cursor.string()
+    return name, cursor.value()
+
+
+def _tensor_row(cursor: Cursor, index: int) -> tuple[str, tuple[int, ...], int, int]:
+    cursor.subject = f"tensor {index}"
+    cursor.subject = name = cursor.string()
+    dimensions = cursor.integer("I")
+    if dimensions > MAX_DIMENSIONS:
+        message = f"declares {dimensions} dimensions; the header is damaged"
+        raise FormatError("malformed", message, name, "at most 4", dimensions)
+    return name, cursor.numbers("Q", dimensions), cursor.integer("I"), cursor.integer("Q")

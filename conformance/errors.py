@@ -1,0 +1,12 @@
+"""The exceptions that the public functions raise."""
+
+
+class ConformanceError(Exception):
+    """The job could not be done: a missing path, an unusable target, a bad baseline.
+
+    A model that does not conform is not this; it is a finding in a report.
+    """
+
+
+class DamagedFile(ConformanceError):
+    """A file that had to be read, rather than judged, is not valid GGUF."""
