@@ -1,0 +1,67 @@
+"""Multi-head attention."""
+
+from collections.abc import Iterator
+
+from .. import keys
+from ..shape import Block, Scope
+from ..slot import OPTIONAL, RARE, REQUIRED, Need, Slot
+from .layers import linear, norms
+
+
+def qkv(
+    block: Block,
+    q: int | None = None,
+    k: int | None = None,
+    v: int | None = None,
+    *,
+    inputs: int | None = None,
+    bias: Need = RARE,
+) -> Iterator[Slot]:
+    """Query, key and value projections, fused or separate, with optional biases. Widths follow the heads."""
+    inputs = block.embd if inputs is None else inputs
+    widths = {
+        "attn_q": block.heads * block.key_length if q is None else q,
+        "attn_k": block.kv_heads * block.key_length if k is None else k,
+        "attn_v": block.kv_heads * block.value_length if v is None else v,
+    }
+    if not block.chooses("fused-qkv", "attn_qkv.weight"):
+        for name, width in widths.items():
+            yield from linear(block, name, inputs, width, bias=bias)
+        return
+    yield from linear(block, "attn_qkv", inputs, sum(widths.values()), bias=OPTIONAL)
+    if not block.has("attn_qkv.bias"):
+        yield from (block.bias(name, width, need=bias) for name, width in widths.items())
+
+
+def fused_qkv(block: Block, *, bias: Need | None = None) -> Iterator[Slot]:
+    """Projections that are always fused, with a query as wide as the embedding."""
+    width = block.embd + 2 * block.kv_heads * block.value_length
+    return linear(block, "attn_qkv", block.embd, width, bias=bias)
+
+
+def qk_norms(block: Block, *, need: Need = REQUIRED, bias: Need | None = None) -> Iterator[Slot]:
+    """Norms over each query and key head."""
+    return norms(block, "attn_q_norm", "attn_k_norm", size=block.key_length, need=need, bias=bias)
+
+
+def attention(
+    block: Block,
+    *,
+    width: int | None = None,
+    qk_norm: Need | None = None,
+    qkv_bias: Need = RARE,
+    output_bias: Need | None = None,
+) -> Iterator[Slot]:
+    """`qkv` and the output projection. `width` is that of all query heads together, if not heads times key length."""
+    width = block.heads * block.key_length if width is None else width
+    yield from qkv(block, width, bias=qkv_bias)
+    yield from linear(block, "attn_output", width, block.embd, bias=output_bias)
+    if qk_norm is not None:
+        yield from qk_norms(block, need=qk_norm)
+
+
+def rope_factors(scope: Scope) -> Iterator[Slot]:
+    """Optional frequency factors, which all blocks share: two tables under LongRoPE, otherwise one."""
+    is_long = scope.model[keys.ROPE_SCALING_TYPE] == "longrope"
+    for name in ("rope_factors_long", "rope_factors_short") if is_long else ("rope_freqs",):
+        yield scope.model.weight(name, scope.rope_length // 2, need=RARE)

@@ -1,0 +1,45 @@
+"""State-space and linear-attention mixers."""
+
+from collections.abc import Iterator
+
+from .. import keys
+from ..shape import Block
+from ..slot import REQUIRED, Fill, Need, Slot
+
+
+def mamba2_mixer(block: Block, *, conv_bias: Need = REQUIRED, norm: Need = REQUIRED) -> Iterator[Slot]:
+    model = block.model
+    inner, heads, groups = model[keys.SSM_INNER_SIZE], model[keys.SSM_TIME_STEP_RANK], model[keys.SSM_GROUP_COUNT]
+    model.require(groups, keys.SSM_GROUP_COUNT, "above 0")
+    convolved = inner + 2 * groups * model[keys.SSM_STATE_SIZE]
+    yield block.weight("ssm_in", block.embd, inner + convolved + heads)
+    yield block.weight("ssm_conv1d", model[keys.SSM_CONV_KERNEL], convolved)
+    yield block.bias("ssm_conv1d", convolved, need=conv_bias)
+    yield block.bias("ssm_dt", heads)
+    yield block.tensor("ssm_a", 1, heads, fill=Fill.NEAR_MINUS_ONE)
+    yield block.tensor("ssm_d", 1, heads, fill=Fill.NEAR_ONE)
+    yield block.weight("ssm_norm", inner // groups, groups, need=norm)
+    yield block.weight("ssm_out", inner, block.embd)
+
+
+def delta_net(block: Block, *, fusable: bool = False, projections: Need = REQUIRED) -> Iterator[Slot]:
+    """Gated delta net. `fusable` if QKV with the gate, and beta with alpha, may each be one tensor."""
+    model, embd = block.model, block.embd
+    head, value_heads = model[keys.SSM_STATE_SIZE], model[keys.SSM_TIME_STEP_RANK]
+    values = head * value_heads
+    convolved = 2 * head * model[keys.SSM_GROUP_COUNT] + values
+    if fusable and block.chooses("fused-delta-net", "attn_qkv_gate.weight"):
+        yield block.weight("attn_qkv_gate", embd, convolved + values)
+    else:
+        yield block.weight("attn_qkv", embd, convolved, need=projections)
+        yield block.weight("attn_gate", embd, values, need=projections)
+    if fusable and block.chooses("fused-delta-net", "ssm_beta_alpha.weight"):
+        yield block.weight("ssm_beta_alpha", embd, 2 * value_heads)
+    else:
+        yield block.weight("ssm_beta", embd, value_heads)
+        yield block.weight("ssm_alpha", embd, value_heads)
+    yield block.weight("ssm_conv1d", model[keys.SSM_CONV_KERNEL], convolved)
+    yield block.bias("ssm_dt", value_heads)
+    yield block.tensor("ssm_a", value_heads, fill=Fill.NEAR_MINUS_ONE)
+    yield block.weight("ssm_norm", head)
+    yield block.weight("ssm_out", values, embd)

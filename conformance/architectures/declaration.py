@@ -1,0 +1,95 @@
+"""The declaration of an architecture, and the decorator that registers one."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .key import Key
+from .keys import COMMON
+from .shape import Shape
+from .slot import Slot
+from .variant import Tokenizer, Variant
+
+Declaration = Callable[[Shape], Iterator[Slot]]
+
+
+@dataclass(frozen=True)
+class Mtp:
+    """How the loader treats MTP (nextn) blocks."""
+
+    # A file without this tensor in block 0 is MTP-only, and needs no main block. None if there is no such file.
+    trunk_probe: str | None = "attn_norm.weight"
+    # A file without this tensor in its first MTP block is trunk-only. None if there is no such file.
+    mtp_probe: str | None = "nextn.eh_proj.weight"
+    # MTP tensors are skipped when MTP loading is off.
+    skippable: bool = True
+    # The most MTP blocks with which the graph can draft; 0 if it has no MTP graph.
+    drafts: int = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """How to get numbers out of a model."""
+
+    # "encode-decode" feeds the encoder, then decodes from its output.
+    process: Literal["decode", "encode", "encode-decode"] = "decode"
+    takes: Literal["tokens", "embeddings"] = "tokens"
+    gives: Literal["logits", "embeddings"] = "logits"
+
+
+EMBEDDER = Run(process="encode", gives="embeddings")
+
+
+@dataclass(frozen=True)
+class Companion:
+    """The model whose embeddings or cache a draft model borrows."""
+
+    architecture: str
+    # The recipe for one that fits the draft model.
+    variant: Callable[[Shape], Variant]
+
+
+def _every_block(model: Shape) -> Iterable[int]:
+    return range(model.block_count)
+
+
+@dataclass(frozen=True, eq=False)
+class Architecture:
+    name: str
+    declaration: Declaration
+    keys: Mapping[str, Key[Any]]
+    variants: tuple[Variant, ...] = ()
+    # Shared variants that this architecture cannot have, each with the reason.
+    without: Mapping[str, str] = field(default_factory=dict)
+    # The loader sizes each block by its own entries in per-layer keys, not by those of block 0.
+    per_block: bool = False
+    mtp: Mtp | None = None
+    tokenizer: Tokenizer = "bpe"
+    run: Run = Run()
+    companion: Companion | None = None
+    # What a getter returns, where the loader rewrites the hparam.
+    getters: Mapping[str, Callable[[Shape], object]] = field(default_factory=dict)
+    # The blocks that own a KV cache, and so may have scales for it.
+    cache_blocks: Callable[[Shape], Iterable[int]] = _every_block
+
+    @property
+    def family(self) -> str:
+        return self.declaration.__module__.rpartition(".")[2]
+
+
+DECLARED: dict[str, Architecture] = {}
+
+
+def architecture(
+    name: str, keys: Iterable[Key[Any]] = (), variants: Iterable[Variant] = (), **details: Any
+) -> Callable[[Declaration], Declaration]:
+    """Declare an architecture. `keys` add to the common ones; a later key replaces an earlier one of its name."""
+
+    def register(declaration: Declaration) -> Declaration:
+        if name in DECLARED:
+            raise ValueError(f"{name} is declared twice")
+        by_name = {key.name: key for key in (*COMMON, *keys)}
+        DECLARED[name] = Architecture(name, declaration, by_name, tuple(variants), **details)
+        return declaration
+
+    return register

@@ -1,0 +1,158 @@
+"""GLM 4.5 and GLM 5."""
+
+from collections.abc import Iterator
+
+from .. import (
+    OPTIONAL,
+    RARE,
+    REQUIRED,
+    UNCHECKED,
+    Block,
+    Fill,
+    Mtp,
+    Shape,
+    Slot,
+    Use,
+    Variant,
+    architecture,
+)
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..key import cycled, flag, u32
+
+_EXPERTS = (*k.ROUTED_AND_SHARED_EXPERTS, k.gating(k.SIGMOID))
+_OPTIONAL_SECTIONS = k.ROPE_SECTIONS.optional(0, use=Use.ALL_KEYS)
+
+
+@architecture(
+    "glm4moe",
+    keys=[k.RMS_EPSILON, *_EXPERTS, *k.MROPE, _OPTIONAL_SECTIONS],
+    variants=[*v.ENCODINGS, v.YARN, Variant("no-shared-experts", {k.EXPERT_SHARED_COUNT: 0})],
+    mtp=Mtp(),
+)
+def glm4moe(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.all_blocks:
+        yield from b.norms(block, "attn_norm", "post_attention_norm")
+        yield from b.attention(block, qk_norm=OPTIONAL, qkv_bias=OPTIONAL)
+        yield from b.dense_or_routed(block, router_bias=REQUIRED, shared=block.expert_ff * model[k.EXPERT_SHARED_COUNT])
+        yield from b.nextn(block)
+
+
+def _default_indexer_types(model: Shape) -> tuple[int, ...]:
+    """GLM 5.2, known by its context length, has an indexer in the first three blocks and then in every fourth."""
+    is_5_2 = model[k.CONTEXT_LENGTH] >= 1 << 20
+    blocks = range(model.main_block_count)
+    return tuple(int(not is_5_2 or index < 2 or (index % 4 == 2 and index < 78)) for index in blocks)
+
+
+@architecture(
+    "glm-dsa",
+    keys=[
+        k.RMS_EPSILON,
+        *_EXPERTS,
+        *k.MLA,
+        *k.INDEXER,
+        k.INDEXER_TYPES.optional(_default_indexer_types),
+        _OPTIONAL_SECTIONS,
+    ],
+    variants=[
+        *v.ENCODINGS,
+        v.YARN,
+        v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}),
+        v.MINIMAL.but({k.CONTEXT_LENGTH: 1 << 20, k.BLOCK_COUNT: 7}, name="default-pattern"),
+    ],
+    mtp=Mtp(),
+)
+def glm_dsa(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.all_blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.latent_attention(block)
+        own_indexer = OPTIONAL if block.mtp else UNCHECKED if block[k.INDEXER_TYPES] else RARE
+        yield from b.with_need(own_indexer, b.indexer(block))
+        yield from b.dense_or_routed(block, router_bias=OPTIONAL)
+        yield from b.nextn(block)
+
+
+_KPOOL = u32("attention.indexer.kpool", 2)
+_SELECT_TAIL = flag("attention.indexer.kpool_select_tail", False, True, use=Use.NAMED)
+
+
+def delta_attention(block: Block) -> Iterator[Slot]:
+    """Kimi delta attention."""
+    embd, head = block.embd, block.model[k.KDA_HEAD_DIM]
+    inner = head * block.heads
+    for part in "qkv":
+        yield block.weight(f"ssm_conv1d_{part}", block.model[k.SSM_CONV_KERNEL], 1, inner)
+    yield from b.qkv(block, inner, inner, inner)
+    for gate in "fg":
+        yield block.weight(f"ssm_{gate}_a", embd, head)
+        yield block.weight(f"ssm_{gate}_b", head, inner)
+    yield block.weight("ssm_beta", embd, block.heads)
+    yield block.tensor("ssm_a", block.heads, fill=Fill.NEAR_MINUS_ONE)
+    yield block.bias("ssm_dt", inner)
+    yield block.weight("ssm_norm", head)
+    yield block.weight("attn_output", inner, embd)
+
+
+def _pooled_indexer(block: Block) -> Iterator[Slot]:
+    length = block.model[k.INDEXER_KEY_LENGTH]
+    yield from b.indexer(block)
+    yield block.weight("indexer_compressor_gate", block.embd, length)
+    yield block.weight("indexer_compressor_ape", length, block.model[_KPOOL], full_precision=True)
+
+
+@architecture(
+    "glm5-next",
+    keys=[
+        k.RMS_EPSILON,
+        k.NORM_EPSILON.optional(0.0),
+        k.BLOCK_COUNT.but(sample=3),
+        *_EXPERTS,
+        k.SWIGLU_CLAMP_EXP,
+        k.SWIGLU_CLAMP_SHEXP.optional(lambda model: model[k.SWIGLU_CLAMP_EXP]),
+        *k.MLA,
+        # A block without KV heads is recurrent.
+        k.HEAD_COUNT_KV.but(
+            sample=lambda model: tuple(int(block.mtp or block.index > 0) for block in model.all_blocks), use=Use.MINIMAL
+        ),
+        k.KEY_LENGTH.but(sample=lambda model: model[k.KV_LORA_RANK], use=Use.MINIMAL),
+        k.VALUE_LENGTH.but(sample=lambda model: model[k.KV_LORA_RANK], inert=True),
+        k.ROPE_DIMENSION_COUNT.but(sample=0, use=Use.MINIMAL),
+        k.SSM_CONV_KERNEL,
+        k.KDA_HEAD_DIM,
+        k.KDA_GATE_LOWER_BOUND,
+        *k.INDEXER,
+        k.INDEXER_TYPES.but(sample=cycled(1, 1, 0, main=True)),
+        _KPOOL,
+        _SELECT_TAIL,
+        k.HYPER_CONNECTION_COUNT.but(choices=(4,)),
+        k.HYPER_CONNECTION_EPSILON,
+        k.HYPER_CONNECTION_SINKHORN_ITERATIONS,
+    ],
+    variants=[
+        *v.ENCODINGS,
+        v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}),
+        Variant("no-tail", {_SELECT_TAIL: False}, cannot_run="tokens before the first whole pool attend to nothing"),
+        Variant("fused-qkv", layouts=("fused-qkv",), cannot_run="the graph takes separate projections only"),
+    ],
+    mtp=Mtp(),
+)
+def glm5_next(model: Shape) -> Iterator[Slot]:
+    pool = model[_KPOOL]
+    model.require(pool > 1 and model[k.INDEXER_TOP_K] % pool == 0, _KPOOL, "above 1, and a divisor of top_k")
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.all_blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        if not block.mtp:
+            yield from b.hyper_connections(block)
+        if block[k.HEAD_COUNT_KV]:
+            yield from b.latent_attention(block)
+            yield from b.with_need(REQUIRED if block.mtp or block[k.INDEXER_TYPES] else RARE, _pooled_indexer(block))
+        else:
+            yield from delta_attention(block)
+        width = block[k.EXPERT_FEED_FORWARD_LENGTH]
+        yield from b.dense_or_routed(block, width, router_bias=REQUIRED)
+        yield from b.nextn(block)

@@ -1,0 +1,57 @@
+"""Hunyuan V4."""
+
+from collections.abc import Iterator
+
+from .. import (
+    OPTIONAL,
+    REQUIRED,
+    Shape,
+    Slot,
+    Use,
+    architecture,
+)
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..key import f32, sized
+
+
+def _is_sparse(model: Shape) -> int:
+    return model[k.INDEXER_TOP_K]
+
+
+@architecture(
+    "hy_v4",
+    keys=[
+        k.RMS_EPSILON,
+        *k.MLA,
+        *k.ROUTED_AND_SHARED_EXPERTS,
+        k.EXPERT_GATING_FUNC.optional(0, use=Use.MINIMAL),
+        k.SWIGLU_CLAMP_EXP,
+        k.HYPER_CONNECTION_COUNT.but(sample=sized(3, 4)),
+        k.HYPER_CONNECTION_EPSILON,
+        f32("hyper_connection.magnitude", 2.0),
+        *(key.optional(0) for key in k.INDEXER),
+        k.INDEXER_TYPES.optional(0, when=_is_sparse),
+    ],
+    variants=[*v.ENCODINGS, v.YARN, v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1})],
+)
+def hy_v4(model: Shape) -> Iterator[Slot]:
+    if _is_sparse(model):
+        model.require(model[k.INDEXER_HEAD_COUNT], k.INDEXER_HEAD_COUNT, "above 0")
+        model.require(model[k.INDEXER_KEY_LENGTH] > model.rope_length, k.INDEXER_KEY_LENGTH, "above the RoPE length")
+        model.require(model[k.INDEXER_TYPES][:1] == (1,), k.INDEXER_TYPES, "an indexer in block 0")
+    streams = model[k.HYPER_CONNECTION_COUNT]
+    yield from b.embeddings(model, output=REQUIRED)
+    yield model.weight("output_hc_fn", streams * model.embd, streams)
+    yield model.weight("output_hc_base", streams)
+    yield model.weight("output_hc_scale", 1)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.hyper_connections(block, mixing=False)
+        yield from b.latent_attention(block)
+        yield block.weight("attn_sinks", block.heads)
+        yield block.weight("attn_gate", block.embd, block.heads * model[k.VALUE_LENGTH_MLA])
+        if block[k.INDEXER_TYPES]:
+            yield from b.indexer(block)
+        yield from b.dense_or_routed(block, router_bias=OPTIONAL)

@@ -1,0 +1,51 @@
+"""Llama."""
+
+from collections.abc import Iterator
+
+from .. import (
+    RARE,
+    UNCHECKED,
+    Shape,
+    Slot,
+    Variant,
+    architecture,
+)
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+
+# Keys that mean the same in every architecture are covered once, here.
+_OLD_SPELLINGS = Variant(
+    "old-spellings",
+    {k.ROPE_SCALE_LINEAR: 2.5, **{key: 20 + index for index, key in enumerate(k.OLD_SPECIAL_IDS.values())}},
+)
+_PRECISION = Variant("precision", {key: key.sample for key in (k.TENSOR_EXTRA_NAME, k.TENSOR_EXTRA_PREC_A4)})
+_TOKENIZERS = (
+    Variant("wordpiece", tokenizer="wordpiece"),
+    Variant("unigram", tokenizer="unigram"),
+    Variant("rwkv-tokenizer", tokenizer="rwkv"),
+    Variant("gemma4-tokenizer", tokenizer="gemma4"),
+    Variant("plamo2-tokenizer", tokenizer="plamo2"),
+    Variant("plamo3-tokenizer", tokenizer="plamo3"),
+    Variant("no-tokenizer", tokenizer="none"),
+)
+
+
+@architecture(
+    "llama",
+    keys=[k.RMS_EPSILON, k.STATED_VOCAB_SIZE, k.FULL_ROPE],
+    variants=[*v.ENCODINGS, *_TOKENIZERS, v.MOE, v.YARN, v.LONGROPE, v.HADAMARD, _OLD_SPELLINGS, _PRECISION],
+    tokenizer="spm",
+)
+def llama(model: Shape) -> Iterator[Slot]:
+    model.require(model.rope_length == model.key_length, k.ROPE_DIMENSION_COUNT, f"the key length, {model.key_length}")
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.rope_factors(block)
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, output_bias=RARE)
+        if not model.experts:
+            yield from b.gated_ffn(block, bias=RARE)
+            continue
+        for slot in b.experts(block, block.ff):
+            yield slot.but(need=UNCHECKED) if "ffn_gate_exps" in slot.name else slot

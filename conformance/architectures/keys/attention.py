@@ -1,0 +1,63 @@
+"""Keys of sliding-window, latent and sparse attention, and of RoPE."""
+
+from ...container.values import ValueType
+from ..key import Form, Ints, Key, Use, cycled, f32, flag_array, sized, u32
+from .common import (
+    HEAD_COUNT_KV,
+    KEY_LENGTH,
+    ROPE_DIMENSION_COUNT,
+    ROPE_SECTION_ORDER,
+    VALUE_LENGTH,
+)
+
+ATTENTION_SCALE = f32("attention.scale", 0.3, 0.0)
+ATTENTION_VALUE_SCALE = f32("attention.value_scale", 0.8, 0.0)
+ATTENTION_LOGIT_SOFTCAPPING = f32("attn_logit_softcapping", 40.0, 50.0)
+CLAMP_KQV = f32("attention.clamp_kqv", 6.0, 0.0)
+MAX_ALIBI_BIAS = f32("attention.max_alibi_bias", 7.0, 0.0)
+TEMPERATURE_SCALE = f32("attention.temperature_scale", 0.125, 0.0)
+TEMPERATURE_LENGTH = u32("attention.temperature_length", 7, 0)
+SHARED_KV_LAYERS = u32("attention.shared_kv_layers", 1, 0)
+
+SLIDING_WINDOW = u32("attention.sliding_window", 5)
+# An array with 1 for each sliding-window block. For loaders that also take a period, see `sliding_period`.
+SLIDING_WINDOW_PATTERN = flag_array("attention.sliding_window_pattern", cycled(1, 0), form=Form.PADDED)
+ROPE_FREQ_BASE_SWA = f32("rope.freq_base_swa", 20000.0, 10000.0)
+# 0 for each main block that has no RoPE.
+ROPE_PATTERN = flag_array("attention.rope_pattern", cycled(1, 0, main=True), 1, length="main blocks")
+
+
+def sliding_period(default: int, *, dense_first: bool = False) -> Key[Ints]:
+    """The pattern as an array or as a period. The sample differs from the default within two blocks."""
+    sample = cycled(1, 0) if dense_first else 2 if default != 2 else cycled(0, 1)
+    return SLIDING_WINDOW_PATTERN.optional(default, sample=sample, form=Form.PERIODIC, dense_first=dense_first)
+
+
+ROPE_SECTIONS: Key[Ints] = Key("rope.dimension_sections", ValueType.I32, (2, 1, 1, 0), form=Form.REPEATED, length=4)
+MROPE = (ROPE_SECTIONS, ROPE_SECTION_ORDER.but(use=Use.ALL_KEYS))
+YARN_LOG_MULTIPLIER = f32("rope.scaling.yarn_log_multiplier", 0.0625, 0.0, use=Use.ALL_KEYS)
+YARN_BETA_FAST = f32("rope.scaling.yarn_beta_fast", 24.0, 32.0, use=Use.ALL_KEYS)
+YARN_BETA_SLOW = f32("rope.scaling.yarn_beta_slow", 2.0, 1.0, use=Use.ALL_KEYS)
+
+Q_LORA_RANK = u32("attention.q_lora_rank", sized(28, 96))
+KV_LORA_RANK = u32("attention.kv_lora_rank", sized(24, 128))
+KEY_LENGTH_MLA = u32("attention.key_length_mla", sized(18, 48))
+VALUE_LENGTH_MLA = u32("attention.value_length_mla", sized(14, 64))
+# Latent attention is cached as one KV head, which holds the latent and the RoPE part of the key.
+MLA = (
+    Q_LORA_RANK,
+    KV_LORA_RANK,
+    KEY_LENGTH_MLA,
+    VALUE_LENGTH_MLA,
+    HEAD_COUNT_KV.but(sample=1, use=Use.MINIMAL),
+    KEY_LENGTH.but(sample=sized(32, 144), use=Use.MINIMAL),
+    VALUE_LENGTH.but(sample=lambda model: model[KV_LORA_RANK], use=Use.MINIMAL),
+    ROPE_DIMENSION_COUNT.but(use=Use.MINIMAL),
+)
+
+INDEXER_HEAD_COUNT = u32("attention.indexer.head_count", sized(3, 5))
+INDEXER_KEY_LENGTH = u32("attention.indexer.key_length", sized(64, 128))
+INDEXER_TOP_K = u32("attention.indexer.top_k", 6)
+INDEXER = (INDEXER_HEAD_COUNT, INDEXER_KEY_LENGTH, INDEXER_TOP_K)
+# 1 for each main block with an indexer of its own; the others reuse the last selection.
+INDEXER_TYPES = flag_array("attention.indexer.types", cycled(1, 0, main=True), 1, length="main blocks")

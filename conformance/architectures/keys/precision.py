@@ -1,0 +1,70 @@
+"""Keys that tell the graph how to treat quantized weights: activation precision and Hadamard rotation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ...container.values import ValueType
+from ..key import Key, Use, flag, list_of, text, u32
+
+if TYPE_CHECKING:
+    from ..shape import Shape
+
+
+def _kept_precise(model: Shape, names: tuple[str, ...]) -> tuple[str, ...]:
+    """The weights that may not take 4-bit activations; listing the others changes nothing."""
+    allowed = model[TENSOR_EXTRA_PREC_A4]
+    model.require(len(allowed) == len(names), TENSOR_EXTRA_PREC_A4, f"{len(names)} entries, one for each name")
+    return tuple(sorted({name for name, low in zip(names, allowed, strict=True) if not low}))
+
+
+TENSOR_EXTRA_NAME = list_of(
+    ValueType.STRING,
+    "general.tensor_extra.name",
+    ("blk.0.ffn_down.weight", "blk.1.ffn_down.weight"),
+    (),
+    use=Use.NAMED,
+    scoped=False,
+    meaning=_kept_precise,
+)
+TENSOR_EXTRA_PREC_A4 = list_of(
+    ValueType.BOOL,
+    "general.tensor_extra.prec_a4",
+    (False, True),
+    use=Use.NAMED,
+    scoped=False,
+    when=lambda model: (names := model.stored(TENSOR_EXTRA_NAME)) and names.type is ValueType.ARRAY,
+    spells=TENSOR_EXTRA_NAME.name,
+)
+
+_HADAMARD: dict[str, Any] = {"use": Use.NAMED, "scoped": False}
+HADAMARD_VERSION = u32("prism.hadamard.version", 2, 0, choices=(1, 2), **_HADAMARD)
+_ROTATED = {**_HADAMARD, "when": lambda model: model[HADAMARD_VERSION]}
+HADAMARD_TIED_OUTPUT = flag("prism.hadamard.tied_output", True, False, **_HADAMARD)
+HADAMARD_INVERSE_NAMES = list_of(
+    ValueType.STRING, "prism.hadamard.inverse_weight_names", ("token_embd.weight",), (), **_ROTATED
+)
+_SIGN_MODE = text("prism.hadamard.sign_mode", "explicit", choices=("identity", "explicit"), **_ROTATED)
+_SIGNED = {**_HADAMARD, "when": lambda model: model[_SIGN_MODE] == "explicit"}
+_TRANSFORM, _AXIS = "normalized-sylvester-walsh-hadamard", "input-last-dimension"
+
+HADAMARD: tuple[Key[Any], ...] = (
+    HADAMARD_VERSION,
+    HADAMARD_TIED_OUTPUT,
+    u32("prism.hadamard.block_size", 64, **_ROTATED),
+    text("prism.hadamard.transform", _TRANSFORM, choices=(_TRANSFORM,), **_ROTATED),
+    text("prism.hadamard.axis", _AXIS, choices=(_AXIS,), **_ROTATED),
+    _SIGN_MODE,
+    list_of(ValueType.STRING, "prism.hadamard.weight_names", ("blk.1.attn_q.weight",), **_ROTATED),
+    HADAMARD_INVERSE_NAMES,
+    list_of(ValueType.I32, "prism.hadamard.sign_widths", lambda model: (model.embd,), **_SIGNED),
+    list_of(
+        ValueType.I32,
+        "prism.hadamard.sign_values",
+        lambda model: tuple(-1 if index % 3 else 1 for index in range(model.embd)),
+        **_SIGNED,
+    ),
+    flag("prism.hadamard.gdn_v_grouped", True, False, **_ROTATED),
+)
+
+PRECISION: tuple[Key[Any], ...] = (TENSOR_EXTRA_NAME, TENSOR_EXTRA_PREC_A4, *HADAMARD)

@@ -1,0 +1,52 @@
+"""Conditions between keys that the loader enforces for every architecture."""
+
+from . import keys
+from .key import Use
+from .shape import Shape
+
+_MOST_EXPERTS = 1024
+_BYTE_TOKEN = 6
+
+
+def require_consistency(model: Shape) -> None:
+    _experts(model)
+    _rope_sections(model)
+    _hadamard(model)
+    _byte_tokens(model)
+
+
+def _experts(model: Shape) -> None:
+    experts, used, groups = model.experts, max(model[keys.EXPERT_USED_COUNT]), model[keys.EXPERT_GROUP_COUNT]
+    model.require(experts <= _MOST_EXPERTS, keys.EXPERT_COUNT, f"at most {_MOST_EXPERTS}")
+    model.require(used <= experts, keys.EXPERT_COUNT, f"at least expert_used_count, {used}")
+    model.require(used or not experts, keys.EXPERT_USED_COUNT, "above 0")
+    model.require(groups < max(experts, 1), keys.EXPERT_GROUP_COUNT, f"below expert_count, {experts}")
+    if groups > 1:
+        model.require(experts % groups == 0, keys.EXPERT_GROUP_COUNT, f"a divisor of expert_count, {experts}")
+        used_groups = model[keys.EXPERT_GROUP_USED_COUNT]
+        model.require(0 < used_groups < groups, keys.EXPERT_GROUP_USED_COUNT, f"1 to {groups - 1}")
+
+
+def _rope_sections(model: Shape) -> None:
+    order, declared = keys.ROPE_SECTION_ORDER, model.architecture.keys
+    if model[order] == order.default:
+        return
+    model.require(declared[order.name].use is not Use.PINNED, order, f"{order.default}, without M-RoPE")
+    # Where the sections are optional, they are what turns M-RoPE on.
+    if (sections := declared.get(keys.ROPE_SECTIONS.name)) and not sections.required:
+        model.require(all(model[sections][:2]), sections, "M-RoPE sections, which the section order needs")
+
+
+def _hadamard(model: Shape) -> None:
+    tied = model[keys.HADAMARD_TIED_OUTPUT]
+    if model[keys.HADAMARD_VERSION] == 2:
+        model.require(tied, keys.HADAMARD_TIED_OUTPUT, "true in version 2")
+        rotated = "token_embd.weight" in model[keys.HADAMARD_INVERSE_NAMES]
+        model.require(rotated, keys.HADAMARD_INVERSE_NAMES, "token_embd.weight, for a tied output")
+    else:
+        model.require(not tied, keys.HADAMARD_VERSION, "2, for a tied output")
+
+
+def _byte_tokens(model: Shape) -> None:
+    if model[keys.TOKENIZER_MODEL].startswith("plamo"):
+        model.require(model[keys.TOKEN_TYPES].count(_BYTE_TOKEN) >= 256, keys.TOKEN_TYPES, "256 byte tokens")

@@ -1,0 +1,1 @@
+"""Reference implementations in numpy."""

@@ -1,0 +1,1 @@
+"""Synthesize tiny models."""

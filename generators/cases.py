@@ -1,0 +1,62 @@
+"""The catalogue of tiny models."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from gguf_conformance.architectures import Architecture, Need, Variant
+from gguf_conformance.architectures import variants as shared
+from gguf_conformance.architectures.registry import architectures
+
+from .plan import plan
+
+
+@dataclass(frozen=True)
+class Case:
+    architecture: Architecture
+    variant: Variant
+
+    @property
+    def id(self) -> str:
+        return f"{self.architecture.name}/{self.variant.name}"
+
+
+def find_case(case_id: str) -> Case:
+    architecture, _, variant = case_id.partition("/")
+    return cases_of(architecture)[variant]
+
+
+@cache
+def cases_of(name: str) -> dict[str, Case]:
+    """An architecture's cases, by variant."""
+    architecture = architectures()[name]
+    own = architecture.variants
+    found = {variant.name: variant for variant in (*_shared_variants(architecture), *own)}
+    # Each alternative layout gets a variant, built on the first one in which it is on offer.
+    chosen = {layout for variant in own for layout in variant.layouts}
+    for base in (found["plain"], *(variant for variant in own if variant.values or variant.layouts)):
+        for layout in plan(architecture, base).other_layouts:
+            if layout not in chosen:
+                chosen.add(layout)
+                found.setdefault(layout, base.but(name=layout, layouts=(*base.layouts, layout)))
+    return {
+        variant.name: Case(architecture, variant)
+        for variant in found.values()
+        # Asking for the architecture's own tokenizer would repeat `plain`.
+        if variant.name not in architecture.without
+        and variant != Variant(variant.name, tokenizer=architecture.tokenizer)
+    }
+
+
+def _shared_variants(architecture: Architecture) -> Iterator[Variant]:
+    yield from (shared.PLAIN, shared.MINIMAL, shared.UNIFORM_ARRAYS, shared.ALL_KEYS, shared.ALL_TENSORS, shared.Q8_0)
+    if any(
+        slot.name == "output.weight" and slot.need > Need.UNCHECKED for slot in plan(architecture, shared.PLAIN).slots
+    ):
+        yield shared.TIED
+    if mtp := architecture.mtp:
+        yield from (shared.MTP, shared.MTP_TWO_BLOCKS, shared.MTP_MINIMAL, shared.MTP_ALL_TENSORS, shared.ZERO_MAIN)
+        if mtp.trunk_probe:
+            yield shared.MTP_ONLY
+        if mtp.mtp_probe:
+            yield shared.TRUNK_ONLY
