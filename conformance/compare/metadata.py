@@ -1,0 +1,160 @@
+"""Find the keys that differ between two models, and sort them by what the difference means."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from gguf_conformance.reports.display import show
+
+from ..architectures import Key, KeyFault, Shape
+from ..architectures.keys.tokenizer_defaults import name_quirk
+from ..architectures.registry import ARCHITECTURE_KEY, is_declared
+from ..container import Value
+from ..container.layout import ALIGNMENT_KEY
+from ..container.model import SPLIT_KEYS
+from ..container.values import same
+from ..rules.rule import Problem
+
+_CHAT_TEMPLATE = "tokenizer.chat_template"
+_NAME = "general.name"
+# Unscoped keys that belong to one architecture, and that llama.cpp's saver writes for all.
+_FOREIGN_PREFIXES = ("xielu.", "lilicorr.")
+
+
+class Kind(Enum):
+    HPARAM = auto()
+    VOCABULARY = auto()
+    CHAT_TEMPLATE = auto()
+    DESCRIPTION = auto()
+    # The architecture is not declared, so an added key may or may not be its default.
+    UNKNOWN_MEANING = auto()
+    ENCODING = auto()
+
+
+@dataclass(frozen=True)
+class Side:
+    shape: Shape
+    metadata: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    name: str
+    before: Value | None
+    after: Value | None
+    # What the loader takes for a key that one side leaves out.
+    assumed: Any = None
+
+    @property
+    def is_loss(self) -> bool:
+        return self.after is None
+
+    def problem(self, message: str | None = None) -> Problem:
+        before, after = (value and value.plain() for value in (self.before, self.after))
+        return Problem(self.name, before, after, message, self._detail(before, after))
+
+    def _detail(self, before: Any, after: Any) -> str | None:
+        if self.before is None or self.after is None:
+            return f"read as {show(self.assumed)}" if isinstance(self.assumed, int | float | str) else None
+        if isinstance(before, tuple) and isinstance(after, tuple) and len(before) == len(after) > 8:
+            places = [index for index, pair in enumerate(zip(before, after, strict=True)) if not same(*pair)]
+            if places:
+                first = places[0]
+                return f"{len(places)} differ, first [{first}]: {before[first]!r:.40} to {after[first]!r:.40}"
+        if self.before.type_label != self.after.type_label:
+            return f"{self.before.type_label} to {self.after.type_label}"
+        return None
+
+
+def _identical(left: Value | None, right: Value | None) -> bool:
+    if left is None or right is None:
+        return left is right
+    return (left.type, left.item_type) == (right.type, right.item_type) and same(left.plain(), right.plain())
+
+
+def differences(a: Side, b: Side) -> Iterator[Change | KeyFault]:
+    """A `KeyFault` is a key that B holds in a form that the loader refuses."""
+    names = [name for name in a.metadata | b.metadata if not _identical(a.metadata.get(name), b.metadata.get(name))]
+    if a.shape.architecture.name != b.shape.architecture.name:
+        # Every scoped key would differ as a consequence.
+        scopes = (f"{a.shape.architecture.name}.", f"{b.shape.architecture.name}.")
+        names = [name for name in names if not name.startswith(scopes)]
+    declared = {a.shape.full_name(key): key for key in a.shape.architecture.keys.values()}
+    for name in names:
+        key = declared.get(name)
+        if key is not None and key.name in b.shape.architecture.keys:
+            yield _declared_difference(a, b, key)
+        else:
+            yield Change(_undeclared_kind(a, b, name), name, a.metadata.get(name), b.metadata.get(name))
+
+
+def _declared_difference(a: Side, b: Side, key: Key[Any]) -> Change | KeyFault:
+    name = a.shape.full_name(key)
+    before, after = a.metadata.get(name), b.metadata.get(name)
+    kind = Kind.VOCABULARY if name.startswith("tokenizer.") else Kind.HPARAM
+    principal = a.shape.architecture.keys[key.spells] if key.spells else key
+    try:
+        if not _differs(a.shape, b.shape, key, principal):
+            return Change(Kind.ENCODING, name, before, after)
+        assumed = (a.shape if before is None else b.shape)[key] if key.meaning is None else None
+    except KeyFault as fault:
+        if fault.subject != name:
+            # The key at fault is reported on its own; this one matters only if it was lost or changed too.
+            is_altered = before is not None and (after is None or not _spells_the_same(before, after))
+            return Change(kind if is_altered and not key.spells else Kind.ENCODING, name, before, after)
+        return fault if after is not None and _is_faulty(b.shape, key) else Change(kind, name, before, after)
+    return Change(kind, name, before, after, assumed)
+
+
+def _differs(a: Shape, b: Shape, key: Key[Any], principal: Key[Any]) -> bool:
+    """Whether the two effective values differ, and this key, stored differently, is the reason."""
+    if a.reads(principal) != b.reads(principal):
+        # Another key turned this one on or off. That one is the cause, unless this one went missing too.
+        return a.reads(principal) and a.stored(key) is not None and b.stored(key) is None
+    left, right = a[principal], b[principal]
+    if key.inert or same(left, right):
+        return False
+    for one, theirs in ((a, right), (b, left)):
+        if principal.alternatives and one.stored(principal) is None and theirs in principal.alternatives(one):
+            return False
+    if key is not principal:
+        return a.stored(key) is not None or b.reads(key)
+    # If the old spelling carried A's value, the difference is reported under that spelling.
+    spellings = [each for each in a.architecture.keys.values() if each.spells == key.name]
+    return a.stored(key) is not None or not any(a.stored(each) is not None for each in spellings)
+
+
+def _spells_the_same(before: Value, after: Value) -> bool:
+    """Whether the two could be one value, as a scalar and a uniform array can."""
+    left, right = before.plain(), after.plain()
+    if isinstance(left, tuple) != isinstance(right, tuple):
+        array, scalar = (left, right) if isinstance(left, tuple) else (right, left)
+        return all(same(item, scalar) for item in array)
+    return same(left, right)
+
+
+def _is_faulty(shape: Shape, key: Key[Any]) -> bool:
+    try:
+        shape[key]
+    except KeyFault:
+        return True
+    return False
+
+
+def _undeclared_kind(a: Side, b: Side, name: str) -> Kind:
+    before, after = a.metadata.get(name), b.metadata.get(name)
+    if name == ARCHITECTURE_KEY:
+        return Kind.HPARAM
+    if name == ALIGNMENT_KEY or name in SPLIT_KEYS or (before and after and same(before.plain(), after.plain())):
+        return Kind.ENCODING
+    if name.startswith(_CHAT_TEMPLATE):
+        return Kind.CHAT_TEMPLATE
+    if name == _NAME and len({name_quirk(str(value.data if value else "")) for value in (before, after)}) > 1:
+        return Kind.VOCABULARY
+    if name.startswith((f"{a.shape.architecture.name}.", *_FOREIGN_PREFIXES)):
+        if is_declared(a.shape) or (before and after and _spells_the_same(before, after)):
+            return Kind.ENCODING
+        return Kind.HPARAM if before else Kind.UNKNOWN_MEANING
+    return Kind.DESCRIPTION if before else Kind.ENCODING

@@ -1,0 +1,40 @@
+"""Compare two whole models."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from gguf_conformance.reports import Finding, TensorCounts, TensorHashes
+
+from ..architectures import KeyFault
+from ..architectures.registry import shape_of
+from ..container import Model
+from ..rules.keys import KEY_RULES
+from ..rules.rule import apply
+from .metadata import Change, Side, differences
+from .rules import DIFF_RULES, Differences
+from .tensors import pair_tensors
+
+
+@dataclass(frozen=True)
+class Comparison:
+    findings: list[Finding]
+    counts: TensorCounts
+    hashes: tuple[TensorHashes, ...]
+
+
+def compare(a: Model, b: Model, skipped: Collection[str] = ()) -> Comparison:
+    """How B differs from A. Both must pass the container rules. The absence of `skipped` tensors is a warning."""
+    found = list(differences(Side(shape_of(a), a.metadata), Side(shape_of(b), b.metadata)))
+    changes = [each for each in found if isinstance(each, Change)]
+    pairs = pair_tensors(a, b)
+    refused, _ = apply(KEY_RULES, [each for each in found if isinstance(each, KeyFault)])
+    differing, _ = apply(DIFF_RULES, Differences(a, b, changes, pairs, frozenset(skipped)))
+    identical = sum(pair.identical for pair in pairs)
+    return Comparison(
+        refused + differing,
+        TensorCounts(expected=len(a.tensors), actual=len(b.tensors), identical=identical),
+        tuple(
+            TensorHashes(name=pair.name, expected_sha256=pair.before_sha256, actual_sha256=pair.after_sha256)
+            for pair in pairs
+        ),
+    )

@@ -1,0 +1,52 @@
+"""Pair the tensors of two models, with their hashes."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from ..architectures.slot import significant
+from ..container import Model, TensorInfo
+from ..rules.rule import Problem
+
+# Below this, starting threads costs more than hashing.
+_PARALLEL_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class TensorPair:
+    name: str
+    before: TensorInfo | None
+    after: TensorInfo | None
+    before_sha256: str | None
+    after_sha256: str | None
+
+    @property
+    def same_form(self) -> bool:
+        if self.before is None or self.after is None:
+            return False
+        same_shape = significant(self.before.shape) == significant(self.after.shape)
+        return same_shape and self.before.type_id == self.after.type_id
+
+    @property
+    def identical(self) -> bool:
+        return self.same_form and self.before_sha256 == self.after_sha256
+
+    def problem(self, message: str) -> Problem:
+        before, after = (info and f"{info.type_name} {list(info.shape)}" for info in (self.before, self.after))
+        if self.same_form:
+            before, after = self.before_sha256, self.after_sha256
+        return Problem(self.name, before, after, message, None, self.before_sha256, self.after_sha256)
+
+
+def pair_tensors(a: Model, b: Model) -> list[TensorPair]:
+    infos = [*a.tensors.values(), *b.tensors.values()]
+    if a.size < _PARALLEL_BYTES:
+        digests = [info.sha256() for info in infos]
+    else:
+        with ThreadPoolExecutor() as pool:
+            digests = list(pool.map(TensorInfo.sha256, infos))
+    before = dict(zip(a.tensors, digests[: len(a.tensors)], strict=True))
+    after = dict(zip(b.tensors, digests[len(a.tensors) :], strict=True))
+    return [
+        TensorPair(name, a.tensors.get(name), b.tensors.get(name), before.get(name), after.get(name))
+        for name in before | after
+    ]

@@ -1,0 +1,154 @@
+"""Rules for the layout of each file, whatever its architecture."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from gguf_conformance.reports import Severity
+
+from ..container import GgufFile, Model, TensorInfo, ValueType
+from ..container.layout import ALIGNMENT_KEY, align
+from ..container.tensor_types import RETIRED_TYPES
+from ..container.values import encode_text
+from .rule import SPEC, Blocked, Problem, rule
+
+_LONGEST_NAME = 63
+_MOST_DIMENSIONS = 4
+
+
+def _tensors(model: Model) -> Iterator[TensorInfo]:
+    return (tensor for file in model.files for tensor in file.tensors)
+
+
+def _has_usable_alignment(file: GgufFile) -> bool:
+    value = file.metadata.get(ALIGNMENT_KEY)
+    return value is None or (value.type is ValueType.U32 and value.data.bit_count() == 1)
+
+
+@rule("container.byte-order", Severity.ERROR)
+def is_little_endian(model: Model) -> Iterator[Problem]:
+    """The file is little-endian.
+
+    The format allows big-endian files, but llama.cpp reads only its host's order, so they load on s390x alone.
+    """
+    message = "big-endian, which llama.cpp loads only on a big-endian machine; get the little-endian file"
+    for file in model.files:
+        if file.byte_order == "big":
+            yield Problem(file.path.name, "little", "big", message)
+
+
+@rule("container.alignment", Severity.ERROR)
+def alignment_is_usable(model: Model) -> Iterator[Problem]:
+    """`general.alignment` is a u32 and a power of two.
+
+    The specification allows any multiple of 8; ggml does not.
+    """
+    for file in model.files:
+        if not _has_usable_alignment(file):
+            value = file.metadata[ALIGNMENT_KEY]
+            yield Problem(ALIGNMENT_KEY, "a power of two", value.plain(), detail=value.type_label)
+
+
+@rule("container.key-name", Severity.ERROR, SPEC)
+def keys_are_named_once(model: Model) -> Iterator[Problem]:
+    """Each key has a name, and is written once."""
+    for file in model.files:
+        for name, count in Counter(name for name, _ in file.entries).items():
+            if not name:
+                yield Problem("(empty)", message="a key has no name")
+            elif count > 1:
+                yield Problem(name, 1, count, "written more than once; remove all but one")
+
+
+@rule("container.nested-array", Severity.ERROR)
+def arrays_are_flat(model: Model) -> Iterator[Problem]:
+    """Arrays do not hold arrays.
+
+    The specification allows it; ggml refuses the file.
+    """
+    for file in model.files:
+        yield from (Problem(name) for name, value in file.entries if value.item_type is ValueType.ARRAY)
+
+
+@rule("container.tensor-name", Severity.ERROR)
+def tensors_are_named_once(model: Model) -> Iterator[Problem]:
+    """Each tensor's name is unique across all shards, and at most 63 bytes long.
+
+    The specification allows 64 bytes; ggml keeps one for the terminator.
+    """
+    for name, count in Counter(tensor.name for tensor in _tensors(model)).items():
+        if count > 1:
+            yield Problem(name, 1, count, "written more than once; the converter emitted it twice")
+        if (length := len(encode_text(name))) > _LONGEST_NAME:
+            yield Problem(name, f"at most {_LONGEST_NAME} bytes", length, "the name is too long for ggml")
+
+
+@rule("container.tensor-type", Severity.ERROR)
+def tensor_types_are_known(model: Model) -> Iterator[Problem]:
+    """Each tensor has a type that ggml knows."""
+    for tensor in _tensors(model):
+        if retired := RETIRED_TYPES.get(tensor.type_id):
+            yield Problem(tensor.name, None, retired, f"llama.cpp has retired {retired}; quantize the model again")
+        elif tensor.type is None:
+            message = f"type {tensor.type_id} belongs to a fork, or to a newer llama.cpp than this tool knows"
+            yield Problem(tensor.name, None, tensor.type_name, message)
+
+
+@rule("container.tensor-shape", Severity.ERROR)
+def shapes_are_storable(model: Model) -> Iterator[Problem]:
+    """A tensor has at most four dimensions, and its rows are whole blocks of its type."""
+    for tensor in _tensors(model):
+        if len(tensor.shape) > _MOST_DIMENSIONS:
+            yield Problem(tensor.name, f"at most {_MOST_DIMENSIONS}", len(tensor.shape), "too many dimensions")
+        elif max(tensor.element_count, *tensor.shape, 0) >= 1 << 63:
+            yield Problem(tensor.name, None, tensor.shape, "more elements than ggml can count")
+        elif tensor.type and not tensor.has_whole_blocks:
+            message = f"rows are not whole {tensor.type.name} blocks; such tensors need another type"
+            yield Problem(tensor.name, f"rows of a multiple of {tensor.type.block_size}", tensor.shape, message)
+
+
+@rule("container.tensor-offset", Severity.ERROR)
+def tensors_are_contiguous(model: Model) -> Iterator[Problem]:
+    """Each tensor starts where the one before it ends, after padding.
+
+    The specification allows gaps and any order; ggml does not.
+    """
+    if not all(map(_has_usable_alignment, model.files)):
+        raise Blocked("the alignment is unusable")
+    for file in model.files:
+        end: int | None = 0
+        for tensor in file.tensors:
+            offset = tensor.start - file.data_start
+            if end is not None and offset != (expected := align(end, file.alignment)):
+                fault = (
+                    "overlaps"
+                    if offset < end
+                    else "skips the padding of"
+                    if offset < expected
+                    else "leaves a gap after"
+                )
+                yield Problem(tensor.name, expected, offset, f"{fault} the data before it")
+            end = None if tensor.byte_count is None else offset + tensor.byte_count
+
+
+@rule("container.data-truncated", Severity.ERROR, SPEC)
+def data_is_whole(model: Model) -> Iterator[Problem]:
+    """The file holds all of its tensor data."""
+    for file in model.files:
+        ends = [tensor.start + (tensor.byte_count or 0) for tensor in file.tensors]
+        if cut := sum(end > file.size for end in ends):
+            message = "the file is cut short; download it again"
+            detail = f"{cut} of {len(ends)} tensors are incomplete"
+            yield Problem(file.path.name, f"{max(ends)} bytes", f"{file.size} bytes", message, detail)
+
+
+CONTAINER_RULES = (
+    is_little_endian,
+    alignment_is_usable,
+    keys_are_named_once,
+    arrays_are_flat,
+    tensors_are_named_once,
+    tensor_types_are_known,
+    shapes_are_storable,
+    tensors_are_contiguous,
+    data_is_whole,
+)

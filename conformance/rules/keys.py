@@ -1,0 +1,60 @@
+"""Rules for the keys that an architecture's loader reads."""
+
+from collections.abc import Iterable, Iterator
+
+from gguf_conformance.reports import Severity
+
+from ..architectures import KeyFault
+from ..architectures.key import KeyFaultKind
+from ..architectures.registry import ARCHITECTURE_KEY, architecture_name
+from ..container import Model
+from .rule import Blocked, Problem, rule
+
+
+def _of_kind(faults: Iterable[KeyFault], kind: KeyFaultKind) -> Iterator[Problem]:
+    for fault in faults:
+        if fault.kind == kind:
+            yield Problem(fault.subject, fault.expected, fault.actual, fault.message)
+
+
+@rule("keys.architecture", Severity.ERROR)
+def architecture_is_named(model: Model) -> Iterator[Problem]:
+    """`general.architecture` is present, and a string."""
+    if model.path in model.missing:
+        raise Blocked("the first shard, which holds the keys, is missing")
+    if not architecture_name(model):
+        value = model.metadata.get(ARCHITECTURE_KEY)
+        yield Problem(ARCHITECTURE_KEY, "a name", value and value.plain())
+
+
+@rule("keys.missing", Severity.ERROR)
+def required_keys_are_present(faults: list[KeyFault]) -> Iterator[Problem]:
+    """Every key that the architecture requires is present."""
+    return _of_kind(faults, "missing")
+
+
+@rule("keys.type", Severity.ERROR)
+def keys_have_their_types(faults: list[KeyFault]) -> Iterator[Problem]:
+    """A key has the type that the loader asks for.
+
+    A scalar must match exactly: an i32 or u64 does not do for a u32. An array of integers may be i32 or u32.
+    """
+    return _of_kind(faults, "type")
+
+
+@rule("keys.array-length", Severity.ERROR)
+def arrays_have_their_lengths(faults: list[KeyFault]) -> Iterator[Problem]:
+    """A per-layer array has one entry per block.
+
+    `block_count` includes the MTP blocks. A few keys, such as `attention.indexer.types`, cover the main blocks only.
+    """
+    return _of_kind(faults, "array-length")
+
+
+@rule("keys.value", Severity.ERROR)
+def values_are_possible(faults: list[KeyFault]) -> Iterator[Problem]:
+    """A key's value is one that the loader accepts."""
+    return _of_kind(faults, "value")
+
+
+KEY_RULES = (required_keys_are_present, keys_have_their_types, arrays_have_their_lengths, values_are_possible)

@@ -1,0 +1,105 @@
+"""Rules: documented functions that yield problems."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from gguf_conformance.reports import Finding, Item, Severity
+
+T = TypeVar("T")
+
+Authority = Literal["spec", "llama.cpp"]
+SPEC: Authority = "spec"
+LLAMA_CPP: Authority = "llama.cpp"
+
+_LONGEST_TEXT = 200
+_MOST_ITEMS = 512
+
+
+class Blocked(Exception):
+    """The rule cannot run, for the reason given."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Problems with one message become one finding. Without a message, the rule's summary serves."""
+
+    subject: str
+    expected: Any = None
+    actual: Any = None
+    message: str | None = None
+    detail: str | None = None
+    expected_sha256: str | None = None
+    actual_sha256: str | None = None
+
+    def item(self) -> Item:
+        return Item(
+            subject=_abridge(self.subject),
+            expected=_abridge(self.expected),
+            actual=_abridge(self.actual),
+            detail=self.detail,
+            expected_sha256=self.expected_sha256,
+            actual_sha256=self.actual_sha256,
+        )
+
+
+def _abridge(value: Any) -> Any:
+    """Keeps a vocabulary or a template from filling the report."""
+    if isinstance(value, str) and len(value) > _LONGEST_TEXT:
+        return f"{value[:_LONGEST_TEXT]}... ({len(value)} characters)"
+    if isinstance(value, tuple):
+        return f"{len(value)} items" if len(value) > _MOST_ITEMS else tuple(map(_abridge, value))
+    return value
+
+
+@dataclass(frozen=True)
+class Rule(Generic[T]):
+    id: str
+    severity: Severity
+    follows: Authority
+    function: Callable[[T], Iterable[Problem]]
+
+    @property
+    def summary(self) -> str:
+        return self.documentation.partition("\n\n")[0].replace("\n", " ")
+
+    @property
+    def documentation(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    def __call__(self, subject: T) -> list[Finding]:
+        by_message = defaultdict(list)
+        for problem in self.function(subject):
+            by_message[problem.message].append(problem.item())
+        return [
+            Finding(rule=self.id, severity=self.severity, message=message or self.summary, items=tuple(items))
+            for message, items in by_message.items()
+        ]
+
+
+RULES: dict[str, Rule[Any]] = {}
+
+
+def rule(
+    rule_id: str, severity: Severity, follows: Authority = LLAMA_CPP
+) -> Callable[[Callable[[T], Iterable[Problem]]], Rule[T]]:
+    def register(function: Callable[[T], Iterable[Problem]]) -> Rule[T]:
+        if rule_id in RULES:
+            raise ValueError(f"{rule_id} is defined twice")
+        RULES[rule_id] = made = Rule(rule_id, severity, follows, function)
+        return made
+
+    return register
+
+
+def apply(rules: Iterable[Rule[T]], subject: T) -> tuple[list[Finding], dict[str, str]]:
+    """The findings, and the reason for each rule that could not run."""
+    findings, blocked = [], {}
+    for each in rules:
+        try:
+            findings += each(subject)
+        except Blocked as reason:
+            blocked[each.id] = str(reason)
+    return findings, blocked

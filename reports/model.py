@@ -1,0 +1,140 @@
+"""What a command found. docs/reports.md describes the JSON form."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from .json_format import to_json, to_plain
+
+SCHEMA = 1
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class State(StrEnum):
+    NEW = "new"
+    KNOWN = "known"
+    FIXED = "fixed"
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    KNOWN = "known"
+    UNSUPPORTED = "unsupported"
+    BLOCKED = "blocked"
+    ERROR = "error"
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCOMPLETE = "incomplete"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    """One key or tensor that a finding is about. An absent value is None."""
+
+    subject: str
+    expected: Any = None
+    actual: Any = None
+    detail: str | None = None
+    expected_sha256: str | None = None
+    actual_sha256: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    rule: str
+    severity: Severity
+    state: State = State.NEW
+    message: str
+    items: tuple[Item, ...] = ()
+    # The baseline entry that makes it known or fixed.
+    defect: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorCounts:
+    expected: int
+    actual: int
+    identical: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorHashes:
+    name: str
+    expected_sha256: str | None
+    actual_sha256: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    id: str
+    status: Status
+    reason: str | None = None
+    tensors: TensorCounts | None = None
+    findings: tuple[Finding, ...] = ()
+    # The rules that could not run, each with the reason.
+    blocked: Mapping[str, str] | None = None
+    hashes: tuple[TensorHashes, ...] | None = None
+    # The folder with this case's files.
+    kept: str | None = None
+
+    @property
+    def is_judged(self) -> bool:
+        return self.status in (Status.PASS, Status.FAIL, Status.KNOWN)
+
+
+def status_of(findings: Iterable[Finding]) -> Status:
+    states = {finding.state for finding in findings if finding.severity is Severity.ERROR}
+    if State.NEW in states:
+        return Status.FAIL
+    return Status.KNOWN if State.KNOWN in states else Status.PASS
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetInfo:
+    name: str
+    version: str
+    commit: str | None = None
+    # The suite's own code is under test, so a pass says nothing about llama.cpp.
+    self_check: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineInfo:
+    name: str
+    # The reason for each entry that findings refer to.
+    defects: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    schema: int = SCHEMA
+    command: str
+    verdict: Verdict
+    tool: Mapping[str, str]
+    target: TargetInfo | None = None
+    baseline: BaselineInfo | None = None
+    strict: bool = False
+    notes: tuple[str, ...] = ()
+    rules: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    results: tuple[Result, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCOMPLETE: 2}[self.verdict]
+
+    def to_dict(self) -> dict[str, Any]:
+        document: dict[str, Any] = to_plain(self)
+        return document
+
+    def to_json(self) -> str:
+        return to_json(self)
