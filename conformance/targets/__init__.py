@@ -1,0 +1,1 @@
+"""Drive an implementation under test, always in a child process."""

@@ -1,0 +1,53 @@
+"""What a worker process can be asked to do. Workers import this, so it imports little."""
+
+from typing import Any, NamedTuple, Protocol
+
+
+class Refused(Exception):
+    """The implementation declined, in an orderly way."""
+
+
+class CannotDo(Exception):
+    """The implementation lacks what this step needs."""
+
+
+class LoadOptions(NamedTuple):
+    mtp: bool = False
+    # Let the CPU backend rearrange quantized weights, as llama.cpp does by default.
+    repack: bool = False
+    threads: int = 1
+
+
+class Evaluation(NamedTuple):
+    """One way of running a model, on each of several token sequences."""
+
+    sequences: tuple[tuple[int, ...], ...]
+    process: str = "decode"
+    takes: str = "tokens"
+    gives: str = "logits"
+    # Run the MTP block rather than the main ones.
+    draft: bool = False
+    # Whether the main blocks can supply the hidden state for a draft.
+    has_trunk: bool = True
+    # The path of a model whose context this one needs.
+    companion: str | None = None
+
+
+class Driver(Protocol):
+    """Holds at most one loaded model."""
+
+    def survey(self) -> dict[str, Any]:
+        """`commit`; and `architectures`, which maps each name to whether it can be saved. Either may be None."""
+
+    def load(self, path: str, options: LoadOptions) -> dict[str, Any]:
+        """Load a model in place of the last, and return what its getters say."""
+
+    def save(self, path: str) -> None: ...
+
+    def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
+        """For each text, its token ids and what they read back as."""
+
+    def evaluate(self, evaluation: Evaluation) -> list[bytes]:
+        """For each sequence, the float32 outputs of all its positions."""
+
+    def unload(self) -> None: ...

@@ -1,0 +1,100 @@
+"""Load, describe and save models in a llama.cpp build. This runs in the worker."""
+
+import os
+from contextlib import ExitStack
+from typing import Any
+
+from ..driver import CannotDo, Evaluation, LoadOptions, Refused
+from .evaluate import evaluate
+from .library import ARCH_NAME, ARCH_SUPPORTS_SAVE, Library
+
+_MODEL_GETTERS = (
+    *("n_ctx_train", "n_embd", "n_embd_inp", "n_embd_out", "n_layer", "n_layer_nextn", "n_head", "n_head_kv"),
+    *("n_swa", "n_cls_out", "n_params", "rope_type", "rope_freq_scale_train", "decoder_start_token"),
+)
+_VOCAB_GETTERS = (
+    *("n_tokens", "type", "bos", "eos", "eot", "sep", "pad", "mask", "get_add_bos", "get_add_eos", "get_add_sep"),
+    *(f"fim_{role}" for role in ("pre", "suf", "mid", "pad", "rep", "sep")),
+)
+_MOST_ARCHITECTURES = 4096
+
+
+class LlamaDriver:
+    def __init__(self, bindings: str, folder: str) -> None:
+        self.lib = Library(bindings, folder)
+        self.model: Any = None
+        self.options = LoadOptions()
+
+    def survey(self) -> dict[str, Any]:
+        lib = self.lib
+        commit = lib.text(lib.ggml_commit()) if lib.has("ggml_commit") else None
+        # pip builds from a tree without git's own files, which the build takes for local changes.
+        return {"commit": commit and commit.removesuffix("-dirty"), "architectures": self._architectures()}
+
+    def _architectures(self) -> dict[str, bool] | None:
+        if not self.lib.has(ARCH_NAME):
+            return None
+        can_save = getattr(self.lib, ARCH_SUPPORTS_SAVE) if self.lib.has(ARCH_SUPPORTS_SAVE) else lambda _: True
+        names = (self.lib.text(getattr(self.lib, ARCH_NAME)(index)) for index in range(_MOST_ARCHITECTURES))
+        return {name: bool(can_save(index)) for index, name in enumerate(names) if name and "unknown" not in name}
+
+    def load(self, path: str, options: LoadOptions) -> dict[str, Any]:
+        self.unload()
+        self.model, self.options = self._open(path, options), options
+        lib, vocab = self.lib, self.lib.llama_model_get_vocab(self.model)
+        getters: dict[str, Any] = {}
+        for prefix, names, owner in (
+            ("llama_model_", _MODEL_GETTERS, self.model),
+            ("llama_vocab_", _VOCAB_GETTERS, vocab),
+        ):
+            getters |= {
+                name.removeprefix("get_"): getattr(lib, prefix + name)(owner)
+                for name in names
+                if lib.has(prefix + name)
+            }
+        return getters
+
+    def _open(self, path: str, options: LoadOptions) -> Any:
+        params = self.lib.llama_model_default_params()
+        params.n_gpu_layers = 0
+        if hasattr(params, "use_extra_bufts") and not options.repack:
+            params.use_extra_bufts = False
+        if hasattr(params, "load_mtp"):
+            params.load_mtp = options.mtp
+        elif options.mtp:
+            raise CannotDo("this build cannot load MTP blocks")
+        model = self.lib.llama_model_load_from_file(os.fsencode(path), params)
+        if not model:
+            raise Refused("llama_model_load_from_file failed")
+        return model
+
+    def save(self, path: str) -> None:
+        self.lib.llama_model_save_to_file(self.model, os.fsencode(path))
+
+    def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
+        lib, vocab = self.lib, self.lib.llama_model_get_vocab(self.model)
+        tokenized = []
+        for text in texts:
+            data = text.encode()
+            # A space can become three byte tokens, and special tokens are added at both ends.
+            ids = lib.ffi.new("int32_t[]", 4 * len(data) + 16)
+            count = lib.llama_tokenize(vocab, data, len(data), ids, len(ids), True, True)
+            pieces = lib.ffi.new("char[]", 256 * len(ids))
+            length = lib.llama_detokenize(vocab, ids, max(count, 0), pieces, len(pieces), False, True)
+            if count < 0 or length < 0:
+                raise Refused(f"cannot tokenize {text!r}")
+            tokenized.append((list(ids[0:count]), lib.ffi.buffer(pieces, length)[:]))
+        return tokenized
+
+    def evaluate(self, evaluation: Evaluation) -> list[bytes]:
+        with ExitStack() as cleanup:
+            companion = None
+            if evaluation.companion:
+                companion = self._open(evaluation.companion, LoadOptions())
+                cleanup.callback(self.lib.llama_model_free, companion)
+            return evaluate(self.lib, self.model, companion, evaluation, self.options.threads)
+
+    def unload(self) -> None:
+        model, self.model = self.model, None
+        if model:
+            self.lib.llama_model_free(model)

@@ -1,0 +1,138 @@
+"""Run a loaded model on fixed inputs. This runs in the worker."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from ..driver import Evaluation, Refused
+from .library import Library
+
+_CONTEXT_LENGTH = 256
+_BATCH_SIZE = 16
+
+
+def evaluate(lib: Library, model: Any, companion: Any, evaluation: Evaluation, threads: int) -> list[bytes]:
+    with ExitStack() as cleanup:
+
+        def context(owner: Any, **settings: Any) -> _Context:
+            return cleanup.enter_context(_Context(lib, owner, threads, **settings))
+
+        if not evaluation.draft:
+            main = context(model, embeddings=evaluation.gives == "embeddings")
+            return [_run(main, evaluation, tokens) for tokens in evaluation.sequences]
+        trunk = context(companion or model) if companion or evaluation.has_trunk else None
+        if trunk:
+            lib.llama_set_embeddings_nextn(trunk.handle, True, False)
+        borrowed = {"ctx_other": trunk.handle} if trunk and companion else {}
+        head = context(model, ctx_type=lib.LLAMA_CONTEXT_TYPE_MTP, **borrowed)
+        return [_draft(trunk, head, tokens, shares_cache=bool(companion)) for tokens in evaluation.sequences]
+
+
+def _run(context: "_Context", evaluation: Evaluation, tokens: Sequence[int]) -> bytes:
+    lib, model = context.lib, context.model
+    context.clear()
+    if evaluation.process == "encode-decode":
+        context.feed(tokens, encode=True)
+        start = lib.llama_model_decoder_start_token(model)
+        tokens = [max(start, 0), *tokens[1:]]
+    width = context.width("n_embd_inp") if evaluation.takes == "embeddings" else 0
+    context.feed(tokens, encode=evaluation.process == "encode", embedding_width=width)
+    return context.outputs(len(tokens), evaluation.gives)
+
+
+def _draft(trunk: "_Context | None", head: "_Context", tokens: Sequence[int], shares_cache: bool) -> bytes:
+    """The MTP block takes each token with the hidden state of the position before it."""
+    lib, width = head.lib, head.width("n_embd_out")
+    head.clear()
+    if trunk is None:
+        states = [_stand_in(lib, token, width) for token in tokens[:-1]]
+    else:
+        trunk.clear()
+        trunk.feed(tokens[:-1])
+        states = [lib.llama_get_embeddings_nextn_ith(trunk.handle, index) for index in range(len(tokens) - 1)]
+        if not all(states):
+            raise Refused("the main blocks give no hidden state for the MTP block")
+    # A head that reads the main model's cache can only continue after what is in it.
+    first = len(tokens) - 1 if shares_cache else 1
+    head.feed_with_states(tokens[first:], states[first - 1 :], width, first)
+    return head.outputs(len(tokens) - first, "logits")
+
+
+def _stand_in(lib: Library, token: int, width: int) -> Any:
+    """A fixed vector for a token, where no model supplies one."""
+    return lib.ffi.new("float[]", [((token + 3) * (index + 5) * 37 % 101 - 50) / 64 for index in range(width)])
+
+
+class _Context:
+    def __init__(self, lib: Library, model: Any, threads: int, **settings: Any) -> None:
+        self.lib, self.model = lib, model
+        params = lib.llama_context_default_params()
+        params.n_ctx = _CONTEXT_LENGTH
+        params.n_batch = params.n_ubatch = _BATCH_SIZE
+        params.n_threads = params.n_threads_batch = threads
+        # Each position's own output, whatever pooling the model asks for.
+        params.pooling_type = lib.LLAMA_POOLING_TYPE_NONE
+        if hasattr(params, "flash_attn_type"):
+            params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        for name, value in settings.items():
+            setattr(params, name, value)
+        self.handle = lib.llama_init_from_model(model, params)
+        if not self.handle:
+            raise Refused("llama_init_from_model failed")
+
+    def __enter__(self) -> "_Context":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.lib.llama_free(self.handle)
+
+    def width(self, getter: str) -> int:
+        """Builds without the getter have one width only."""
+        name = f"llama_model_{getter}"
+        return int(getattr(self.lib, name if self.lib.has(name) else "llama_model_n_embd")(self.model))
+
+    def clear(self) -> None:
+        if memory := self.lib.llama_get_memory(self.handle):
+            self.lib.llama_memory_clear(memory, True)
+
+    def feed(self, tokens: Sequence[int], *, encode: bool = False, embedding_width: int = 0) -> None:
+        """Process a sequence from position 0, with an output for each position."""
+        lib, ffi = self.lib, self.lib.ffi
+        ids, wanted = ffi.new("int32_t[]", list(tokens)), ffi.new("int8_t[]", [1] * len(tokens))
+        batch = lib.llama_batch_get_one(ids, len(tokens))
+        batch.logits = wanted
+        if embedding_width:
+            rows = ffi.new("float[]", [item for token in tokens for item in _stand_in(lib, token, embedding_width)])
+            batch.token, batch.embd = ffi.NULL, rows
+        _succeed((lib.llama_encode if encode else lib.llama_decode)(self.handle, batch))
+
+    def feed_with_states(self, tokens: Sequence[int], states: Sequence[Any], width: int, position: int) -> None:
+        lib, ffi = self.lib, self.lib.ffi
+        batch = lib.llama_batch_ext_init(self.handle)
+        try:
+            for offset, (token, state) in enumerate(zip(tokens, states, strict=True)):
+                entry = lib.llama_batch_ext_add_token(batch, 0, token)
+                # M-RoPE reads four positions.
+                lib.llama_batch_ext_set_pos(batch, entry, ffi.new("int32_t[]", [position + offset] * 4))
+                lib.llama_batch_ext_set_output_logits(batch, entry, True)
+                if not lib.llama_batch_ext_set_embd_state(batch, entry, {"data": state, "n_rows": 1, "n_embd": width}):
+                    raise Refused("the context does not take the hidden state")
+            _succeed(lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch))
+        finally:
+            lib.llama_batch_ext_free(batch)
+
+    def outputs(self, count: int, kind: str) -> bytes:
+        lib = self.lib
+        if kind == "logits":
+            row_at, width = lib.llama_get_logits_ith, lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(self.model))
+        else:
+            row_at, width = lib.llama_get_embeddings_ith, self.width("n_embd_out")
+        rows = [row_at(self.handle, index) for index in range(count)]
+        if not all(rows):
+            raise Refused(f"the model gives no {kind}")
+        return b"".join(lib.ffi.buffer(row, 4 * width)[:] for row in rows)
+
+
+def _succeed(code: int) -> None:
+    if code != 0:
+        raise Refused(f"processing the batch returned {code}")

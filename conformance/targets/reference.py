@@ -1,0 +1,43 @@
+"""The suite's own reader and saver as a target: a self-check."""
+
+from pathlib import Path
+from typing import Any
+
+from gguf_conformance.reports import Severity
+
+from ..architectures.registry import architectures
+from ..container import FormatError, Model, open_model, resave
+from ..rules.judge import judge
+from .driver import CannotDo, Evaluation, LoadOptions, Refused
+
+
+class ReferenceDriver:
+    """Loads what `check` accepts. It has no tokenizer and runs nothing."""
+
+    model: Model
+
+    def survey(self) -> dict[str, Any]:
+        return {"commit": None, "architectures": dict.fromkeys(architectures(), True)}
+
+    def load(self, path: str, options: LoadOptions) -> dict[str, Any]:
+        try:
+            self.model = open_model(Path(path))
+        except FormatError as error:
+            raise Refused(str(error)) from None
+        findings, _ = judge(self.model)
+        for finding in findings:
+            if finding.severity is Severity.ERROR:
+                raise Refused(f"'{finding.items[0].subject}': {finding.message}")
+        return {"n_params": self.model.parameter_count}
+
+    def save(self, path: str) -> None:
+        resave(self.model, Path(path))
+
+    def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
+        raise CannotDo("the reference has no runtime")
+
+    def evaluate(self, evaluation: Evaluation) -> list[bytes]:
+        raise CannotDo("the reference has no runtime")
+
+    def unload(self) -> None:
+        pass
