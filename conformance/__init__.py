@@ -1,0 +1,41 @@
+"""A conformance suite for GGUF models and for the programs that read and write them.
+
+The names here are the whole public API; docs/commands.md describes them. Everything else may change.
+"""
+
+import importlib
+
+from .errors import ConformanceError
+from .version import VERSION as __version__
+
+# Not `typing`'s own, which would add to the start-up of every worker.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from gguf_conformance.reports import Finding, Item, Report, Result
+
+    from .api.check import check
+    from .api.diff import diff
+    from .api.generate import generate
+    from .api.inspect import inspect
+    from .api.run import run
+
+__all__ = [
+    "ConformanceError",
+    "Finding",
+    "Item",
+    "Report",
+    "Result",
+    "__version__",
+    "check",
+    "diff",
+    "generate",
+    "inspect",
+    "run",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that `--help` and the workers stay light."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(".reports" if name[0].isupper() else f".api.{name}", __name__), name)

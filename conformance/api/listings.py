@@ -1,0 +1,48 @@
+"""Look up what the suite knows."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from typing import Any
+
+from gguf_conformance.generators.cases import cases_of
+
+from ..errors import ConformanceError
+from ..rules.rule import RULES, Rule
+from ..suites import SUITES
+from ..suites.selection import case_modes, select_cases
+from .inputs import names
+
+
+def all_rules() -> dict[str, Rule[Any]]:
+    # `run` uses every rule, so importing it defines them all.
+    importlib.import_module(".run", __package__)
+    return dict(sorted(RULES.items()))
+
+
+def list_rules() -> list[dict[str, str]]:
+    return [{"id": each.id, "severity": each.severity.value, "summary": each.summary} for each in all_rules().values()]
+
+
+def explain(rule_id: str) -> str:
+    rules = all_rules()
+    if rule_id not in rules:
+        close = difflib.get_close_matches(rule_id, rules, 1)
+        hint = f"did you mean {close[0]}?" if close else "see `gguf-conformance list rules`"
+        raise ConformanceError(f"there is no rule '{rule_id}'; {hint}")
+    found = rules[rule_id]
+    return f"{found.id} ({found.severity}, follows {found.follows})\n\n{found.documentation}"
+
+
+def list_architectures(globs: str | Iterable[str] = ()) -> list[dict[str, Any]]:
+    chosen = dict.fromkeys(case.architecture for case in select_cases(names(globs)))
+    return [
+        {"name": each.name, "family": each.family, "mtp": each.mtp is not None, "variants": list(cases_of(each.name))}
+        for each in chosen
+    ]
+
+
+def list_cases(globs: str | Iterable[str] = ()) -> list[dict[str, str]]:
+    """The id of every result of a full run."""
+    cases = select_cases(names(globs))
+    return [{"id": mode.result_id(suite, case.id)} for suite in SUITES for case in cases for mode in case_modes(case)]

@@ -1,0 +1,134 @@
+"""Run suites against a target."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gguf_conformance.reports import BaselineInfo, Report, Result, Status
+
+from ..errors import ConformanceError
+from ..suites import SUITES
+from ..suites.jobs import Job, Settings
+from ..suites.selection import Selection, matches
+from ..targets.discovery import LLAMA_CPP_PYTHON, REFERENCE, NotInstalled, find_target
+from ..targets.target import Target
+from .baseline import apply_baseline, validate
+from .baseline_file import Baseline, read_baseline, shipped_baseline
+from .execute import execute
+from .inputs import PathLike, existing_file, expand, model_files, names
+from .verdict import make_report
+
+NO_BASELINE = "none"
+
+
+def run(
+    *,
+    target: str | Target | None = None,
+    suites: str | Iterable[str] = (),
+    architectures: str | Iterable[str] = (),
+    cases: str | Iterable[str] = (),
+    models: PathLike | Iterable[PathLike] = (),
+    baseline: PathLike | None = None,
+    strict: bool = False,
+    keep: PathLike | None = None,
+    hashes: bool = False,
+    jobs: int = 1,
+    timeout: float = 60.0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Report:
+    """Run suites on the generated models, or on `models`. The arguments are those of the command.
+
+    With `jobs` above 1, a calling script needs the usual `if __name__ == "__main__"` guard.
+    """
+    chosen = names(suites) or list(SUITES)
+    if unknown := [suite for suite in chosen if suite not in SUITES]:
+        raise ConformanceError(f"there is no suite '{unknown[0]}'; the suites are {' and '.join(SUITES)}")
+    if not 0 < timeout <= 1e6 or jobs < 1:
+        raise ConformanceError("jobs must be at least 1, and the timeout above 0 and at most 1000000 seconds")
+    paths = model_files(models)
+    known = None if baseline in (None, NO_BASELINE) else read_baseline(existing_file(baseline))
+    keep_in = None if keep is None else expand(keep)
+    if keep_in:
+        keep_in.mkdir(parents=True, exist_ok=True)
+
+    with tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
+        found, notes = _choose_target(target, Path(scratch), may_fall_back=known is None and not strict)
+        if baseline is None:
+            known = shipped_baseline(found.info)
+        if known:
+            validate(known)
+        selection = Selection(found, chosen, names(architectures), names(cases))
+        work = list(selection.own(paths) if paths else selection.generated())
+        if not work:
+            raise ConformanceError("nothing matches the selection; see `gguf-conformance list cases`")
+        threads = (os.cpu_count() or 1) if paths else 1
+        settings = Settings(found, Path(scratch), timeout, threads, hashes, keep_in is not None)
+        results = _results(work, settings, 1 if paths else jobs, progress)
+        results.sort(key=lambda result: chosen.index(result.id.partition("/")[0]))
+        if known:
+            results = apply_baseline(
+                known, results, generated=not paths, ran_all=lambda glob: _ran_all(selection, glob)
+            )
+        if keep_in:
+            results = [_keep(result, keep_in) for result in results]
+    return make_report("run", results, strict=strict, target=found.info, baseline=_info(known, results), notes=notes)
+
+
+def _choose_target(target: str | Target | None, scratch: Path, may_fall_back: bool) -> tuple[Target, tuple[str, ...]]:
+    if isinstance(target, Target):
+        return target, ()
+    try:
+        return find_target(LLAMA_CPP_PYTHON if target is None else target, scratch), ()
+    except NotInstalled as error:
+        # A gate that fell back would pass without testing anything.
+        if target is not None or not may_fall_back:
+            raise
+        note = f"{error}. Falling back to the reference saver, a self-check that says nothing about llama.cpp."
+        return find_target(REFERENCE, scratch), (note,)
+
+
+def _results(
+    work: Sequence[Job | Result], settings: Settings, processes: int, progress: Callable[[int, int], None] | None
+) -> list[Result]:
+    jobs = [each for each in work if isinstance(each, Job)]
+    results = []
+    for done, finished in enumerate(execute(jobs, settings, processes), 1):
+        results += finished
+        if progress:
+            progress(done, len(jobs))
+    return results + [each for each in work if isinstance(each, Result)]
+
+
+def _ran_all(selection: Selection, glob: str) -> bool:
+    """Whether the selection certainly holds every case that a baseline's glob can match."""
+    suite, architecture, *_ = (*glob.split("/"), "*")
+    has_suite = suite in selection.suites or len(selection.suites) == len(SUITES)
+    is_literal = not set(architecture) & set("*?[")
+    has_architecture = not selection.architectures or (is_literal and matches(architecture, selection.architectures))
+    return has_suite and has_architecture and not selection.cases
+
+
+def _keep(result: Result, keep_in: Path) -> Result:
+    """Copy a failed case's files to a folder named for it."""
+    if result.kept is None or result.status not in (Status.FAIL, Status.KNOWN):
+        return replace(result, kept=None)
+    _, architecture, variant, *_ = result.id.split("/")
+    # The architecture's name may come from a user's file.
+    folder = keep_in / re.sub(r"^\.|[^\w.-]", "_", architecture) / variant
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in Path(result.kept).iterdir():
+        shutil.move(file, folder / file.name)
+    return replace(result, kept=str(folder))
+
+
+def _info(baseline: Baseline | None, results: Sequence[Result]) -> BaselineInfo | None:
+    if baseline is None:
+        return None
+    used = {finding.defect for result in results for finding in result.findings}
+    return BaselineInfo(
+        name=baseline.name, defects={each.id: each.reason for each in baseline.defects if each.id in used}
+    )

@@ -1,0 +1,42 @@
+from typing import Annotated, Any
+
+from typer import Argument
+
+from .options import Json, Verbose
+from .output import emit, json_destination
+
+
+def inspect(
+    path: Annotated[str, Argument(metavar="PATH", help="A file, or any one shard of a set.")],
+    json: Json = None,
+    verbose: Verbose = False,
+) -> None:
+    """Show a model's keys and tensors."""
+    from gguf_conformance.reports.json_format import to_json
+
+    from ..api import inspect as api
+
+    destination = json_destination(json, [path])
+    description = api.inspect(path)
+    emit(lambda: to_json(description), lambda: _text(description, verbose), destination)
+
+
+def _text(model: dict[str, Any], verbose: bool) -> str:
+    from gguf_conformance.reports.display import plural, printable, show, table
+
+    width = 100_000 if verbose else 50
+    types = ", ".join(f"{count} {name}" for name, count in model["tensor_types"].items())
+    keys = [(printable(name), key["type"], show(key["value"], width)) for name, key in model["keys"].items()]
+    tensors = [(printable(each["name"]), each["type"], show(each["shape"])) for each in model["tensors"]]
+    lines = [
+        *map(printable, model["files"]),
+        *(f"{printable(name)} (missing)" for name in model["missing_files"]),
+        "GGUF {version}, {byte_order}-endian, alignment {alignment}, {bytes:,} bytes".format_map(model),
+        f"architecture {show(model['architecture'])}, {model['parameters']:,} parameters",
+        plural(len(tensors), "tensor") + (f": {types}" if types else ""),
+        "",
+        *table(keys, ("key", "type", "value")),
+        "",
+        *table(tensors, ("tensor", "type", "shape")),
+    ]
+    return "\n".join(lines) + "\n"

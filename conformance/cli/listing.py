@@ -1,0 +1,33 @@
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Argument
+
+from .options import Architectures, Json
+from .output import emit, json_destination
+
+
+class Topic(StrEnum):
+    ARCHITECTURES = "architectures"
+    RULES = "rules"
+    CASES = "cases"
+
+
+def listing(
+    topic: Annotated[Topic, Argument(help="What to list.")], arch: Architectures = None, json: Json = None
+) -> None:
+    """List architectures, rules or cases."""
+    from gguf_conformance.reports.display import table
+    from gguf_conformance.reports.json_format import to_json
+
+    from ..api import listings
+
+    destination = json_destination(json)
+    rows: list[dict[str, Any]]
+    if topic is Topic.ARCHITECTURES:
+        rows = listings.list_architectures(arch or ())
+        cells = [[row["name"], " ".join(row["variants"])] for row in rows]
+    else:
+        rows = listings.list_rules() if topic is Topic.RULES else listings.list_cases(arch or ())
+        cells = [list(row.values()) for row in rows]
+    emit(lambda: to_json(rows), lambda: "\n".join(table(cells)) + "\n", destination)

@@ -1,0 +1,13 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Json = Annotated[str | None, typer.Option("--json", metavar="FILE", help="Write JSON to FILE; - is stdout.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding and item in full.")]
+Hashes = Annotated[bool, typer.Option("--hashes", help="List the SHA-256 of every tensor.")]
+Architectures = Annotated[
+    list[str] | None, typer.Option("--arch", metavar="GLOB", help="Only these architectures. Repeatable.")
+]

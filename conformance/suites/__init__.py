@@ -1,0 +1,3 @@
+"""Cases crossed with checks."""
+
+SUITES = ("load", "resave")

@@ -1,0 +1,140 @@
+"""A job: one model, through every suite and mode that was asked for."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gguf_conformance.generators.cases import find_case
+from gguf_conformance.generators.models import companion_of, write_model
+from gguf_conformance.reports import Finding, Result, Status
+from gguf_conformance.reports.model import status_of
+
+from ..architectures import KeyFault, Shape
+from ..architectures.registry import is_declared
+from ..container import Model, open_model
+from ..rules.subject import Subject
+from ..targets.target import Session, Target
+from ..targets.worker import Failure, Worker
+from .load import judge_load
+from .modes import Mode
+from .observe import Observation, Steps, observe, steps_for
+from .resave import judge_resave
+from .trial import Trial, target_loads_the_model
+
+# What a slow disk manages, in bytes a second. A large file gets that much more time.
+_SLOW_DISK = 10e6
+
+UNKNOWN_TO_TARGET = "the target does not know the architecture"
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: Target
+    scratch: Path
+    timeout: float
+    threads: int = 1
+    hashes: bool = False
+    # Leave the files of a failed case in the scratch folder, and name their folder in the result.
+    keep: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """`case_id` is `<arch>/<variant>`. Without a `path`, the model is generated."""
+
+    case_id: str
+    runs: tuple[tuple[Mode, tuple[str, ...]], ...]
+    path: Path | None = None
+
+    def result_ids(self) -> list[str]:
+        return [mode.result_id(suite, self.case_id) for mode, suites in self.runs for suite in suites]
+
+
+def run_job(job: Job, settings: Settings, worker: Worker) -> list[Result]:
+    folder = Path(tempfile.mkdtemp(dir=settings.scratch))
+    results: list[Result] = []
+    try:
+        results.extend(_Run(job, settings, worker, folder).results())
+    except Exception as error:
+        worker.close()
+        reason = str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
+        results += [Result(id=name, status=Status.ERROR, reason=reason) for name in job.result_ids()[len(results) :]]
+    if settings.keep and any(result.status is Status.FAIL for result in results):
+        return [replace(result, kept=str(folder)) for result in results]
+    shutil.rmtree(folder, ignore_errors=True)
+    return results
+
+
+class _Run:
+    def __init__(self, job: Job, settings: Settings, worker: Worker, folder: Path) -> None:
+        self.job, self.settings, self.worker, self.folder = job, settings, worker, folder
+        self.companion: Path | None = None
+        self.cannot_run: str | None = None
+        self.model = open_model(job.path) if job.path else self._generate()
+        subject = Subject(self.model)
+        self.shape: Shape | None = subject.shape if is_declared(subject.shape) and not subject.key_faults else None
+        self.assumed_shape = subject.shape
+        if not job.path and (companion := companion_of(find_case(job.case_id), subject.shape)):
+            self.companion = folder / "companion.gguf"
+            write_model(companion, self.companion)
+
+    def _generate(self) -> Model:
+        case, path = find_case(self.job.case_id), self.folder / "original.gguf"
+        self.cannot_run = case.variant.cannot_run
+        write_model(case, path)
+        return open_model(path)
+
+    def results(self) -> Iterator[Result]:
+        for mode, suites in self.job.runs:
+            saved = self.folder / (f"saved-{mode.name}.gguf" if mode.name else "saved.gguf")
+            steps = self._steps(mode)
+            original = observe(self._session(self.model.path, mode), steps.calls, saved if "resave" in suites else None)
+            trial = Trial(self.model, self.shape, mode, steps, original)
+            for suite in suites:
+                yield self._result(suite, trial, saved)
+            if not self.settings.keep:
+                saved.unlink(missing_ok=True)
+
+    def _steps(self, mode: Mode) -> Steps:
+        try:
+            return steps_for(self.assumed_shape, mode, self.companion, self.cannot_run)
+        except KeyFault as fault:
+            return Steps(skipped={"logits": str(fault)})
+
+    def _session(self, path: Path, mode: Mode) -> Session:
+        timeout = self.settings.timeout + self.model.size // _SLOW_DISK
+        return Session(self.worker, path, mode.options(self.settings.threads), timeout)
+
+    def _result(self, suite: str, trial: Trial, saved: Path) -> Result:
+        result_id = trial.mode.result_id(suite, self.job.case_id)
+        if reason := _unsupported(trial.original, suite):
+            return Result(id=result_id, status=Status.UNSUPPORTED, reason=reason)
+        if findings := target_loads_the_model(trial):
+            return _judged(result_id, findings)
+        if suite == "load":
+            return _judged(result_id, judge_load(trial))
+
+        def reload(names: list[str]) -> Observation:
+            return observe(self._session(saved, trial.mode), {name: trial.steps.calls[name] for name in names})
+
+        findings, comparison = judge_resave(trial, saved, reload)
+        result = _judged(result_id, findings)
+        if comparison is None:
+            return result
+        return replace(result, tensors=comparison.counts, hashes=comparison.hashes if self.settings.hashes else None)
+
+
+def _judged(result_id: str, findings: list[Finding]) -> Result:
+    return Result(id=result_id, status=status_of(findings), findings=tuple(findings))
+
+
+def _unsupported(original: Observation, suite: str) -> str | None:
+    """For targets that cannot list what they support, and say so only when asked."""
+    for failure in (original.loaded, original.save_failure if suite == "resave" else None):
+        if isinstance(failure, Failure) and failure.kind == "unsupported":
+            return failure.message
+    if isinstance(original.loaded, Failure) and "unknown model architecture" in original.loaded.message:
+        return UNKNOWN_TO_TARGET
+    return None

@@ -1,0 +1,29 @@
+"""The ways of loading a model. Each is a result of its own."""
+
+from dataclasses import dataclass
+
+from ..architectures import Shape
+from ..targets.driver import LoadOptions
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str = ""
+    mtp: bool = False
+    repack: bool = False
+
+    def options(self, threads: int) -> LoadOptions:
+        return LoadOptions(self.mtp, self.repack, threads)
+
+    def result_id(self, suite: str, case_id: str) -> str:
+        return "/".join(filter(None, (suite, case_id, self.name)))
+
+
+def modes_for(*, has_mtp: bool, repack: bool) -> list[Mode]:
+    """Weights stay as stored except in `repack`, so that a fault of repacking hides no other."""
+    modes = [Mode("mtp-on", mtp=True), Mode("mtp-off")] if has_mtp else [Mode()]
+    return [*modes, Mode("repack", mtp=has_mtp, repack=True)] if repack else modes
+
+
+def has_mtp(shape: Shape) -> bool:
+    return shape.main_block_count < shape.block_count

@@ -1,0 +1,97 @@
+"""Put one file through a target and record what happens, without judging it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gguf_conformance.fixtures import FOLDER
+
+from ..architectures import Shape, keys
+from ..architectures.inventory import absent_parts
+from ..targets.driver import Evaluation
+from ..targets.target import Session
+from ..targets.worker import Failure
+from .modes import Mode, has_mtp
+
+# Longer than the tiny models' sliding windows and indexer selections, so that those matter.
+_SEQUENCE_LENGTH = 9
+
+TOKEN_IDS = "token ids"
+MTP_LOGITS = "MTP logits"
+
+
+@cache
+def probe_texts() -> list[str]:
+    texts: list[str] = json.loads((FOLDER / "probes.json").read_text("utf-8"))
+    return texts
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What to do with a loaded model, by the name of the output."""
+
+    calls: dict[str, tuple[str, Any]] = field(default_factory=dict)
+    # The outputs that cannot be had from this model, each with the reason.
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def add(self, name: str, method: str, argument: Any, unless: str | None) -> None:
+        if unless:
+            self.skipped[name] = unless
+        else:
+            self.calls[name] = (method, argument)
+
+
+def steps_for(shape: Shape, mode: Mode, companion: Path | None, cannot_run: str | None) -> Steps:
+    architecture, absent, run = shape.architecture, absent_parts(shape), shape.architecture.run
+    steps = Steps()
+    if shape.reads(keys.TOKENS):
+        steps.add(TOKEN_IDS, "tokenize", probe_texts(), None)
+    if architecture.companion and companion is None:
+        cannot_run = f"it needs the {architecture.companion.architecture} model that it drafts for"
+
+    span = max(shape.vocab, 1)
+    sequences = tuple(tuple((start + 37 * index) % span for index in range(_SEQUENCE_LENGTH)) for start in (5, 22))
+    has_trunk = shape.main_block_count > 0 and "trunk" not in absent
+    evaluation = Evaluation(
+        sequences, run.process, run.takes, run.gives, False, has_trunk, str(companion) if companion else None
+    )
+    steps.add(run.gives, "evaluate", evaluation, cannot_run or (None if has_trunk else "the file has no main blocks"))
+    if mode.mtp and architecture.mtp and has_mtp(shape):
+        if not architecture.mtp.drafts:
+            cannot_run = "llama.cpp has no MTP graph for this architecture"
+        elif shape.block_count - shape.main_block_count > architecture.mtp.drafts:
+            cannot_run = f"llama.cpp drafts with at most {architecture.mtp.drafts} MTP block for this architecture"
+        elif "mtp" in absent:
+            cannot_run = "the file has no MTP tensors"
+        steps.add(MTP_LOGITS, "evaluate", evaluation._replace(draft=True), cannot_run)
+    return steps
+
+
+@dataclass(frozen=True)
+class Observation:
+    loaded: Mapping[str, Any] | Failure
+    # Each step's value, or its `Failure`.
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    save_failure: Failure | None = None
+
+    @property
+    def hparams(self) -> Mapping[str, Any]:
+        return {} if isinstance(self.loaded, Failure) else self.loaded
+
+    @property
+    def failures(self) -> dict[str, Failure]:
+        return {name: output for name, output in self.outputs.items() if isinstance(output, Failure)}
+
+
+def observe(session: Session, calls: Mapping[str, tuple[str, Any]], save_to: Path | None = None) -> Observation:
+    loaded = session.load()
+    if isinstance(loaded, Failure):
+        return Observation(loaded)
+    # Saving comes first, since making a context may alter the model's hparams.
+    save_failure = session.call("save", str(save_to)) if save_to else None
+    outputs = {name: session.call(*call) for name, call in calls.items()}
+    session.close()
+    return Observation(loaded, outputs, save_failure)

@@ -1,0 +1,111 @@
+"""Suite `resave`: a model is the same after the target saves and reloads it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gguf_conformance.reports import Finding, Severity
+
+from ..architectures.inventory import slots
+from ..compare import Comparison, compare
+from ..container import FormatError, open_model
+from ..container.values import same
+from ..rules.judge import judge_files
+from ..rules.rule import Problem, apply, rule
+from ..rules.unreadable import judge_unreadable
+from ..targets.worker import Failure
+from .observe import TOKEN_IDS, Observation, probe_texts
+from .trial import Trial, failure_problem, skipped_steps_are_noted
+
+# The file comparison covers these exactly, and with MTP loading off the count rightly drops.
+_NOT_COMPARED = ("n_params",)
+
+
+@dataclass(frozen=True)
+class RoundTrip:
+    original: Observation
+    reloaded: Observation
+
+
+@rule("resave.save", Severity.ERROR)
+def target_saves_the_model(failure: Failure) -> Iterator[Problem]:
+    """The target saves the model, without crashing or hanging."""
+    yield failure_problem("save", failure, "saving the model")
+
+
+@rule("resave.reload", Severity.ERROR)
+def saved_file_loads(trip: RoundTrip) -> Iterator[Problem]:
+    """The target loads the file that it saved, and can do with it all that it could with the original."""
+    if isinstance(trip.reloaded.loaded, Failure):
+        yield failure_problem("reload", trip.reloaded.loaded, "loading its own file")
+    for name, failure in trip.reloaded.failures.items():
+        yield failure_problem(name, failure, f"computing the {name} of the reloaded model")
+
+
+@rule("resave.runtime-hparam", Severity.ERROR)
+def runtime_hparams_are_unchanged(trip: RoundTrip) -> Iterator[Problem]:
+    """The runtime reports the same hparams after the reload, through its getters and in its log.
+
+    This backs up the file comparison, which depends on our declarations.
+    """
+    before, after = trip.original.hparams, trip.reloaded.hparams
+    for name in {**before, **after} if after else ():
+        if name not in _NOT_COMPARED and not same(before.get(name), after.get(name)):
+            yield Problem(name, before.get(name), after.get(name), "the reloaded model has other hparams")
+
+
+@rule("resave.outputs", Severity.ERROR)
+def outputs_are_unchanged(trip: RoundTrip) -> Iterator[Problem]:
+    """Token ids, logits and MTP logits are exactly the same after the reload."""
+    for name, after in trip.reloaded.outputs.items():
+        before = trip.original.outputs[name]
+        if isinstance(after, Failure) or before == after:
+            continue
+        if name == TOKEN_IDS:
+            text, left, right = next(row for row in zip(probe_texts(), before, after, strict=True) if row[1] != row[2])
+            shown = (
+                (left[0], right[0])
+                if left[0] != right[0]
+                else (left[1].decode(errors="replace"), right[1].decode(errors="replace"))
+            )
+            yield Problem(name, *shown, f"the reloaded model tokenizes differently, as for {text!r}")
+        else:
+            yield Problem(name, "identical", _distance(before, after), "the reloaded model gives other outputs")
+
+
+def _distance(before: list[bytes], after: list[bytes]) -> str:
+    left, right = (np.frombuffer(b"".join(rows), np.float32) for rows in (before, after))
+    if left.size != right.size:
+        return f"{right.size} numbers, not {left.size}"
+    with np.errstate(all="ignore"):
+        return f"off by up to {np.abs(left - right).max():.3g}"
+
+
+def judge_resave(
+    trial: Trial, saved: Path, reload: Callable[[list[str]], Observation]
+) -> tuple[list[Finding], Comparison | None]:
+    """`reload` observes the saved file, taking the named steps."""
+    failure = trial.original.save_failure
+    if failure or not saved.exists():
+        return target_saves_the_model(failure or Failure("refused", "it reported no error, and wrote no file")), None
+    try:
+        copy = open_model(saved)
+    except FormatError as error:
+        return judge_unreadable(error), None
+    findings, _ = judge_files(copy)
+    if findings:
+        return findings, None
+    comparison = compare(trial.model, copy, _skipped_tensors(trial))
+    reloaded = reload([name for name in trial.original.outputs if name not in trial.original.failures])
+    runtime_rules = (saved_file_loads, runtime_hparams_are_unchanged, outputs_are_unchanged)
+    findings, _ = apply(runtime_rules, RoundTrip(trial.original, reloaded))
+    return [*comparison.findings, *findings, *skipped_steps_are_noted(trial)], comparison
+
+
+def _skipped_tensors(trial: Trial) -> list[str]:
+    mtp = trial.shape and trial.shape.architecture.mtp
+    if trial.mode.mtp or trial.shape is None or not (mtp and mtp.skippable):
+        return []
+    return [slot.name for slot in slots(trial.shape) if slot.mtp]

@@ -1,0 +1,133 @@
+"""Decide which jobs to run, and which results are settled without running anything."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from gguf_conformance.generators.cases import Case, cases_of
+from gguf_conformance.generators.plan import start
+from gguf_conformance.reports import Result, Severity, Status
+
+from ..architectures import KeyFault
+from ..architectures.registry import NOT_LOADABLE, architecture_name, architectures, shape_of
+from ..container import FormatError, Model, open_model
+from ..errors import ConformanceError
+from ..rules.judge import judge_files
+from ..rules.keys import architecture_is_named
+from ..rules.rule import Problem, rule
+from ..rules.unreadable import judge_unreadable
+from ..targets.target import Target
+from .jobs import UNKNOWN_TO_TARGET, Job
+from .modes import Mode, has_mtp, modes_for
+
+# The one generated type that llama.cpp repacks on both x86 and Arm.
+_REPACKED_TYPE = "Q4_0"
+UNDECLARED = "undeclared"
+
+
+def matches(name: str, globs: Sequence[str]) -> bool:
+    """No globs match everything."""
+    return not globs or any(name == glob or fnmatchcase(name, glob) for glob in globs)
+
+
+def select_cases(globs: Sequence[str], also_known: Sequence[str] = ()) -> list[Case]:
+    """The cases of the matching architectures. A glob that matches nothing is an error."""
+    for glob in globs:
+        if not any(matches(name, [glob]) for name in (*architectures(), *also_known)):
+            raise ConformanceError(f"no architecture matches '{glob}'; see `gguf-conformance list architectures`")
+    return [case for name in architectures() if matches(name, globs) for case in cases_of(name).values()]
+
+
+def case_modes(case: Case, repacks: bool = True) -> list[Mode]:
+    repack = repacks and case.variant.tensor_type == _REPACKED_TYPE
+    return modes_for(has_mtp=has_mtp(start(case.architecture, case.variant)), repack=repack)
+
+
+@rule("target.undeclared-architecture", Severity.WARNING)
+def architectures_are_declared(name: str) -> Iterator[Problem]:
+    """Every architecture that the target knows has a declaration here, and so has tests."""
+    if name not in NOT_LOADABLE:
+        yield Problem(name, message="the target knows this architecture and the suite does not, so it is not tested")
+
+
+@dataclass(frozen=True)
+class Selection:
+    target: Target
+    suites: Sequence[str]
+    architectures: Sequence[str] = ()
+    # Globs over result ids.
+    cases: Sequence[str] = ()
+
+    def generated(self) -> Iterator[Job | Result]:
+        known = list(self.target.architectures or ())
+        for case in select_cases(self.architectures, known):
+            yield from self._work(case.architecture.name, case.id, case_modes(case, self.target.repacks), None)
+        for name in known:
+            result_id = f"{self.suites[0]}/{name}/{UNDECLARED}"
+            if name not in architectures() and matches(name, self.architectures) and matches(result_id, self.cases):
+                reason = NOT_LOADABLE.get(name, "the suite has no declaration for it")
+                findings = tuple(architectures_are_declared(name))
+                yield Result(id=result_id, status=Status.UNSUPPORTED, reason=reason, findings=findings)
+
+    def own(self, paths: Sequence[Path]) -> Iterator[Job | Result]:
+        """Work for the user's own files. Damaged ones fail here, before any native code sees them."""
+        seen: dict[Path, str] = {}
+        for path in paths:
+            try:
+                model = open_model(path)
+                findings = judge_files(model)[0] or architecture_is_named(model)
+                path, name = model.path, architecture_name(model) or "unknown"
+            except FormatError as error:
+                findings, name = judge_unreadable(error), "unknown"
+            if path.resolve() in seen or not matches(name, self.architectures):
+                continue
+            seen[path.resolve()] = case_id = _distinct(f"{name.replace('/', '_')}/{path.name}", list(seen.values()))
+            if findings:
+                for suite in self.suites:
+                    yield Result(id=f"{suite}/{case_id}", status=Status.FAIL, findings=tuple(findings))
+            else:
+                yield from self._work(name, case_id, self._modes(model), path)
+
+    def _modes(self, model: Model) -> list[Mode]:
+        is_quantized = any(tensor.type and tensor.type.is_quantized for tensor in model.tensors.values())
+        try:
+            mtp = has_mtp(shape_of(model))
+        except KeyFault:
+            mtp = False
+        return modes_for(has_mtp=mtp, repack=is_quantized and self.target.repacks)
+
+    def _work(self, name: str, case_id: str, modes: list[Mode], path: Path | None) -> Iterator[Job | Result]:
+        runs = []
+        for mode in modes:
+            suites = []
+            for suite in self.suites:
+                result_id = mode.result_id(suite, case_id)
+                if not matches(result_id, self.cases):
+                    continue
+                if reason := self._unsupported(name, suite):
+                    yield Result(id=result_id, status=Status.UNSUPPORTED, reason=reason)
+                else:
+                    suites.append(suite)
+            if suites:
+                runs.append((mode, tuple(suites)))
+        if runs:
+            yield Job(case_id, tuple(runs), path)
+
+    def _unsupported(self, name: str, suite: str) -> str | None:
+        known = self.target.architectures
+        if known is None:
+            return None
+        if name not in known:
+            return UNKNOWN_TO_TARGET
+        return (
+            "the target declares that it cannot save the architecture"
+            if suite == "resave" and not known[name]
+            else None
+        )
+
+
+def _distinct(case_id: str, taken: Sequence[str]) -> str:
+    """Files of one name in different folders must not share an id."""
+    candidates = (case_id, *(f"{case_id}~{number}" for number in range(2, len(taken) + 2)))
+    return next(candidate for candidate in candidates if candidate not in taken)

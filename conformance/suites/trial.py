@@ -1,0 +1,49 @@
+"""One model in one mode: what both suites start from."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gguf_conformance.reports import Severity
+
+from ..architectures import Shape
+from ..container import Model
+from ..rules.rule import Problem, rule
+from ..targets.worker import Failure
+from .modes import Mode
+from .observe import Observation, Steps
+
+_NAMED = re.compile(r"(?:tensor|key|in model:) '?([\w-]+(?:\.[\w-]+)+)|^'([^']+)':")
+
+
+@dataclass(frozen=True)
+class Trial:
+    model: Model
+    # None for a user's file whose architecture is unknown or whose keys are faulty.
+    shape: Shape | None
+    mode: Mode
+    steps: Steps
+    original: Observation
+
+
+def failure_problem(step: str, failure: Failure, what: str) -> Problem:
+    """The subject is the key or tensor that the target blames, so that a baseline can tell causes apart."""
+    named = _NAMED.search(failure.message) if failure.kind == "refused" else None
+    outcome = {"refused": "refuses", "crashed": "crashes on", "timeout": "hangs on", "unsupported": "cannot do"}
+    subject = (named[1] or named[2]) if named else step
+    return Problem(subject, "success", failure.kind, f"the target {outcome[failure.kind]} {what}: {failure.message}")
+
+
+@rule("load.failed", Severity.ERROR)
+def target_loads_the_model(trial: Trial) -> Iterator[Problem]:
+    """The target loads the model, without crashing or hanging."""
+    if isinstance(trial.original.loaded, Failure):
+        yield failure_problem("load", trial.original.loaded, "loading the model")
+
+
+@rule("runtime.not-run", Severity.INFO)
+def skipped_steps_are_noted(trial: Trial) -> Iterator[Problem]:
+    """Some outputs could not be had from this model or target; everything else was still checked."""
+    failed = {name: failure.message for name, failure in trial.original.failures.items()}
+    for name, reason in (trial.steps.skipped | failed).items():
+        yield Problem(name, message=f"not checked: {reason}")
