@@ -1,0 +1,36 @@
+import os
+import re
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gguf_conformance.targets.discovery import NotInstalled, find_target, installed_package
+from gguf_conformance.targets.llama.header import FUNCTIONS, write_bindings
+from gguf_conformance.targets.worker import Worker
+from tests.support.oracle_driver import FUNCTIONS as ORACLE_FUNCTIONS
+from tests.support.oracles import missing_oracle
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("repeatable")
+
+# Worker processes import the drivers in tests/support.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")]))
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    try:
+        return find_target("llama-cpp-python", tmp_path_factory.mktemp("llama"))
+    except NotInstalled as error:
+        missing_oracle(str(error))
+
+
+@pytest.fixture(scope="session")
+def oracle(llama, tmp_path_factory):
+    """A worker that runs `OracleDriver`."""
+    bindings = tmp_path_factory.mktemp("oracle") / "bindings.py"
+    write_bindings(installed_package()[0] / "include", bindings, re.compile(f"{FUNCTIONS.pattern}|{ORACLE_FUNCTIONS}"))
+    with closing(Worker("tests.support.oracle_driver:OracleDriver", (str(bindings), llama.arguments[1]))) as worker:
+        yield worker

@@ -1,0 +1,56 @@
+"""The llama.cpp driver, with the further calls that tests use as oracles. This runs in the worker."""
+
+import os
+
+from gguf_conformance.targets.driver import Refused
+from gguf_conformance.targets.llama.driver import LlamaDriver
+
+FUNCTIONS = (
+    r"llama_model_init_from_user|gguf_(init_from_file|free)|ggml_(get_name|type_name|type_size|blck_size|quantize_chunk)"
+    r"|llama_model_quantize(_default_params)?"
+)
+
+
+class OracleDriver(LlamaDriver):
+    def wanted_tensors(self, path):
+        """The name and shape of every tensor that the loader asks for, given a file's keys alone."""
+        lib, found = self.lib, {}
+
+        @lib.ffi.callback("void(struct ggml_tensor *, void *)")
+        def note(tensor, _):
+            # `ne` follows the type and the buffer pointer.
+            found[lib.text(lib.ggml_get_name(tensor))] = tuple(lib.ffi.cast("int64_t *", tensor)[2:6])
+
+        metadata = lib.gguf_init_from_file(os.fsencode(path), {"no_alloc": True})
+        params = lib.llama_model_default_params()
+        params.load_mtp = True
+        model = lib.llama_model_init_from_user(metadata, note, lib.ffi.NULL, params)
+        lib.gguf_free(metadata)
+        if not model:
+            raise Refused("llama_model_init_from_user failed")
+        lib.llama_model_free(model)
+        return found
+
+    def parses(self, path):
+        context = self.lib.gguf_init_from_file(os.fsencode(path), {"no_alloc": True})
+        if context:
+            self.lib.gguf_free(context)
+        return bool(context)
+
+    def tensor_types(self):
+        lib = self.lib
+        return {
+            index: (lib.text(lib.ggml_type_name(index)), lib.ggml_blck_size(index), lib.ggml_type_size(index))
+            for index in range(lib.GGML_TYPE_COUNT)
+        }
+
+    def quantized(self, type_id, weights):
+        lib, out = self.lib, bytearray(len(weights))
+        source, target = lib.ffi.from_buffer("float[]", weights), lib.ffi.from_buffer(out)
+        return bytes(out[: lib.ggml_quantize_chunk(type_id, source, target, 0, 1, len(source), lib.ffi.NULL)])
+
+    def quantize_file(self, source, target, file_type):
+        params = self.lib.ffi.new("llama_model_quantize_params *", self.lib.llama_model_quantize_default_params())
+        params.ftype, params.allow_requantize = getattr(self.lib, f"LLAMA_FTYPE_MOSTLY_{file_type}"), True
+        if self.lib.llama_model_quantize(os.fsencode(source), os.fsencode(target), params):
+            raise Refused("llama_model_quantize failed")
