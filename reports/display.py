@@ -6,7 +6,7 @@ from typing import Any
 
 from .json_format import well_formed
 
-WIDTH = 110
+WIDTH = 120
 
 
 def printable(text: str) -> str:

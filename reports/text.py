@@ -27,7 +27,7 @@ class _Cause:
 def render(report: Report, *, verbose: bool = False) -> str:
     head = [*_heading(report), *(line for note in report.notes for line in _wrap(f"note: {note}"))]
     if report.command == "run":
-        body = list(_causes(report, verbose))
+        body = _causes(report, verbose)
         tail = [*_unjudged(report, verbose), *_summary(report)]
         body += _known(report, None if verbose else max(_LINES_FOR_LISTS - len(head + body + tail), 3))
     else:
@@ -57,17 +57,23 @@ def _result(report: Report, result: Result, verbose: bool) -> Iterator[str]:
     if result.reason:
         yield from _wrap(result.reason, "  ")
     for finding in result.findings:
-        yield from _wrap(f"{finding.severity} {finding.rule}: {finding.message}", "  ")
-        if verbose or finding.severity is not Severity.INFO:
-            yield from _items(report, finding.items, verbose)
+        yield from _finding(report, finding, verbose)
     reasons = Counter((result.blocked or {}).values())
     for reason, count in reasons.items():
         yield from _wrap(f"{plural(count, 'rule')} not run: {reason}", "  ")
-    hashes = [
-        (printable(row.name), row.expected_sha256 or "-", row.actual_sha256 or "-") for row in result.hashes or ()
-    ]
-    yield from table(hashes, indent="    ")
+    yield from _hashes(result)
     yield ""
+
+
+def _finding(report: Report, finding: Finding, verbose: bool) -> Iterator[str]:
+    yield from _wrap(f"{finding.severity} {finding.rule}: {finding.message}", "  ")
+    if verbose or finding.severity is not Severity.INFO or finding.state is State.FIXED:
+        yield from _items(report, finding.items, verbose)
+
+
+def _hashes(result: Result) -> list[str]:
+    rows = ((printable(row.name), row.expected_sha256 or "-", row.actual_sha256 or "-") for row in result.hashes or ())
+    return table(rows, indent="    ")
 
 
 def _items(report: Report, items: Sequence[Item], verbose: bool) -> Iterator[str]:
@@ -96,41 +102,60 @@ def _general(result: Result, subject: str) -> str:
     return re.sub(r"\d+", "N", subject.removeprefix(result.id.split("/")[1] + "."))
 
 
-def _causes(report: Report, verbose: bool) -> Iterator[str]:
+def _find_causes(report: Report) -> list[_Cause]:
+    """Errors first, and the widest first."""
     causes: dict[object, _Cause] = {}
     for result in report.results:
         for finding in result.findings:
-            if finding.state is State.FIXED or (finding.state is State.NEW and finding.severity is not Severity.INFO):
+            is_news = finding.state is State.NEW and finding.severity is not Severity.INFO
+            if is_news or finding.state is State.FIXED:
                 subjects = frozenset(_general(result, item.subject) for item in finding.items)
-                causes.setdefault((finding.rule, finding.state, subjects), _Cause(finding)).results.append(result)
+                # Warnings of one rule are one cause, whatever they are about.
+                key = (finding.rule, finding.severity, finding.severity is Severity.WARNING or subjects)
+                cause = causes.setdefault(key, _Cause(finding))
+                if not cause.results or cause.results[-1] is not result:
+                    cause.results.append(result)
     order = list(Severity)
-    ranked = sorted(causes.values(), key=lambda cause: (order.index(cause.finding.severity), -len(cause.results)))
-    used = 0
-    for shown, cause in enumerate(ranked):
-        lines = list(_cause(report, cause, verbose))
-        used += len(lines)
-        if shown and used > _LINES_FOR_CAUSES and not verbose:
-            rules = Counter(rest.finding.rule for rest in ranked[shown:])
-            listed = ", ".join(f"{rule} ({count})" for rule, count in rules.items())
-            yield ""
-            yield from _wrap(f"{plural(len(ranked) - shown, 'more cause')}, shown by --verbose: {listed}")
-            return
-        yield from lines
+    return sorted(causes.values(), key=lambda cause: (order.index(cause.finding.severity), -len(cause.results)))
 
 
-def _cause(report: Report, cause: _Cause, verbose: bool) -> Iterator[str]:
-    finding, first = cause.finding, cause.results[0]
-    label = "FIXED" if finding.state is State.FIXED else "FAIL" if finding.severity is Severity.ERROR else "WARN"
-    others = f" and {len(cause.results) - 1} more" if len(cause.results) > 1 else ""
+def _label(finding: Finding) -> str:
+    return "FIXED" if finding.state is State.FIXED else "FAIL" if finding.severity is Severity.ERROR else "WARN"
+
+
+def _causes(report: Report, verbose: bool) -> list[str]:
+    """Each cause in full if they fit on the screen; otherwise a line for each."""
+    causes = _find_causes(report)
+    by_cases = defaultdict(list)
+    for cause in causes:
+        by_cases[tuple(result.id for result in cause.results)].append(cause)
+    lines = [line for together in by_cases.values() for line in _in_full(report, together, verbose)]
+    if verbose or len(lines) <= _LINES_FOR_CAUSES:
+        return lines
+    rows = []
+    for cause in causes[:_LINES_FOR_CAUSES]:
+        finding, first = cause.finding, cause.results[0]
+        subjects = ", ".join(item.subject.removeprefix(first.id.split("/")[1] + ".") for item in finding.items)
+        shown = (clip(printable(subjects), 38), clip(printable(first.id), 38))
+        rows.append((_label(finding), len(cause.results), finding.rule, *shown))
+    rest = f"and {plural(len(causes) - len(rows), 'more cause')}; " if len(rows) < len(causes) else ""
+    return ["", *table(rows, ("", "cases", "rule", "about", "first case")), f"{rest}--verbose shows each in full"]
+
+
+def _in_full(report: Report, causes: Sequence[_Cause], verbose: bool) -> Iterator[str]:
+    """Causes that show in the same cases, under one heading."""
+    (first, *rest), label = causes[0].results, _label(causes[0].finding)
+    others = f" and {len(rest)} more" if rest else ""
     yield ""
     yield f"{label} {printable(first.id)}{others}{_tensors(first.tensors)}"
-    yield from _wrap(f"{finding.rule}: {finding.message}", "  ")
-    yield from _items(report, finding.items, verbose)
+    for cause in causes:
+        yield from _finding(report, cause.finding, verbose)
     if verbose and others:
-        yield from _wrap("also: " + " ".join(result.id for result in cause.results[1:]), "  ")
+        yield from _wrap("also: " + " ".join(result.id for result in rest), "  ")
     if first.kept:
         yield f"  files: {printable(first.kept)}"
-    elif label == "FAIL" and not first.id.split("/")[2].lower().endswith(".gguf"):
+    # A variant with a dot in it is the name of a user's file.
+    elif label == "FAIL" and "." not in first.id.split("/")[2]:
         target = " --target reference" if report.target and report.target.self_check else ""
         yield f"  rerun: gguf-conformance run{target} --case {shlex.quote(printable(first.id))} --keep out/"
 
@@ -146,9 +171,13 @@ def _known(report: Report, most_lines: int | None) -> Iterator[str]:
     # The baseline's own order, which puts what matters most first.
     defects = [(name, reason) for name, reason in report.baseline.defects.items() if name in results]
     shown = defects[:most_lines]
-    width = WIDTH - 12 - max(len(name) for name, _ in shown)
+    width = WIDTH - 14 - max(len(name) for name, _ in shown)
     rows = [
-        (printable(name), len(results[name]), clip(printable(reason), width) if most_lines else printable(reason))
+        (
+            printable(name),
+            len(results[name]),
+            printable(clip(reason.partition(". ")[0], width) if most_lines else reason),
+        )
         for name, reason in shown
     ]
     yield ""
@@ -175,11 +204,12 @@ def _unjudged(report: Report, verbose: bool) -> Iterator[str]:
 
 def _summary(report: Report) -> Iterator[str]:
     counts = Counter(result.status for result in report.results)
-    if report.command == "run" and len(report.results) <= 6:
+    if report.command == "run":
+        listed = [result for result in report.results if len(report.results) <= _MOST_ITEMS or result.hashes]
+        yield from [""] if listed else []
+        for result in listed:
+            yield f"{result.status:<11} {printable(result.id)}{_tensors(result.tensors)}"
+            yield from _hashes(result)
         yield ""
-        yield from (
-            f"{result.status:<11} {printable(result.id)}{_tensors(result.tensors)}" for result in report.results
-        )
-    yield ""
     tally = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status]) or "nothing judged"
     yield f"{report.verdict.upper()}{' (strict)' if report.strict else ''}: {tally}"

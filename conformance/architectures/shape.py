@@ -153,6 +153,11 @@ class Shape(Scope):
         value: T = self._values[key.name]
         return value
 
+    @property
+    def consulted(self) -> list[Key[Any]]:
+        """The keys whose values have been asked for so far."""
+        return [self.architecture.keys[name] for name in self._values]
+
     def get(self, key: Key[T], otherwise: T) -> T:
         """For shared blocks: the value, if this architecture has the key at all."""
         return self[key] if key.name in self.architecture.keys else otherwise

@@ -27,7 +27,7 @@ class Kind(Enum):
     VOCABULARY = auto()
     CHAT_TEMPLATE = auto()
     DESCRIPTION = auto()
-    # The architecture is not declared, so an added key may or may not be its default.
+    # An added key whose default we cannot work out.
     UNKNOWN_MEANING = auto()
     ENCODING = auto()
 
@@ -101,11 +101,21 @@ def _declared_difference(a: Side, b: Side, key: Key[Any]) -> Change | KeyFault:
         assumed = (a.shape if before is None else b.shape)[key] if key.meaning is None else None
     except KeyFault as fault:
         if fault.subject != name:
-            # The key at fault is reported on its own; this one matters only if it was lost or changed too.
-            is_altered = before is not None and (after is None or not _spells_the_same(before, after))
-            return Change(kind if is_altered and not key.spells else Kind.ENCODING, name, before, after)
+            return Change(_kind_without_meaning(a, b, key, kind, fault), name, before, after)
         return fault if after is not None and _is_faulty(b.shape, key) else Change(kind, name, before, after)
     return Change(kind, name, before, after, assumed)
+
+
+def _kind_without_meaning(a: Side, b: Side, key: Key[Any], kind: Kind, fault: KeyFault) -> Kind:
+    """For a key whose effective value depends on a faulty one, go by what is stored."""
+    before, after = a.shape.stored(key), b.shape.stored(key)
+    if not _identical(a.metadata.get(fault.subject), b.metadata.get(fault.subject)):
+        # The faulty key is reported on its own, and may be all there is to an added or respelled key.
+        if before is None or key.spells:
+            return Kind.ENCODING
+    elif before is None:
+        return Kind.UNKNOWN_MEANING
+    return Kind.ENCODING if before and after and _spells_the_same(before, after) else kind
 
 
 def _differs(a: Shape, b: Shape, key: Key[Any], principal: Key[Any]) -> bool:
@@ -119,11 +129,8 @@ def _differs(a: Shape, b: Shape, key: Key[Any], principal: Key[Any]) -> bool:
     for one, theirs in ((a, right), (b, left)):
         if principal.alternatives and one.stored(principal) is None and theirs in principal.alternatives(one):
             return False
-    if key is not principal:
-        return a.stored(key) is not None or b.reads(key)
-    # If the old spelling carried A's value, the difference is reported under that spelling.
-    spellings = [each for each in a.architecture.keys.values() if each.spells == key.name]
-    return a.stored(key) is not None or not any(a.stored(each) is not None for each in spellings)
+    # Another spelling is the reason only if the principal one is not.
+    return key is principal or _identical(a.stored(principal), b.stored(principal))
 
 
 def _spells_the_same(before: Value, after: Value) -> bool:
@@ -131,8 +138,8 @@ def _spells_the_same(before: Value, after: Value) -> bool:
     left, right = before.plain(), after.plain()
     if isinstance(left, tuple) != isinstance(right, tuple):
         array, scalar = (left, right) if isinstance(left, tuple) else (right, left)
-        return all(same(item, scalar) for item in array)
-    return same(left, right)
+        return bool(array) and all(same(item, scalar) for item in array)
+    return before.type is after.type and same(left, right)
 
 
 def _is_faulty(shape: Shape, key: Key[Any]) -> bool:
@@ -147,14 +154,14 @@ def _undeclared_kind(a: Side, b: Side, name: str) -> Kind:
     before, after = a.metadata.get(name), b.metadata.get(name)
     if name == ARCHITECTURE_KEY:
         return Kind.HPARAM
+    if name.startswith((f"{a.shape.architecture.name}.", *_FOREIGN_PREFIXES)):
+        if is_declared(a.shape) or (before and after and _spells_the_same(before, after)):
+            return Kind.ENCODING
+        return Kind.HPARAM if before else Kind.UNKNOWN_MEANING
     if name == ALIGNMENT_KEY or name in SPLIT_KEYS or (before and after and same(before.plain(), after.plain())):
         return Kind.ENCODING
     if name.startswith(_CHAT_TEMPLATE):
         return Kind.CHAT_TEMPLATE
     if name == _NAME and len({name_quirk(str(value.data if value else "")) for value in (before, after)}) > 1:
         return Kind.VOCABULARY
-    if name.startswith((f"{a.shape.architecture.name}.", *_FOREIGN_PREFIXES)):
-        if is_declared(a.shape) or (before and after and _spells_the_same(before, after)):
-            return Kind.ENCODING
-        return Kind.HPARAM if before else Kind.UNKNOWN_MEANING
     return Kind.DESCRIPTION if before else Kind.ENCODING

@@ -68,8 +68,8 @@ def description_is_unchanged(found: Differences) -> Iterator[Problem]:
 
 @rule("diff.unknown-keys", Severity.WARNING)
 def added_keys_are_understood(found: Differences) -> Iterator[Problem]:
-    """Keys that only B has can be told from defaults, which takes a known architecture."""
-    message = "keys added; the architecture is not known, so they may or may not be its defaults"
+    """Keys that only B has can be told from defaults, which takes a known architecture and sound keys."""
+    message = "keys added; their defaults are not known for this model, so they may or may not change it"
     return (change.problem(message) for change in found.of(Kind.UNKNOWN_MEANING))
 
 

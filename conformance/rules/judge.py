@@ -2,12 +2,13 @@
 
 from gguf_conformance.reports import Finding
 
+from ..architectures.registry import is_declared
 from ..container import Model
 from .container import CONTAINER_RULES
 from .keys import KEY_RULES, architecture_is_named
-from .rule import Blocked, apply
+from .rule import apply
 from .shards import SHARD_RULES
-from .subject import Subject
+from .subject import UNDECLARED, Subject
 from .tensors import TENSOR_RULES
 
 
@@ -20,10 +21,10 @@ def judge(model: Model) -> tuple[list[Finding], dict[str, str]]:
     """All rules, with results as for `judge_files`."""
     subject = Subject(model)
     stages = [judge_files(model), apply([architecture_is_named], model)]
-    try:
+    if is_declared(subject.shape):
         stages.append(apply(KEY_RULES, subject.key_faults))
-    except Blocked as reason:
-        stages.append(([], {each.id: str(reason) for each in KEY_RULES}))
+    else:
+        stages.append(([], dict.fromkeys((each.id for each in KEY_RULES), UNDECLARED)))
     stages.append(apply(TENSOR_RULES, subject))
     findings = [finding for found, _ in stages for finding in found]
     return findings, {rule_id: reason for _, blocked in stages for rule_id, reason in blocked.items()}

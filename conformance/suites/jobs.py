@@ -11,8 +11,6 @@ from gguf_conformance.generators.models import companion_of, write_model
 from gguf_conformance.reports import Finding, Result, Status
 from gguf_conformance.reports.model import status_of
 
-from ..architectures import KeyFault, Shape
-from ..architectures.registry import is_declared
 from ..container import Model, open_model
 from ..rules.subject import Subject
 from ..targets.target import Session, Target
@@ -25,6 +23,8 @@ from .trial import Trial, target_loads_the_model
 
 # What a slow disk manages, in bytes a second. A large file gets that much more time.
 _SLOW_DISK = 10e6
+# Room for the keys that a saver adds.
+_SPARE_BYTES = 16 << 20
 
 UNKNOWN_TO_TARGET = "the target does not know the architecture"
 
@@ -74,8 +74,7 @@ class _Run:
         self.cannot_run: str | None = None
         self.model = open_model(job.path) if job.path else self._generate()
         subject = Subject(self.model)
-        self.shape: Shape | None = subject.shape if is_declared(subject.shape) and not subject.key_faults else None
-        self.assumed_shape = subject.shape
+        self.shape = None if subject.key_faults else subject.shape
         if not job.path and (companion := companion_of(find_case(job.case_id), subject.shape)):
             self.companion = folder / "companion.gguf"
             write_model(companion, self.companion)
@@ -90,6 +89,8 @@ class _Run:
         for mode, suites in self.job.runs:
             saved = self.folder / (f"saved-{mode.name}.gguf" if mode.name else "saved.gguf")
             steps = self._steps(mode)
+            if "resave" in suites:
+                self._require_room()
             original = observe(self._session(self.model.path, mode), steps.calls, saved if "resave" in suites else None)
             trial = Trial(self.model, self.shape, mode, steps, original)
             for suite in suites:
@@ -98,10 +99,15 @@ class _Run:
                 saved.unlink(missing_ok=True)
 
     def _steps(self, mode: Mode) -> Steps:
-        try:
-            return steps_for(self.assumed_shape, mode, self.companion, self.cannot_run)
-        except KeyFault as fault:
-            return Steps(skipped={"logits": str(fault)})
+        if self.shape is None:
+            return Steps(skipped={"outputs": "the file's keys are faulty; see `gguf-conformance check`"})
+        return steps_for(self.shape, mode, self.companion, self.cannot_run)
+
+    def _require_room(self) -> None:
+        """llama.cpp's saver reports no errors, so a full disk would look like its fault."""
+        if shutil.disk_usage(self.folder).free < self.model.size + _SPARE_BYTES:
+            where = self.settings.scratch.parent
+            raise OSError(f"{where} has no room for a copy of {self.model.size:,} bytes; point TMPDIR elsewhere")
 
     def _session(self, path: Path, mode: Mode) -> Session:
         timeout = self.settings.timeout + self.model.size // _SLOW_DISK

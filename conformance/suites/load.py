@@ -8,6 +8,7 @@ import numpy as np
 from gguf_conformance.reports import Finding, Severity
 
 from ..architectures import Shape, keys
+from ..architectures.registry import is_declared
 from ..rules.rule import Problem, apply, rule
 from ..targets.worker import Failure
 from .observe import TOKEN_IDS
@@ -39,7 +40,9 @@ def _expected_getters(shape: Shape) -> dict[str, Any]:
 @rule("load.getter", Severity.ERROR)
 def getters_agree_with_the_file(trial: Trial) -> Iterator[Problem]:
     """The target's getters and parameter count agree with the file."""
-    expected = {"n_params": trial.model.parameter_count, **(_expected_getters(trial.shape) if trial.shape else {})}
+    expected = {"n_params": trial.model.parameter_count}
+    if trial.shape and is_declared(trial.shape):
+        expected |= _expected_getters(trial.shape)
     for name, value in expected.items():
         if (actual := trial.original.hparams.get(name, value)) != value:
             yield Problem(name, value, actual, "the target reports other values than the file holds")
@@ -67,5 +70,5 @@ def outputs_are_sane(trial: Trial) -> Iterator[Problem]:
 
 
 def judge_load(trial: Trial) -> list[Finding]:
-    findings, _ = apply((getters_agree_with_the_file, model_runs, outputs_are_sane, skipped_steps_are_noted), trial)
-    return findings
+    findings, _ = apply((getters_agree_with_the_file, model_runs, outputs_are_sane), trial)
+    return findings + skipped_steps_are_noted(trial.not_run(or_failed=False))

@@ -9,6 +9,7 @@ import numpy as np
 from gguf_conformance.reports import Finding, Severity
 
 from ..architectures.inventory import slots
+from ..architectures.registry import is_declared
 from ..compare import Comparison, compare
 from ..container import FormatError, open_model
 from ..container.values import same
@@ -101,11 +102,16 @@ def judge_resave(
     reloaded = reload([name for name in trial.original.outputs if name not in trial.original.failures])
     runtime_rules = (saved_file_loads, runtime_hparams_are_unchanged, outputs_are_unchanged)
     findings, _ = apply(runtime_rules, RoundTrip(trial.original, reloaded))
-    return [*comparison.findings, *findings, *skipped_steps_are_noted(trial)], comparison
+    return [*comparison.findings, *findings, *skipped_steps_are_noted(trial.not_run(or_failed=True))], comparison
 
 
 def _skipped_tensors(trial: Trial) -> list[str]:
-    mtp = trial.shape and trial.shape.architecture.mtp
-    if trial.mode.mtp or trial.shape is None or not (mtp and mtp.skippable):
+    """The tensors that the target was told not to load."""
+    shape = trial.shape
+    if trial.mode.mtp or shape is None:
         return []
-    return [slot.name for slot in slots(trial.shape) if slot.mtp]
+    if not is_declared(shape):
+        prefixes = tuple(block.prefix for block in shape.all_blocks[shape.main_block_count :])
+        return [name for name in trial.model.tensors if name.startswith(prefixes)]
+    mtp = shape.architecture.mtp
+    return [slot.name for slot in slots(shape) if slot.mtp] if mtp and mtp.skippable else []

@@ -1,7 +1,7 @@
 """One model in one mode: what both suites start from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gguf_conformance.reports import Severity
@@ -19,19 +19,25 @@ _NAMED = re.compile(r"(?:tensor|key|in model:) '?([\w-]+(?:\.[\w-]+)+)|^'([^']+)
 @dataclass(frozen=True)
 class Trial:
     model: Model
-    # None for a user's file whose architecture is unknown or whose keys are faulty.
+    # None for a user's file whose keys are faulty.
     shape: Shape | None
     mode: Mode
     steps: Steps
     original: Observation
 
+    def not_run(self, *, or_failed: bool) -> dict[str, str]:
+        """The reason for each output that is absent."""
+        failures = self.original.failures.items()
+        absent = {name: failure.message for name, failure in failures if or_failed or failure.kind == "unsupported"}
+        return self.steps.skipped | absent
+
 
 def failure_problem(step: str, failure: Failure, what: str) -> Problem:
     """The subject is the key or tensor that the target blames, so that a baseline can tell causes apart."""
     named = _NAMED.search(failure.message) if failure.kind == "refused" else None
-    outcome = {"refused": "refuses", "crashed": "crashes on", "timeout": "hangs on", "unsupported": "cannot do"}
+    outcome = {"crashed": "crashes", "timeout": "hangs"}.get(failure.kind, "fails")
     subject = (named[1] or named[2]) if named else step
-    return Problem(subject, "success", failure.kind, f"the target {outcome[failure.kind]} {what}: {failure.message}")
+    return Problem(subject, "success", failure.kind, f"the target {outcome} when {what}: {failure.message}")
 
 
 @rule("load.failed", Severity.ERROR)
@@ -42,8 +48,6 @@ def target_loads_the_model(trial: Trial) -> Iterator[Problem]:
 
 
 @rule("runtime.not-run", Severity.INFO)
-def skipped_steps_are_noted(trial: Trial) -> Iterator[Problem]:
+def skipped_steps_are_noted(reasons: Mapping[str, str]) -> Iterator[Problem]:
     """Some outputs could not be had from this model or target; everything else was still checked."""
-    failed = {name: failure.message for name, failure in trial.original.failures.items()}
-    for name, reason in (trial.steps.skipped | failed).items():
-        yield Problem(name, message=f"not checked: {reason}")
+    return (Problem(name, message=f"not checked: {reason}") for name, reason in reasons.items())

@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+
+# A strict editable install links each file, so it is repeated when the list of files changes.
+SOURCES := $(shell find conformance fixtures generators reports -type f -not -path '*/__pycache__/*' | sort)
+INSTALLED := $(VENV)/installed-$(firstword $(shell echo $(SOURCES) | cksum))
+
+.PHONY: setup run test test-oracles lint generated clean
+
+setup: $(INSTALLED) $(VENV)/llama
+
+run: setup
+	$(BIN)/gguf-conformance run $(ARGS)
+
+test: setup
+	$(BIN)/pytest -q -n auto -m 'not slow' $(ARGS)
+
+test-oracles: setup
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generated: $(INSTALLED)
+	$(BIN)/python docs/generate.py
+
+clean:
+	rm -rf $(VENV) build .cache
+
+$(VENV)/tools: requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install -q -r requirements-dev.txt
+	@touch $@
+
+$(INSTALLED): $(VENV)/tools pyproject.toml
+	@rm -f $(VENV)/installed-*
+	$(PIP) install -q --no-deps --no-build-isolation -e . --config-settings editable_mode=strict
+	@touch $@
+
+# Only the library is needed. Leaving out llama.cpp's tools saves two thirds of the compile.
+$(VENV)/llama: $(VENV)/tools pyproject.toml
+	@echo 'Installing llama-cpp-python. The first compile is slow: 5 to 15 minutes on 2 cores. pip then caches it.'
+	include=$$(mktemp) && trap "rm -f $$include" EXIT && \
+	echo 'set(LLAMA_BUILD_COMMON OFF CACHE BOOL "" FORCE)' > $$include && \
+	CMAKE_ARGS="-DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=$$include" \
+	$(PIP) install -q $$(grep -o 'llama-cpp-python==[0-9.]*' pyproject.toml)
+	@touch $@

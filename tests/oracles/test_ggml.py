@@ -1,0 +1,37 @@
+"""Our type table, container rules and encoders against ggml itself."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from gguf_conformance.container import TENSOR_TYPES, open_model
+from gguf_conformance.container.tensor_types import RETIRED_TYPES
+from gguf_conformance.reference.quantize import ENCODERS
+from gguf_conformance.rules.judge import judge_files
+from tests.support.strategies import drafts
+
+
+def test_the_type_table_is_ggmls(oracle):
+    theirs = oracle.call("tensor_types", timeout=60)
+    live = {index: (name.upper(), *sizes) for index, (name, *sizes) in theirs.items() if sizes[0]}
+    assert {each.id: (each.name, each.block_size, each.block_bytes) for each in TENSOR_TYPES.values()} == live
+    assert set(RETIRED_TYPES) == set(theirs) - set(live)
+    assert len(live) == 36
+
+
+@given(draft=drafts(), version=st.sampled_from([2, 3]), byte_order=st.sampled_from(["little", "little", "big"]))
+def test_ggml_parses_exactly_the_files_that_pass_the_container_rules(oracle, tmp_path, draft, version, byte_order):
+    path = draft.write(tmp_path / "a.gguf", version=version, byte_order=byte_order)
+    assert oracle.call("parses", str(path), timeout=60) == (judge_files(open_model(path))[0] == [])
+
+
+# Multiples of 1/8 make ties; the rest are of the size that weights have.
+weights = st.integers(-1016, 1016).map(lambda eighths: eighths / 8) | st.just(-0.0) | st.floats(2**-20, 8, width=32)
+
+
+@pytest.mark.parametrize("type_name", ["F16", "Q8_0", "Q4_0"])
+@given(row=arrays(np.float32, 64, elements=weights))
+def test_encoders_give_ggmls_bytes(oracle, type_name, row):
+    assert ENCODERS[type_name](row) == oracle.call("quantized", TENSOR_TYPES[type_name].id, row.tobytes(), timeout=60)

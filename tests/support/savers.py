@@ -1,0 +1,102 @@
+"""Savers that are wrong, or right in an unusual way. They run in the worker, like any driver."""
+
+import os
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from gguf_conformance.architectures.key import Form
+from gguf_conformance.architectures.registry import shape_of
+from gguf_conformance.container import open_model, resave
+from gguf_conformance.reports import TargetInfo
+from gguf_conformance.targets.llama.driver import LlamaDriver
+from gguf_conformance.targets.reference import ReferenceDriver
+from gguf_conformance.targets.target import Target
+from tests.support.drafts import Draft, u32
+
+
+def rewritten(draft, path):
+    """The same model in another order and alignment, with defaults written out and uniform arrays collapsed."""
+    shape, changes = shape_of(open_model(path)), {"general.alignment": u32(128)}
+    for key in shape.architecture.keys.values():
+        name = shape.full_name(key)
+        if not shape.reads(key) or key.spells:
+            continue
+        value = draft.metadata.get(name)
+        # Where the loader rewrites a value, the effective one is not what a file would hold.
+        if value is None and key.meaning is None and (key.choices is None or shape[key] in key.choices):
+            changes[name] = key.encode(shape[key])
+        elif value and value.item_type is not None and key.form is Form.REPEATED and len(set(value.data)) == 1:
+            changes[name] = key.encode(shape[key][0])
+    draft = draft.keys(changes)
+    return Draft(dict(reversed(draft.metadata.items())), dict(reversed(draft.tensors.items())))
+
+
+def misbehave(fault, argument, source, path):
+    """Save `source` to `path`, with a fault."""
+    draft = Draft.read(source)
+    if fault == "hang":
+        time.sleep(600)
+    elif fault == "crash":
+        os.kill(os.getpid(), signal.SIGSEGV)
+    elif fault == "truncate":
+        path.write_bytes(source.read_bytes()[:argument])
+    elif fault != "write-nothing":
+        alter = {
+            "keys": draft.keys,
+            "drop-tensor": draft.without,
+            "flip-bit": draft.bit_flipped,
+            "rewrite": lambda _: rewritten(draft, source),
+        }[fault]
+        alter(argument).write(path)
+
+
+class FaultyReference(ReferenceDriver):
+    def __init__(self, fault, argument, only):
+        self.fault, self.argument, self.only = fault, argument, only
+
+    def save(self, path):
+        if self.only in (None, self.model.metadata["general.architecture"].data):
+            misbehave(self.fault, self.argument, self.model.path, Path(path))
+        else:
+            resave(self.model, Path(path))
+
+
+class FaultyLlama(LlamaDriver):
+    """Real llama.cpp loads and runs; the saver is ours."""
+
+    def __init__(self, bindings, folder, fault, argument):
+        super().__init__(bindings, folder)
+        self.fault, self.argument = fault, argument
+
+    def load(self, path, options):
+        self.source = Path(path)
+        return super().load(path, options)
+
+    def save(self, path):
+        misbehave(self.fault, self.argument, self.source, Path(path))
+
+
+class MisreportingLlama(LlamaDriver):
+    def __init__(self, bindings, folder, getters, output):
+        super().__init__(bindings, folder)
+        self.getters, self.output = getters, output
+
+    def load(self, path, options):
+        return super().load(path, options) | self.getters
+
+    def evaluate(self, evaluation):
+        if self.output == "crash":
+            os.abort()
+        return [self.output or rows for rows in super().evaluate(evaluation)]
+
+
+def faulty(fault, argument=None, only=None, architectures=None):
+    info = TargetInfo(name="faulty", version="1")
+    return Target(info, f"{__name__}:FaultyReference", (fault, argument, only), architectures)
+
+
+def wrapping(llama, driver, *arguments):
+    info = TargetInfo(name="wrapped", version="1")
+    return replace(llama, info=info, driver=f"{__name__}:{driver}", arguments=(*llama.arguments, *arguments))
