@@ -1,0 +1,155 @@
+"""Write the generated pages and the digests. `make generated` runs this; a test fails when they are stale."""
+
+import hashlib
+import tempfile
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from gguf_conformance.api.baseline_file import Baseline, Defect, shipped_baseline
+from gguf_conformance.api.listings import all_rules, list_cases
+from gguf_conformance.architectures import Architecture, Use, keys
+from gguf_conformance.architectures.registry import DESCRIBES, NOT_LOADABLE, architectures
+from gguf_conformance.generators.cases import cases_of
+from gguf_conformance.generators.models import write_model
+from gguf_conformance.reports import TargetInfo
+from gguf_conformance.reports.json_format import to_json
+from gguf_conformance.suites.selection import matches
+
+ROOT = Path(__file__).parents[1]
+PINNED_TARGET = TargetInfo(name="llama-cpp-python", version="0.3.38")
+
+_NOTICE = "<!-- Written by `make generated`. -->"
+_EVERYWHERE = ("plain", "minimal", "uniform-arrays", "all-keys", "all-tensors", "q8_0")
+
+
+def _page(title: str, paragraphs: Iterable[str]) -> str:
+    return "\n\n".join([f"# {title}", _NOTICE, *paragraphs]) + "\n"
+
+
+def _wrap(text: str) -> str:
+    return textwrap.fill(text, 120, break_on_hyphens=False, break_long_words=False)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [headers, ["---"] * len(headers), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def _code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def rules_page() -> str:
+    def paragraphs() -> Iterator[str]:
+        yield "`gguf-conformance explain RULE` prints the same text."
+        for each in all_rules().values():
+            source = "the GGUF specification" if each.follows == "spec" else each.follows
+            yield from (f"## `{each.id}`", f"{each.severity.capitalize()}; follows {source}.", each.documentation)
+
+    return _page("Rules", paragraphs())
+
+
+def _limits(architecture: Architecture) -> Iterator[tuple[str, str, str]]:
+    limited: dict[str, list[str]] = {}
+    for variant, reason in architecture.without.items():
+        limited.setdefault(f"Absent: {reason}", []).append(variant)
+    for variant, case in cases_of(architecture.name).items():
+        if case.variant.cannot_run:
+            limited.setdefault(f"Not run: {case.variant.cannot_run}", []).append(variant)
+    return ((f"`{architecture.name}`", _code(variants), reason) for reason, variants in limited.items())
+
+
+def _pinned(architecture: Architecture) -> list[str]:
+    pinned = (key.name for key in architecture.keys.values() if key.use is Use.PINNED)
+    return [name.removeprefix("attention.") for name in pinned if name != keys.ROPE_SECTION_ORDER.name]
+
+
+def architectures_page() -> str:
+    declared = architectures().values()
+    cases = sum(len(cases_of(each.name)) for each in declared)
+    with_mtp = [each for each in declared if each.mtp]
+    zero_main = sum("zero-main" in cases_of(each.name) for each in declared)
+    rows = (
+        (
+            f"`{each.name}`",
+            each.family,
+            ", ".join(variant for variant in cases_of(each.name) if variant not in _EVERYWHERE),
+            ", ".join(_pinned(each)),
+        )
+        for each in declared
+    )
+    return _page(
+        "Architectures",
+        [
+            _wrap(
+                f"The declarations describe {DESCRIBES}: {len(declared)} architectures, with {cases} tiny models. "
+                f"{len(with_mtp)} have MTP blocks, and {zero_main} have a model with no main blocks. "
+                "[Suites](suites.md#tiny-models) says what the variants are."
+            ),
+            _wrap(
+                f"Every architecture has {_code(_EVERYWHERE)}, unless [Limits](#limits) says otherwise. A pinned key is "
+                "one that the loader reads and that the architecture cannot run with at any value but its default, so "
+                "no tiny model has it. `rope.section_order` is pinned wherever there is no M-RoPE."
+            ),
+            _table(("Architecture", "Module", "Further variants", "Pinned keys"), rows),
+            "## Limits",
+            _table(("Architecture", "Why it has no tiny model"), ((f"`{n}`", why) for n, why in NOT_LOADABLE.items())),
+            _table(("Architecture", "Variants", "Limit"), (row for each in declared for row in _limits(each))),
+        ],
+    )
+
+
+def pinned_baseline() -> Baseline:
+    baseline = shipped_baseline(PINNED_TARGET)
+    assert baseline is not None
+    return baseline
+
+
+def example_of(defect: Defect, ids: Sequence[str]) -> str:
+    """The first case that the defect's first glob matches."""
+    return next(each for each in ids if matches(each, defect.matches[0].cases[:1]))
+
+
+def defects_page() -> str:
+    ids = [case["id"] for case in list_cases()]
+
+    def paragraphs() -> Iterator[str]:
+        yield _wrap(
+            f"What the suite finds in {DESCRIBES}. These are the entries of the "
+            f"[baseline](../fixtures/{pinned_baseline().name}), which lists every case and subject. "
+            "Add `--keep DIR` to a command to get the original and the saved file."
+        )
+        for defect in pinned_baseline().defects:
+            globs = [glob for match in defect.matches for glob in match.cases]
+            named = [glob.split("/")[1] for glob in globs if glob.count("/") > 1 or not glob.startswith("*")]
+            affected = "" if "*" in named or len(named) < len(globs) else f" Affects {_code(sorted(set(named)))}."
+            cpu = " Whether it shows depends on the processor." if defect.cpu_dependent else ""
+            yield from (f"## {defect.id}", _wrap(defect.reason + cpu + affected))
+            yield f"```sh\ngguf-conformance run --baseline none --case {example_of(defect, ids)}\n```"
+
+    return _page("llama.cpp defects", paragraphs())
+
+
+PAGES = {
+    "docs/rules.md": rules_page,
+    "docs/architectures.md": architectures_page,
+    "docs/llama-cpp-defects.md": defects_page,
+}
+
+
+def digests(architecture: str) -> dict[str, str]:
+    """The SHA-256 of each of an architecture's tiny models."""
+    with tempfile.TemporaryDirectory() as folder:
+        found, path = {}, Path(folder) / "model.gguf"
+        for case in cases_of(architecture).values():
+            write_model(case, path)
+            found[case.id] = hashlib.sha256(path.read_bytes()).hexdigest()
+    return found
+
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        (ROOT / name).write_text(page(), "utf-8")
+    everything = {case: digest for name in architectures() for case, digest in digests(name).items()}
+    (ROOT / "fixtures" / "digests.json").write_text(to_json(everything), "utf-8")
