@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .api.generate import generate
     from .api.inspect import inspect
     from .api.run import run
+    from .api.verify import verify
 
 __all__ = [
     "ConformanceError",
@@ -31,6 +32,7 @@ __all__ = [
     "generate",
     "inspect",
     "run",
+    "verify",
 ]
 
 

@@ -88,9 +88,9 @@ def architectures_page() -> str:
                 "[Suites](suites.md#tiny-models) says what the variants are."
             ),
             _wrap(
-                f"Every architecture has {_code(_EVERYWHERE)}, unless [Limits](#limits) says otherwise. A pinned key is "
-                "one that the loader reads and that the architecture cannot run with at any value but its default, so "
-                "no tiny model has it. `rope.section_order` is pinned wherever there is no M-RoPE."
+                f"Every architecture has {_code(_EVERYWHERE)}, unless [Limits](#limits) says otherwise. A pinned key "
+                "is one that the loader reads and that the architecture cannot run with at any value but its default, "
+                "so no tiny model has it. `rope.section_order` is pinned wherever there is no M-RoPE."
             ),
             _table(("Architecture", "Module", "Further variants", "Pinned keys"), rows),
             "## Limits",

@@ -123,6 +123,8 @@ class Report:
     tool: Mapping[str, str]
     target: TargetInfo | None = None
     baseline: BaselineInfo | None = None
+    # For `check`: the profile, depth and kind that it was asked for.
+    scope: Mapping[str, str] | None = None
     strict: bool = False
     notes: tuple[str, ...] = ()
     rules: Mapping[str, Mapping[str, str]] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from .model import Finding, Item, Report, Result, Severity, State, Status, Tenso
 _MOST_ITEMS = 8
 _LINES_FOR_CAUSES = 34
 _LINES_FOR_LISTS = 44
-_HEADERS = {"run": ("", "expected", "actual"), "check": ("", "expected", "actual"), "diff": ("", "A", "B")}
+_NARROW = {"header": "header only", "spec": "format only", "vocab": "vocabulary only"}
 
 
 @dataclass
@@ -44,7 +44,9 @@ def _heading(report: Report) -> Iterator[str]:
     if target := report.target:
         commit = f" ({printable(target.commit)})" if target.commit else ""
         label = ", a self-check" if target.self_check else ""
-        baseline = f", baseline {printable(report.baseline.name)}" if report.baseline else ""
+        baseline = (
+            f", baseline {printable(report.baseline.name)}" if report.baseline and report.command == "run" else ""
+        )
         yield f"target {target.name} {target.version}{commit}{label}{baseline}"
 
 
@@ -52,8 +54,13 @@ def _tensors(counts: TensorCounts | None) -> str:
     return f"   {counts.identical}/{max(counts.expected, counts.actual)} tensors identical" if counts else ""
 
 
+def _scope(report: Report) -> str:
+    narrowed = [_NARROW[value] for value in (report.scope or {}).values() if value in _NARROW]
+    return f"   ({', '.join(narrowed)})" if narrowed else ""
+
+
 def _result(report: Report, result: Result, verbose: bool) -> Iterator[str]:
-    yield f"{result.status.upper()} {printable(result.id)}{_tensors(result.tensors)}"
+    yield f"{result.status.upper()} {printable(result.id)}{_tensors(result.tensors)}{_scope(report)}"
     if result.reason:
         yield from _wrap(result.reason, "  ")
     for finding in result.findings:
@@ -67,6 +74,8 @@ def _result(report: Report, result: Result, verbose: bool) -> Iterator[str]:
 
 def _finding(report: Report, finding: Finding, verbose: bool) -> Iterator[str]:
     yield from _wrap(f"{finding.severity} {finding.rule}: {finding.message}", "  ")
+    if finding.state is State.KNOWN and finding.defect and report.baseline:
+        yield from _wrap(f"waived: {report.baseline.defects[finding.defect]}", "    ")
     if verbose or finding.severity is not Severity.INFO or finding.state is State.FIXED:
         yield from _items(report, finding.items, verbose)
 
@@ -87,7 +96,8 @@ def _items(report: Report, items: Sequence[Item], verbose: bool) -> Iterator[str
         )
         for item in shown
     ]
-    headers = (*_HEADERS[report.command], "") if any(map(_has_values, shown)) else ()
+    sides = ("A", "B") if report.command == "diff" else ("expected", "actual")
+    headers = ("", *sides, "") if any(map(_has_values, shown)) else ()
     yield from table(rows, headers, "    ")
     if len(shown) < len(items):
         yield f"    and {len(items) - len(shown)} more"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gguf_conformance.reports import Finding, Item, Result, Severity, State, Status
+from gguf_conformance.reports import BaselineInfo, Finding, Item, Result, Severity, State, Status
 from gguf_conformance.reports.model import status_of
 
 from ..errors import ConformanceError
@@ -42,9 +42,9 @@ def validate(baseline: Baseline) -> None:
 
 
 def apply_baseline(
-    baseline: Baseline, results: Sequence[Result], *, generated: bool, ran_all: Callable[[str], bool]
+    baseline: Baseline, results: Sequence[Result], ran_all: Callable[[str], bool] | None = None
 ) -> list[Result]:
-    """`generated` if the results are of our own cases; `ran_all` says whether every case under a glob was run."""
+    """`ran_all` is given for results of our own cases, and says whether every case under a glob was run."""
     entries = list(_entries(baseline))
     by_rule = defaultdict(list)
     for entry in entries:
@@ -53,15 +53,22 @@ def apply_baseline(
     marked = []
     for result in results:
         findings = []
-        for finding in (*result.findings, *(support_is_kept(result) if generated else ())):
+        for finding in (*result.findings, *(support_is_kept(result) if ran_all else ())):
             applicable = [entry for entry in by_rule[finding.rule] if matches(result.id, entry.cases)]
             findings += _split(finding, applicable, used)
         status = status_of(findings) if result.is_judged else result.status
         marked.append(replace(result, status=status, findings=tuple(findings)))
     for entry in entries:
-        if generated and entry not in used and not entry.defect.cpu_dependent and all(map(ran_all, entry.cases)):
+        if ran_all and entry not in used and not entry.defect.cpu_dependent and all(map(ran_all, entry.cases)):
             _mark_fixed(marked, entry)
     return marked
+
+
+def baseline_info(baseline: Baseline, results: Sequence[Result]) -> BaselineInfo:
+    used = {finding.defect for result in results for finding in result.findings}
+    return BaselineInfo(
+        name=baseline.name, defects={each.id: each.reason for each in baseline.defects if each.id in used}
+    )
 
 
 def _entries(baseline: Baseline) -> Iterator[_Entry]:

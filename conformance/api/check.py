@@ -1,44 +1,115 @@
-"""Judge files."""
+"""Judge files, and certify them."""
 
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gguf_conformance.reports import Report, Result, Status
+from gguf_conformance.reports.json_format import to_json
 from gguf_conformance.reports.model import status_of
 
-from ..architectures.registry import DESCRIBES, NOT_LOADABLE, architecture_name, architectures
-from ..container import FormatError, Model, open_model
-from ..rules.judge import judge
-from ..rules.unreadable import judge_unreadable
-from .inputs import PathLike, model_files
+from ..container.atomic import atomic_write
+from ..errors import ConformanceError
+from ..targets.discovery import find_target
+from .baseline import apply_baseline, baseline_info
+from .certificate import statement
+from .examine import Examined, Scope, describe, examine
+from .executors import executor_for
+from .inputs import PathLike, existing_file, names, output_file
+from .pairing import with_fit
+from .sources import Source, find_sources
 from .verdict import make_report
+from .waivers import find_waivers
+
+CHOICES = {"profile": ("llama.cpp", "spec"), "depth": ("header", "data"), "kind": ("model", "vocab")}
 
 
-def check(paths: PathLike | Iterable[PathLike], *, strict: bool = False) -> Report:
-    """Judge each model's container, keys and tensor inventory. A shard stands for its set; a folder is searched."""
-    results: dict[str, Result] = {}
-    covered: set[Path] = set()
-    for path in model_files(paths):
-        if path in covered:
-            continue
-        try:
-            model = open_model(path)
-        except FormatError as error:
-            result = Result(id=str(path), status=Status.FAIL, findings=tuple(judge_unreadable(error)))
-        except OSError as error:
-            result = Result(id=str(path), status=Status.ERROR, reason=str(error))
-        else:
-            covered.update(model.paths)
-            result = _judge(model)
-        results[result.id] = result
-    return make_report("check", list(results.values()), strict=strict)
+def check(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    depth: str = "data",
+    kind: str = "model",
+    profile: str = "llama.cpp",
+    target: str | None = None,
+    ignore: str | Iterable[str] = (),
+    config: PathLike | None = None,
+    certificate: PathLike | None = None,
+    strict: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Report:
+    """Judge models, and the files that go with them. The arguments are those of the command.
+
+    With `jobs` above 1, a calling script needs the usual `if __name__ == "__main__"` guard.
+    """
+    asked = {"profile": profile, "depth": depth, "kind": kind}
+    for name, value in asked.items():
+        if value not in CHOICES[name]:
+            raise ConformanceError(f"there is no {name} '{value}'; use {' or '.join(CHOICES[name])}")
+    sources = find_sources(paths)
+    waivers = find_waivers(names(ignore), None if config is None else existing_file(config))
+    inputs = [file for source in sources for file in source.files if isinstance(file, Path)]
+    destination = None if certificate is None else output_file(certificate, [*inputs, config])
+    if target is not None and scheduler is None:
+        # An unusable target is one error before any work, not one for each file.
+        with tempfile.TemporaryDirectory() as scratch:
+            find_target(target, Path(scratch))
+
+    scope = Scope(profile, depth, kind, target, hashing=destination is not None)
+    examined = list(_examine_all(sources, scope, jobs, scheduler, progress))
+    results = [each.result if profile == "spec" else with_fit(each, examined) for each in examined]
+    results = [_settle(result) for result in apply_baseline(waivers, results)]
+    report = make_report(
+        "check",
+        results,
+        strict=strict,
+        scope=asked,
+        target=next((each.target for each in examined if each.target), None),
+        baseline=baseline_info(waivers, results) if waivers.defects else None,
+    )
+    if destination is None:
+        return report
+    if report.exit_code:
+        return replace(report, notes=("no certificate was written, since the check did not pass",))
+    with atomic_write(destination) as stream:
+        stream.write(to_json(statement(report, examined)).encode())
+    return report
 
 
-def _judge(model: Model) -> Result:
-    findings, blocked = judge(model)
-    status, name, reason = status_of(findings), architecture_name(model), None
-    if status is Status.PASS and name not in architectures():
-        status = Status.UNSUPPORTED
-        what = NOT_LOADABLE.get(name or "", f"not in {DESCRIBES}")
-        reason = f"architecture '{name}' is {what}; only the container was checked"
-    return Result(id=str(model.path), status=status, reason=reason, findings=tuple(findings), blocked=blocked or None)
+def _examine_all(
+    sources: Sequence[Source],
+    scope: Scope,
+    jobs: int,
+    scheduler: str | None,
+    progress: Callable[[int, int], None] | None,
+) -> Iterator[Examined]:
+    with executor_for(min(jobs, len(sources)), scheduler) as executor:
+        # A cluster's workers have working folders of their own.
+        sent = [_absolute(source) if scheduler else source for source in sources]
+        futures = (executor.submit(examine, source, scope) for source in sent)
+        for done, (source, future) in enumerate(
+            zip(sent, list(futures) if scheduler or jobs > 1 else futures, strict=True), 1
+        ):
+            try:
+                yield from future.result()
+            except Exception as error:
+                name = source.label or str(source.files[0])
+                yield Examined(Result(id=name, status=Status.ERROR, reason=describe(error)), source)
+            if progress:
+                progress(done, len(sources))
+
+
+def _absolute(source: Source) -> Source:
+    return replace(source, files=tuple(file.absolute() if isinstance(file, Path) else file for file in source.files))
+
+
+def _settle(result: Result) -> Result:
+    """A model whose architecture is unknown can fail, but cannot pass."""
+    if not result.is_judged:
+        return result
+    status = status_of(result.findings)
+    if status is Status.FAIL:
+        return replace(result, status=status, reason=None)
+    return replace(result, status=Status.UNSUPPORTED if result.reason else status)

@@ -15,8 +15,9 @@ from .inputs import names
 
 
 def all_rules() -> dict[str, Rule[Any]]:
-    # `run` uses every rule, so importing it defines them all.
-    importlib.import_module(".run", __package__)
+    # Importing the commands defines the rules that they use.
+    for command in ("run", "check", "verify"):
+        importlib.import_module(f".{command}", __package__)
     return dict(sorted(RULES.items()))
 
 

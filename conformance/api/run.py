@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gguf_conformance.reports import BaselineInfo, Report, Result, Status
+from gguf_conformance.reports import Report, Result, Status
 
 from ..errors import ConformanceError
 from ..suites import SUITES
@@ -16,8 +16,8 @@ from ..suites.jobs import Job, Settings
 from ..suites.selection import Selection, matches
 from ..targets.discovery import LLAMA_CPP_PYTHON, REFERENCE, NotInstalled, find_target
 from ..targets.target import Target
-from .baseline import apply_baseline, validate
-from .baseline_file import Baseline, read_baseline, shipped_baseline
+from .baseline import apply_baseline, baseline_info, validate
+from .baseline_file import read_baseline, shipped_baseline
 from .execute import execute
 from .inputs import PathLike, existing_file, expand, model_files, names
 from .verdict import make_report
@@ -70,12 +70,12 @@ def run(
         results = _results(work, settings, 1 if paths else jobs, progress)
         results.sort(key=lambda result: chosen.index(result.id.partition("/")[0]))
         if known:
-            results = apply_baseline(
-                known, results, generated=not paths, ran_all=lambda glob: _ran_all(selection, glob)
-            )
+            results = apply_baseline(known, results, None if paths else lambda glob: _ran_all(selection, glob))
         if keep_in:
             results = [_keep(result, keep_in) for result in results]
-    return make_report("run", results, strict=strict, target=found.info, baseline=_info(known, results), notes=notes)
+    return make_report(
+        "run", results, strict=strict, target=found.info, baseline=known and baseline_info(known, results), notes=notes
+    )
 
 
 def _choose_target(target: str | Target | None, scratch: Path, may_fall_back: bool) -> tuple[Target, tuple[str, ...]]:
@@ -123,12 +123,3 @@ def _keep(result: Result, keep_in: Path) -> Result:
     for file in Path(result.kept).iterdir():
         shutil.move(file, folder / file.name)
     return replace(result, kept=str(folder))
-
-
-def _info(baseline: Baseline | None, results: Sequence[Result]) -> BaselineInfo | None:
-    if baseline is None:
-        return None
-    used = {finding.defect for result in results for finding in result.findings}
-    return BaselineInfo(
-        name=baseline.name, defects={each.id: each.reason for each in baseline.defects if each.id in used}
-    )

@@ -51,7 +51,7 @@ class _Required:
 
 REQUIRED: Any = _Required()
 
-KeyFaultKind = Literal["missing", "type", "array-length", "value"]
+KeyFaultKind = Literal["missing", "type", "array-length", "value", "contradiction"]
 
 
 class KeyFault(Exception):

@@ -2,10 +2,10 @@
 
 from . import keys
 from .key import Use
+from .keys.tokenizer_defaults import BYTE
 from .shape import Shape
 
 _MOST_EXPERTS = 1024
-_BYTE_TOKEN = 6
 
 
 def require_consistency(model: Shape) -> None:
@@ -49,4 +49,4 @@ def _hadamard(model: Shape) -> None:
 
 def _byte_tokens(model: Shape) -> None:
     if model[keys.TOKENIZER_MODEL].startswith("plamo"):
-        model.require(model[keys.TOKEN_TYPES].count(_BYTE_TOKEN) >= 256, keys.TOKEN_TYPES, "256 byte tokens")
+        model.require(model[keys.TOKEN_TYPES].count(BYTE) >= 256, keys.TOKEN_TYPES, "256 byte tokens")

@@ -1,5 +1,6 @@
 """A place for a tensor in an architecture."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 from typing import Any
@@ -63,6 +64,11 @@ class Slot:
 
     def but(self, **changes: Any) -> "Slot":
         return replace(self, **changes)
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        if self.any_shape:
+            return math.prod(shape) == math.prod(self.shape)
+        return significant(shape) == significant(self.shape)
 
     @property
     def local_name(self) -> str:

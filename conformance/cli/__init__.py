@@ -9,7 +9,7 @@ import typer
 
 from ..errors import ConformanceError, DamagedFile
 from ..version import VERSION
-from . import check, diff, explain, generate, inspect, listing, run
+from . import check, diff, explain, generate, inspect, listing, run, verify
 from .output import complain
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(check.check)
+app.command()(verify.verify)
 app.command()(diff.diff)
 app.command()(generate.generate)
 app.command()(inspect.inspect)

@@ -1,19 +1,56 @@
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
+from ..errors import ConformanceError
 from .options import Json, Strict, Verbose
-from .output import finish, json_destination
+from .output import finish, json_destination, progress_bar
 
 
 def check(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, any one shard of a set, or folders.")],
+    paths: Annotated[
+        list[str],
+        Argument(
+            metavar="PATH...", help="Files, any one shard of a set, folders, URLs, hf://ORG/REPO/FILE, ollama:NAME:TAG."
+        ),
+    ],
+    depth: Annotated[str, Option(metavar="header|data", help="Whether to read the tensor data too.")] = "data",
+    kind: Annotated[str, Option(metavar="model|vocab", help="vocab judges the tokenizer alone.")] = "model",
+    profile: Annotated[str, Option(metavar="llama.cpp|spec", help="spec judges the format alone.")] = "llama.cpp",
+    target: Annotated[
+        str | None, Option(metavar="NAME", help="Also load and run the model in llama-cpp-python.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="RULE", help="Waive a rule, or a glob of them. Repeatable.")
+    ] = None,
+    config: Annotated[str | None, Option(metavar="FILE", help="Waivers. Default: the nearest pyproject.toml.")] = None,
+    certificate: Annotated[str | None, Option(metavar="FILE", help="On a pass, write an in-toto statement.")] = None,
+    jobs: Annotated[int, Option("--jobs", "-j", min=1, help="Models to check at a time.")] = 1,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Check on this Dask cluster.")] = None,
     strict: Strict = False,
     json: Json = None,
     verbose: Verbose = False,
 ) -> None:
-    """Judge files: container, keys and tensor inventory. Needs no llama.cpp."""
+    """Judge files. Needs no llama.cpp."""
     from ..api import check as api
+    from ..api.inputs import expand
 
-    destination = json_destination(json, paths)
-    finish(api.check(paths, strict=strict), destination, verbose)
+    destination = json_destination(json, [*paths, config])
+    if json and certificate and expand(json).resolve() == expand(certificate).resolve():
+        raise ConformanceError("--json and --certificate name the same file")
+    with progress_bar("checking") as progress:
+        report = api.check(
+            paths,
+            depth=depth,
+            kind=kind,
+            profile=profile,
+            target=target,
+            ignore=ignore or (),
+            config=config,
+            certificate=certificate,
+            strict=strict,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    finish(report, destination, verbose)

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from ..errors import ConformanceError
-
 if TYPE_CHECKING:
     from gguf_conformance.reports import Report
 
@@ -35,22 +33,9 @@ def say(text: str) -> None:
 
 
 def json_destination(name: str | None, inputs: Iterable[str | None] = ()) -> Path | str | None:
-    """Refuse a destination that is unusable or holds an input, before any work is done."""
-    if name is None or name == STDOUT:
-        return name
-    path = Path(os.path.expanduser(name))
-    if path.is_dir() or not path.parent.is_dir():
-        raise ConformanceError(
-            f"cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}"
-        )
-    if path.is_file():
-        given = [os.path.expanduser(each) for each in inputs if each]
-        with path.open("rb") as stream:
-            if stream.read(4) == b"GGUF" or any(os.path.exists(each) and path.samefile(each) for each in given):
-                raise ConformanceError(
-                    f"--json would overwrite {path}, which is a model or an input; name another file"
-                )
-    return path
+    from ..api.inputs import output_file
+
+    return name if name is None or name == STDOUT else output_file(name, inputs)
 
 
 def emit(document: Callable[[], str], text: Callable[[], str], destination: Path | str | None) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from gguf_conformance.reports.display import show
 
 from ..architectures import Key, KeyFault, Shape
+from ..architectures.key import Form
 from ..architectures.keys.tokenizer_defaults import name_quirk
 from ..architectures.registry import ARCHITECTURE_KEY, is_declared
 from ..container import Value
@@ -125,6 +126,9 @@ def _differs(a: Shape, b: Shape, key: Key[Any], principal: Key[Any]) -> bool:
         return a.reads(principal) and a.stored(key) is not None and b.stored(key) is None
     left, right = a[principal], b[principal]
     if key.inert or same(left, right):
+        return False
+    if principal.form is Form.REPEATED and len({*left, *right}) == 1:
+        # One value for every block, and the number of blocks differs.
         return False
     for one, theirs in ((a, right), (b, left)):
         if principal.alternatives and one.stored(principal) is None and theirs in principal.alternatives(one):

@@ -21,6 +21,7 @@ class Cursor:
     def __init__(self, stream: BinaryIO, size: int) -> None:
         self.prefix = "<"
         self.subject = "header"
+        self.odd_bools: list[str] = []
         self._stream = stream
         self._size = size
         self._buffer = b""
@@ -37,8 +38,15 @@ class Cursor:
         self._at += count
         return self._buffer[self._at - count : self._at]
 
+    def peek(self, count: int) -> bytes:
+        data = self.take(count)
+        self._at -= count
+        return data
+
     def numbers(self, code: str, count: int) -> tuple[Any, ...]:
         data = self.take(count * struct.calcsize(self.prefix + code))
+        if code == "?" and max(data, default=0) > 1:
+            self.odd_bools.append(self.subject)
         return struct.unpack(f"{self.prefix}{count}{code}", data)
 
     def integer(self, code: str) -> int:

@@ -1,12 +1,13 @@
 """A model: one file, or a set of shards read as one."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from .errors import FormatError
 from .reader import GgufFile, TensorInfo, read_file
+from .remote import Location
 from .values import Value
 
 SPLIT_NO = "split.no"
@@ -21,16 +22,16 @@ _SHARD_NAME = re.compile(r"(?P<prefix>.+)-(?P<number>\d{5})-of-(?P<count>\d{5})(
 class Model:
     """`paths` are the files that should exist, in order; `files` are those that do."""
 
-    paths: tuple[Path, ...]
+    paths: tuple[Location, ...]
     files: tuple[GgufFile, ...]
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Location:
         """The file to give to a loader."""
         return self.paths[0]
 
     @property
-    def missing(self) -> list[Path]:
+    def missing(self) -> list[Location]:
         found = {file.path for file in self.files}
         return [path for path in self.paths if path not in found]
 
@@ -48,6 +49,10 @@ class Model:
         return sum(tensor.element_count for tensor in self.tensors.values())
 
     @property
+    def is_quantized(self) -> bool:
+        return any(tensor.type and tensor.type.is_quantized for tensor in self.tensors.values())
+
+    @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
 
@@ -58,20 +63,31 @@ def declared_shard_count(file: GgufFile) -> int:
     return max(value.data, 1) if value and isinstance(value.data, int) else 1
 
 
-def open_model(path: Path) -> Model:
-    """Read the model that a file, or any one of its shards, belongs to."""
-    given = read_file(path)
+def shard_paths(path: Location) -> tuple[Location, ...]:
+    """The set that a file belongs to, going by its name alone."""
     name = _SHARD_NAME.fullmatch(path.name)
-    if not name or declared_shard_count(given) == 1 or not 1 <= int(name["number"]) <= int(name["count"]):
-        return Model((path,), (given,))
-    paths = tuple(
+    if not name or not 1 <= int(name["number"]) <= int(name["count"]):
+        return (path,)
+    return tuple(
         path.with_name(f"{name['prefix']}-{number:05d}-of-{name['count']}{name['suffix']}")
         for number in range(1, int(name["count"]) + 1)
     )
-    return Model(paths, tuple(given if shard == path else _read_shard(shard) for shard in paths if shard.exists()))
 
 
-def _read_shard(path: Path) -> GgufFile:
+def open_model(path: Location) -> Model:
+    """Read the model that a file, or any one of its shards, belongs to."""
+    paths = shard_paths(path)
+    given = read_file(path) if len(paths) == 1 else _read_shard(path)
+    if len(paths) == 1 or declared_shard_count(given) == 1:
+        return Model((path,), (given,))
+    files = []
+    for shard in paths:
+        with suppress(FileNotFoundError):
+            files.append(given if shard == path else _read_shard(shard))
+    return Model(paths, tuple(files))
+
+
+def _read_shard(path: Location) -> GgufFile:
     try:
         return read_file(path)
     except FormatError as error:

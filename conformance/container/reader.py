@@ -5,16 +5,16 @@ tensors, is kept as found for the rules to judge.
 """
 
 import hashlib
+import io
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from .cursor import Cursor
 from .errors import FormatError
 from .layout import MAGIC, STRUCT_PREFIXES, ByteOrder, align, alignment_of
+from .remote import Location
 from .signatures import identify
 from .tensor_types import TENSOR_TYPES_BY_ID, TensorType
 from .values import Value
@@ -34,7 +34,7 @@ class TensorInfo:
     shape: tuple[int, ...]
     type_id: int
     start: int
-    path: Path
+    path: Location
     byte_order: ByteOrder
 
     @property
@@ -65,7 +65,7 @@ class TensorInfo:
             raise FormatError("malformed", "its type and shape give it no size", self.name)
         chunk_bytes = _CHUNK_BYTES - _CHUNK_BYTES % self.type.block_bytes
         with self.path.open("rb") as stream:
-            stream.seek(min(self.start, os.fstat(stream.fileno()).st_size))
+            stream.seek(min(self.start, stream.seek(0, io.SEEK_END)))
             while remaining:
                 wanted = min(remaining, chunk_bytes)
                 chunk = stream.read(wanted)
@@ -78,31 +78,32 @@ class TensorInfo:
         """The hash of the data in little-endian form, for the types that have both forms."""
         digest = hashlib.sha256()
         for chunk in self.chunks():
-            digest.update(_reverse_fields(chunk, self.type) if self.byte_order == "big" else chunk)
+            digest.update(self.little_endian(chunk))
         return digest.hexdigest()
 
-
-def _reverse_fields(chunk: bytes, tensor_type: TensorType | None) -> bytes | bytearray:
-    if tensor_type is None or not tensor_type.wide_fields:
-        return chunk
-    swapped, step = bytearray(chunk), tensor_type.block_bytes
-    for offset, width in tensor_type.wide_fields:
-        for byte in range(width):
-            swapped[offset + byte :: step] = chunk[offset + width - 1 - byte :: step]
-    return swapped
+    def little_endian(self, chunk: bytes) -> bytes | bytearray:
+        if self.byte_order == "little" or self.type is None or not self.type.wide_fields:
+            return chunk
+        swapped, step = bytearray(chunk), self.type.block_bytes
+        for offset, width in self.type.wide_fields:
+            for byte in range(width):
+                swapped[offset + byte :: step] = chunk[offset + width - 1 - byte :: step]
+        return swapped
 
 
 @dataclass(frozen=True)
 class GgufFile:
     """A header as stored: `entries` and `tensors` keep their order and any repeats."""
 
-    path: Path
+    path: Location
     size: int
     version: int
     byte_order: ByteOrder
     entries: tuple[tuple[str, Value], ...]
     tensors: tuple[TensorInfo, ...]
     data_start: int
+    # Keys with a bool stored as neither 0 nor 1.
+    odd_bools: tuple[str, ...] = ()
 
     @cached_property
     def metadata(self) -> dict[str, Value]:
@@ -112,16 +113,26 @@ class GgufFile:
     def alignment(self) -> int:
         return alignment_of(self.metadata)
 
+    @property
+    def data_end(self) -> int:
+        """Where the last tensor ends, before its padding."""
+        return max((tensor.start + (tensor.byte_count or 0) for tensor in self.tensors), default=self.data_start)
 
-def read_file(path: Path) -> GgufFile:
+    def peek(self, start: int, count: int) -> bytes:
+        with self.path.open("rb") as stream:
+            stream.seek(start)
+            return bytes(stream.read(count))
+
+
+def read_file(path: Location) -> GgufFile:
     """Parse a header, or raise `FormatError` with the cause."""
     with path.open("rb") as stream:
-        size = os.fstat(stream.fileno()).st_size
-        head = stream.read(512)
-        if not head.startswith(MAGIC):
-            raise FormatError("not-gguf", identify(head), "magic", "GGUF", head[:4].decode("latin-1"))
+        size = stream.seek(0, io.SEEK_END)
         stream.seek(0)
         cursor = Cursor(stream, size)
+        head = cursor.peek(min(size, 512))
+        if not head.startswith(MAGIC):
+            raise FormatError("not-gguf", identify(head, path.name), "magic", "GGUF", head[:4].decode("latin-1"))
         cursor.take(len(MAGIC))
         version, byte_order = _version(cursor)
         tensor_count = cursor.count("tensors", MAX_TENSORS, least_bytes_each=24)
@@ -132,7 +143,7 @@ def read_file(path: Path) -> GgufFile:
     tensors = tuple(
         TensorInfo(name, shape, type_id, data_start + offset, path, byte_order) for name, shape, type_id, offset in rows
     )
-    return GgufFile(path, size, version, byte_order, entries, tensors, data_start)
+    return GgufFile(path, size, version, byte_order, entries, tensors, data_start, tuple(cursor.odd_bools))
 
 
 def _version(cursor: Cursor) -> tuple[int, ByteOrder]:

@@ -58,7 +58,7 @@ def resave(model: Model, path: Path) -> None:
     """Save a model as one file. A single file in canonical layout comes out byte for byte."""
     if model.missing:
         raise FormatError("truncated", "this shard is missing", model.missing[0].name)
-    if path.exists() and any(path.samefile(source) for source in model.paths):
+    if path.exists() and any(isinstance(source, Path) and path.samefile(source) for source in model.paths):
         raise ValueError(f"{path} is an input; save to another path")
     metadata = model.metadata
     if len(model.files) > 1:

@@ -1,9 +1,15 @@
 """Say what a file is when it is not GGUF."""
 
+import re
+
+# How `split`, 7-Zip and uploaders name the pieces of a file that was cut by bytes.
+PIECE_NAME = re.compile(r"\.gguf[._-](part_?\d+(of\d+)?|(part|split)[_-]?[a-z]{1,2}|\d{2,3}|a[a-z])$", re.I)
+PIECE_ADVICE = "this is one piece of a file that was cut by bytes; join all the pieces with cat"
+
 _LEGACY_MAGICS = {b"lmgg": "GGML", b"fmgg": "GGMF", b"tjgg": "GGJT", b"algg": "GGLA"}
 
 
-def identify(head: bytes) -> str:
+def identify(head: bytes, name: str) -> str:
     """What these first bytes belong to, and what to do about it."""
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if not head:
@@ -20,6 +26,8 @@ def identify(head: bytes) -> str:
         return "this is a safetensors file; convert it to GGUF"
     if head.startswith(b"PK\3\4"):
         return "this is a zip archive, such as a PyTorch checkpoint; unpack or convert it"
+    if PIECE_NAME.search(name):
+        return PIECE_ADVICE
     if not any(head[:24]):
         return "the header is all zeros, as when a writer dies before it finishes; produce the file again"
     return "the file does not start with the GGUF magic"

@@ -7,15 +7,15 @@ from gguf_conformance.reports import Severity
 
 from ..container import GgufFile, Model, TensorInfo, ValueType
 from ..container.layout import ALIGNMENT_KEY, align
+from ..container.signatures import PIECE_ADVICE, PIECE_NAME
 from ..container.tensor_types import RETIRED_TYPES
 from ..container.values import encode_text
 from .rule import SPEC, Blocked, Problem, rule
 
-_LONGEST_NAME = 63
 _MOST_DIMENSIONS = 4
 
 
-def _tensors(model: Model) -> Iterator[TensorInfo]:
+def all_tensors(model: Model) -> Iterator[TensorInfo]:
     return (tensor for file in model.files for tensor in file.tensors)
 
 
@@ -69,23 +69,33 @@ def arrays_are_flat(model: Model) -> Iterator[Problem]:
         yield from (Problem(name) for name, value in file.entries if value.item_type is ValueType.ARRAY)
 
 
-@rule("container.tensor-name", Severity.ERROR)
+@rule("container.tensor-name", Severity.ERROR, SPEC)
 def tensors_are_named_once(model: Model) -> Iterator[Problem]:
-    """Each tensor's name is unique across all shards, and at most 63 bytes long.
-
-    The specification allows 64 bytes; ggml keeps one for the terminator.
-    """
-    for name, count in Counter(tensor.name for tensor in _tensors(model)).items():
+    """Each tensor's name is unique, across all shards."""
+    for name, count in Counter(tensor.name for tensor in all_tensors(model)).items():
         if count > 1:
             yield Problem(name, 1, count, "written more than once; the converter emitted it twice")
-        if (length := len(encode_text(name))) > _LONGEST_NAME:
-            yield Problem(name, f"at most {_LONGEST_NAME} bytes", length, "the name is too long for ggml")
+
+
+def long_names(model: Model, limit: int) -> Iterator[Problem]:
+    for name in model.tensors:
+        if (length := len(encode_text(name))) > limit:
+            yield Problem(name, f"at most {limit} bytes", length)
+
+
+@rule("container.name-length", Severity.ERROR)
+def tensor_names_fit(model: Model) -> Iterator[Problem]:
+    """A tensor's name is at most 63 bytes long.
+
+    The specification allows 64; ggml keeps one for the terminator.
+    """
+    return long_names(model, 63)
 
 
 @rule("container.tensor-type", Severity.ERROR)
 def tensor_types_are_known(model: Model) -> Iterator[Problem]:
     """Each tensor has a type that ggml knows."""
-    for tensor in _tensors(model):
+    for tensor in all_tensors(model):
         if retired := RETIRED_TYPES.get(tensor.type_id):
             yield Problem(tensor.name, None, retired, f"llama.cpp has retired {retired}; quantize the model again")
         elif tensor.type is None:
@@ -96,7 +106,7 @@ def tensor_types_are_known(model: Model) -> Iterator[Problem]:
 @rule("container.tensor-shape", Severity.ERROR)
 def shapes_are_storable(model: Model) -> Iterator[Problem]:
     """A tensor has at most four dimensions, and its rows are whole blocks of its type."""
-    for tensor in _tensors(model):
+    for tensor in all_tensors(model):
         if len(tensor.shape) > _MOST_DIMENSIONS:
             yield Problem(tensor.name, f"at most {_MOST_DIMENSIONS}", len(tensor.shape), "too many dimensions")
         elif max(tensor.element_count, *tensor.shape, 0) >= 1 << 63:
@@ -136,7 +146,7 @@ def data_is_whole(model: Model) -> Iterator[Problem]:
     for file in model.files:
         ends = [tensor.start + (tensor.byte_count or 0) for tensor in file.tensors]
         if cut := sum(end > file.size for end in ends):
-            message = "the file is cut short; download it again"
+            message = PIECE_ADVICE if PIECE_NAME.search(file.path.name) else "the file is cut short; download it again"
             detail = f"{cut} of {len(ends)} tensors are incomplete"
             yield Problem(file.path.name, f"{max(ends)} bytes", f"{file.size} bytes", message, detail)
 
@@ -147,6 +157,7 @@ CONTAINER_RULES = (
     keys_are_named_once,
     arrays_are_flat,
     tensors_are_named_once,
+    tensor_names_fit,
     tensor_types_are_known,
     shapes_are_storable,
     tensors_are_contiguous,

@@ -1,30 +1,83 @@
-"""Apply every rule to one model."""
+"""Choose the rules for a file, and apply them in one pass."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from gguf_conformance.reports import Finding
 
+from ..architectures import keys
 from ..architectures.registry import is_declared
 from ..container import Model
+from ..container.scan import TensorScan
+from .chat import CHAT_RULES, Chat, Renderer
+from .companions import OWN_RULES, imatrix_covers_every_weight, role_of
 from .container import CONTAINER_RULES
+from .downloads import DOWNLOAD_RULES
+from .hparams import architecture_is_spelled_as_in_llama_cpp, values_can_describe_a_model
 from .keys import KEY_RULES, architecture_is_named
-from .rule import apply
+from .labels import LABEL_RULES
+from .rule import Rule, apply
 from .shards import SHARD_RULES
+from .spec import SPEC_RULES
 from .subject import UNDECLARED, Subject
 from .tensors import TENSOR_RULES
+from .tokenizer import TOKENIZER_RULES
+from .values import VALUE_RULES, Data, numbers_are_finite
+
+T = TypeVar("T")
 
 
-def judge_files(model: Model) -> tuple[list[Finding], dict[str, str]]:
-    """The rules that need no architecture. Returns the findings, and the reason for each rule that did not run."""
-    return apply((*CONTAINER_RULES, *SHARD_RULES), model)
+@dataclass
+class Judgement:
+    findings: list[Finding] = field(default_factory=list)
+    # The reason for each rule that could not run.
+    blocked: dict[str, str] = field(default_factory=dict)
+
+    def run(self, rules: Iterable[Rule[T]], subject: T) -> "Judgement":
+        findings, blocked = apply(rules, subject)
+        self.findings += findings
+        self.blocked |= blocked
+        return self
+
+    def block(self, rules: Iterable[Rule[Any]], reason: str) -> "Judgement":
+        self.blocked |= dict.fromkeys((each.id for each in rules), reason)
+        return self
 
 
-def judge(model: Model) -> tuple[list[Finding], dict[str, str]]:
-    """All rules, with results as for `judge_files`."""
+def judge_files(model: Model) -> Judgement:
+    """Whether ggml can read the files at all."""
+    return Judgement().run((*CONTAINER_RULES, *SHARD_RULES), model)
+
+
+def judge_format(model: Model) -> Judgement:
+    """By the specification alone."""
+    return Judgement().run((*SPEC_RULES, *SHARD_RULES, *DOWNLOAD_RULES), model)
+
+
+def judge(
+    model: Model,
+    *,
+    as_vocabulary: bool = False,
+    scans: Mapping[str, TensorScan] | None = None,
+    render: Renderer | None = None,
+) -> Judgement:
+    """For llama.cpp. Without `scans` or `render`, the rules that need them are blocked."""
+    judgement, data, role = judge_files(model).run(DOWNLOAD_RULES, model), Data(model, scans), role_of(model)
+    if role != "model":
+        data_rules = [numbers_are_finite, imatrix_covers_every_weight] if role == "imatrix" else [numbers_are_finite]
+        return judgement.run(OWN_RULES[role], model).run(data_rules, data)
+
     subject = Subject(model)
-    stages = [judge_files(model), apply([architecture_is_named], model)]
-    if is_declared(subject.shape):
-        stages.append(apply(KEY_RULES, subject.key_faults))
+    judgement.run((architecture_is_named, architecture_is_spelled_as_in_llama_cpp), model)
+    if as_vocabulary:
+        judgement.run(KEY_RULES, subject.faults_of(keys.TOKENIZER))
+    elif is_declared(subject.shape):
+        judgement.run(KEY_RULES, subject.key_faults).run((values_can_describe_a_model, *TENSOR_RULES), subject)
+        judgement.run(LABEL_RULES, model).run(VALUE_RULES, data)
     else:
-        stages.append(([], dict.fromkeys((each.id for each in KEY_RULES), UNDECLARED)))
-    stages.append(apply(TENSOR_RULES, subject))
-    findings = [finding for found, _ in stages for finding in found]
-    return findings, {rule_id: reason for _, blocked in stages for rule_id, reason in blocked.items()}
+        unrun = (*KEY_RULES, values_can_describe_a_model, *TENSOR_RULES, *LABEL_RULES, *TOKENIZER_RULES, *CHAT_RULES)
+        reason = "the first shard, which holds the keys, is missing" if model.path in model.missing else UNDECLARED
+        return judgement.block(unrun, reason).run(VALUE_RULES, data)
+    judgement.run(TOKENIZER_RULES, subject)
+    return judgement.run(CHAT_RULES, Chat(subject, render)) if render else judgement.block(CHAT_RULES, "not rendered")

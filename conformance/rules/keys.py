@@ -57,4 +57,20 @@ def values_are_possible(faults: list[KeyFault]) -> Iterator[Problem]:
     return _of_kind(faults, "value")
 
 
-KEY_RULES = (required_keys_are_present, keys_have_their_types, arrays_have_their_lengths, values_are_possible)
+@rule("keys.contradicts-tensors", Severity.ERROR)
+def keys_agree_with_the_tensors(faults: list[KeyFault]) -> Iterator[Problem]:
+    """No key contradicts the tensors.
+
+    This replaces the findings about tensors when another value for one key would make all of them fit. A `block_count`
+    that leaves out the MTP block is one such case.
+    """
+    return _of_kind(faults, "contradiction")
+
+
+KEY_RULES = (
+    required_keys_are_present,
+    keys_have_their_types,
+    arrays_have_their_lengths,
+    values_are_possible,
+    keys_agree_with_the_tensors,
+)

@@ -70,8 +70,11 @@ class Rule(Generic[T]):
         return inspect.getdoc(self.function) or ""
 
     def __call__(self, subject: T) -> list[Finding]:
+        return self.report(self.function(subject))
+
+    def report(self, problems: Iterable[Problem]) -> list[Finding]:
         by_message = defaultdict(list)
-        for problem in self.function(subject):
+        for problem in problems:
             by_message[problem.message].append(problem.item())
         return [
             Finding(rule=self.id, severity=self.severity, message=message or self.summary, items=tuple(items))

@@ -5,13 +5,19 @@ from collections.abc import Iterator
 from gguf_conformance.reports import Severity
 
 from ..container import GgufFile, Model, ValueType
+from ..container.layout import MAGIC
 from ..container.model import SPLIT_COUNT, SPLIT_NO, SPLIT_TENSOR_COUNT, declared_shard_count
 from .rule import Blocked, Problem, rule
+
+# Where a later shard has one of these, it must agree with the first.
+_SET_KEYS = (SPLIT_COUNT, SPLIT_TENSOR_COUNT, "general.architecture", "general.name")
 
 
 def is_complete(model: Model) -> bool:
     """Whether every shard is at hand."""
-    return not model.missing and declared_shard_count(model.files[0]) <= len(model.files)
+    if _is_lone(model):
+        return _holds_every_tensor(model.files[0])
+    return not model.missing
 
 
 @rule("shards.missing", Severity.ERROR)
@@ -19,12 +25,53 @@ def all_shards_are_present(model: Model) -> Iterator[Problem]:
     """Every shard is in the folder, under the name that llama.cpp derives from the first."""
     for path in model.missing:
         yield Problem(path.name, message="shards are missing from the folder; download them")
-    if len(model.paths) == 1 and (count := declared_shard_count(model.files[0])) > 1:
-        message = (
-            f"the file says it is one of {count} shards, but is not named NAME-0000N-of-{count:05d}.gguf; "
-            "restore its name, or merge with llama-gguf-split and not with cat"
-        )
-        yield Problem(model.path.name, message=message)
+
+
+def _is_lone(model: Model) -> bool:
+    """Whether the file says that it is a shard, and is not named as one."""
+    return len(model.paths) == 1 and declared_shard_count(model.files[0]) > 1
+
+
+def _holds_every_tensor(file: GgufFile) -> bool:
+    count = file.metadata.get(SPLIT_TENSOR_COUNT)
+    return bool(file.tensors) and (count is None or count.data == len(file.tensors))
+
+
+def _has_another_file_behind(file: GgufFile) -> bool:
+    # A shard without tensors may end before its padding.
+    window = min(file.alignment, 1 << 16)
+    return file.size > file.data_end and MAGIC in file.peek(max(file.data_end - window, 4), 2 * window + len(MAGIC))
+
+
+@rule("shards.concatenated", Severity.ERROR)
+def shards_are_not_concatenated(model: Model) -> Iterator[Problem]:
+    """Shards are not joined with `cat`.
+
+    Each shard is a GGUF file of its own, so a loader sees only the first.
+    """
+    for file in model.files:
+        if declared_shard_count(file) > 1 and _has_another_file_behind(file):
+            yield Problem(file.path.name, message="shards were joined with cat; use `llama-gguf-split --merge`")
+
+
+@rule("shards.stale-count", Severity.ERROR)
+def a_whole_file_has_no_shard_count(model: Model) -> Iterator[Problem]:
+    """A file that holds the whole model does not say that it is one of several.
+
+    llama.cpp refuses it with "invalid split file name".
+    """
+    if _is_lone(model) and _holds_every_tensor(file := model.files[0]):
+        yield Problem(SPLIT_COUNT, "0 or absent", declared_shard_count(file), "a whole file kept this key; remove it")
+
+
+@rule("shards.renamed", Severity.ERROR)
+def shards_keep_their_names(model: Model) -> Iterator[Problem]:
+    """A shard is named `NAME-00001-of-00003.gguf`, since llama.cpp finds the others by that name."""
+    file = model.files[0]
+    if _is_lone(model) and not _holds_every_tensor(file) and not _has_another_file_behind(file):
+        count = declared_shard_count(file)
+        message = f"this is one of {count} shards; name it NAME-0000N-of-{count:05d}.gguf, beside the others"
+        yield Problem(file.path.name, message=message)
 
 
 def _mismatch(file: GgufFile, key: str, value_type: ValueType, expected: int) -> Iterator[Problem]:
@@ -48,6 +95,15 @@ def shards_belong_together(model: Model) -> Iterator[Problem]:
     yield from _mismatch(first, SPLIT_TENSOR_COUNT, ValueType.I32, len(model.tensors))
     for number, file in enumerate(model.files):
         yield from _mismatch(file, SPLIT_NO, ValueType.U16, number)
+        for key, value in file.metadata.items() if number else ():
+            if key in _SET_KEYS and (own := first.metadata.get(key)) and own.plain() != value.plain():
+                yield Problem(key, own.plain(), value.plain(), "a shard is from another model", file.path.name)
 
 
-SHARD_RULES = (all_shards_are_present, shards_belong_together)
+SHARD_RULES = (
+    all_shards_are_present,
+    shards_are_not_concatenated,
+    a_whole_file_has_no_shard_count,
+    shards_keep_their_names,
+    shards_belong_together,
+)

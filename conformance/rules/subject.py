@@ -1,15 +1,19 @@
 """A model under judgement, with what several rules need worked out once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
-from ..architectures import Key, KeyFault, Shape, Slot, Use
+from ..architectures import Key, KeyFault, Shape, Slot
 from ..architectures.inventory import slots
 from ..architectures.registry import is_declared, shape_of
 from ..container import Model
+from .diagnosis import blame_keys
 from .rule import Blocked
 from .shards import is_complete
+
+T = TypeVar("T")
 
 UNDECLARED = "the architecture is not known"
 
@@ -25,14 +29,17 @@ class Subject:
     @cached_property
     def key_faults(self) -> list[KeyFault]:
         """One for each faulty key, however many others depend on it."""
-        faults = []
-        for key in self.shape.architecture.keys.values():
+        _, sizing_faults = self._inventory
+        return self.faults_of(self.shape.architecture.keys.values(), sizing_faults)
+
+    def faults_of(self, keys: Iterable[Key[Any]], known: Iterable[KeyFault] = ()) -> list[KeyFault]:
+        faults = {fault.subject: fault for fault in known}
+        for key in keys:
             try:
                 self.shape[key]
             except KeyFault as fault:
-                faults.append(fault)
-        _, sizing_faults = self._inventory
-        return list({fault.subject: fault for fault in (*sizing_faults, *faults)}.values())
+                faults[fault.subject] = fault
+        return list(faults.values())
 
     @property
     def slots(self) -> dict[str, Slot]:
@@ -54,16 +61,16 @@ class Subject:
             found = {slot.name: slot for slot in slots(shape)}
         except KeyFault as fault:
             return {}, [fault]
-        tensors = self.model.tensors
-        if not any(name in tensors and 0 in slot.shape and tensors[name].element_count for name, slot in found.items()):
+        if not is_complete(self.model) or not is_declared(shape):
             return found, []
-        # The loader takes an absent head count or width for 0, and then complains of a tensor's shape.
-        message = "absent, so the loader takes it for 0 and refuses the tensors' shapes"
-        return found, [
-            KeyFault("missing", shape.full_name(key), message, key.type_label)
-            for key in shape.consulted
-            if key.use is Use.MINIMAL and key.default == 0 and shape.reads(key) and shape.stored(key) is None
-        ]
+        return found, blame_keys(self.model, shape, found)
+
+    def needs(self, key: Key[T]) -> T:
+        """A key's effective value, for a rule that cannot run without it."""
+        try:
+            return self.shape[key]
+        except KeyFault as fault:
+            raise Blocked(f"{fault.subject} is faulty") from None
 
     def effective(self, key: Key[Any]) -> Any:
         """A key's effective value, or None if it is faulty."""

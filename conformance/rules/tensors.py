@@ -1,15 +1,21 @@
 """Rules that hold a model's tensors against its architecture's slots."""
 
-import math
+import re
 from collections.abc import Iterator
 
 from gguf_conformance.reports import Severity
 
 from ..architectures import Need, Slot
 from ..architectures.inventory import Part, absent_parts, part_of
-from ..architectures.slot import significant
+from .diagnosis import misfits
 from .rule import Problem, rule
 from .subject import Subject
+
+_KNOWN_EXTRAS = {
+    r"attn_rot_embd|inv_freq": "RoPE frequency tables, a training buffer that the converter should have dropped",
+    r"^output\.weight$": "an output head, which this architecture always ties to token_embd.weight",
+    r"^(model|transformer|lm_head)\.": "tensors still under their checkpoint names",
+}
 
 
 def _unfilled(subject: Subject, need: Need) -> list[Slot]:
@@ -27,7 +33,8 @@ def required_tensors_are_present(subject: Subject) -> Iterator[Problem]:
     """Every tensor that the architecture requires is present."""
     missing = _unfilled(subject, Need.REQUIRED)
     if not subject.model.tensors:
-        yield Problem("tensors", len(missing), 0, "the file has no tensors; it is a vocabulary or a failed conversion")
+        message = "the file has no tensors: a failed conversion, or a vocabulary, which `--kind vocab` checks"
+        yield Problem("tensors", len(missing), 0, message)
         return
     left_out = absent_parts(subject.shape)
     for slot in missing:
@@ -63,15 +70,35 @@ def declared_mtp_blocks_have_tensors(subject: Subject) -> Iterator[Problem]:
             )
 
 
+def _is_bundled(name: str) -> bool:
+    return name.startswith(("v.", "a.", "mm.", "resampler."))
+
+
+@rule("tensors.bundled-vision", Severity.ERROR)
+def encoders_are_in_their_own_file(subject: Subject) -> Iterator[Problem]:
+    """Vision and audio tensors are not bundled with the text model.
+
+    Ollama's own engine keeps them in one file. llama.cpp wants them in a separate projector file.
+    """
+    message = "vision or audio tensors in the text model, as Ollama bundles them; llama.cpp needs a separate mmproj"
+    slots = subject.slots
+    return (Problem(name, message=message) for name in subject.model.tensors if name not in slots and _is_bundled(name))
+
+
 @rule("tensors.unexpected", Severity.ERROR)
 def all_tensors_have_a_place(subject: Subject) -> Iterator[Problem]:
-    """Every tensor is one that the architecture has."""
+    """Every tensor is one that the architecture has.
+
+    llama.cpp reports "wrong number of tensors; expected N, got M", where N counts the file's tensors and M those that
+    it has a use for.
+    """
     slots, tensors = subject.slots, subject.model.tensors
     extra = [tensor for name, tensor in tensors.items() if name not in slots]
-    counts = f"expected {len(tensors)}, got {len(tensors) - len(extra)}"
+    counts = f'llama.cpp says "wrong number of tensors; expected {len(tensors)}, got {len(tensors) - len(extra)}"'
     for tensor in extra:
-        message = f'not part of this architecture; llama.cpp reports "wrong number of tensors; {counts}"'
-        yield Problem(tensor.name, None, tensor.shape, message)
+        if not _is_bundled(tensor.name):
+            known = (what for word, what in _KNOWN_EXTRAS.items() if re.search(word, tensor.name))
+            yield Problem(tensor.name, None, tensor.shape, f"{next(known, 'not part of this architecture')}; {counts}")
 
 
 @rule("tensors.shape", Severity.ERROR)
@@ -80,21 +107,33 @@ def shapes_follow_the_hparams(subject: Subject) -> Iterator[Problem]:
 
     Trailing dimensions of 1 may be written or left out.
     """
-    for name, slot in subject.slots.items():
-        if (tensor := subject.model.tensors.get(name)) and not fits(slot, tensor.shape):
-            yield Problem(name, slot.shape, tensor.shape, "the shape contradicts the hparams or the token list")
+    for slot, shape in misfits(subject.slots.values(), subject.model):
+        if not _differs_in_vocabulary(subject, slot, shape):
+            yield Problem(slot.name, slot.shape, shape, "the shape contradicts the hparams")
 
 
-def fits(slot: Slot, shape: tuple[int, ...]) -> bool:
-    if slot.any_shape:
-        return math.prod(shape) == math.prod(slot.shape)
-    return significant(shape) == significant(slot.shape)
+@rule("tensors.vocabulary-size", Severity.ERROR)
+def embeddings_have_a_row_per_token(subject: Subject) -> Iterator[Problem]:
+    """The embedding has one row for each token.
+
+    Tokens were added without resizing it, or it was padded and the token list was not.
+    """
+    for slot, shape in misfits(subject.slots.values(), subject.model):
+        if _differs_in_vocabulary(subject, slot, shape):
+            message = f"tokenizer.ggml.tokens has {slot.shape[-1]} tokens, and these have {shape[-1]} rows"
+            yield Problem(slot.name, slot.shape, shape, message)
+
+
+def _differs_in_vocabulary(subject: Subject, slot: Slot, shape: tuple[int, ...]) -> bool:
+    return bool(shape) and slot.shape == (*shape[:-1], subject.shape.vocab)
 
 
 TENSOR_RULES = (
     required_tensors_are_present,
     needed_tensors_are_present,
     declared_mtp_blocks_have_tensors,
+    encoders_are_in_their_own_file,
     all_tensors_have_a_place,
+    embeddings_have_a_row_per_token,
     shapes_follow_the_hparams,
 )

@@ -12,6 +12,7 @@ from gguf_conformance.reports import Finding, Result, Status
 from gguf_conformance.reports.model import status_of
 
 from ..container import Model, open_model
+from ..container.remote import Location
 from ..rules.subject import Subject
 from ..targets.target import Session, Target
 from ..targets.worker import Failure, Worker
@@ -109,7 +110,7 @@ class _Run:
             where = self.settings.scratch.parent
             raise OSError(f"{where} has no room for a copy of {self.model.size:,} bytes; point TMPDIR elsewhere")
 
-    def _session(self, path: Path, mode: Mode) -> Session:
+    def _session(self, path: Location, mode: Mode) -> Session:
         timeout = self.settings.timeout + self.model.size // _SLOW_DISK
         return Session(self.worker, path, mode.options(self.settings.threads), timeout)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..architectures import Shape
+from ..architectures.registry import is_declared
 from ..targets.driver import LoadOptions
 
 
@@ -26,4 +27,6 @@ def modes_for(*, has_mtp: bool, repack: bool) -> list[Mode]:
 
 
 def has_mtp(shape: Shape) -> bool:
-    return shape.main_block_count < shape.block_count
+    """A declared architecture without MTP may use the key for something else, as graniteswitch does for its router."""
+    may_have = shape.architecture.mtp is not None or not is_declared(shape)
+    return may_have and shape.main_block_count < shape.block_count

@@ -95,8 +95,7 @@ def judge_resave(
         copy = open_model(saved)
     except FormatError as error:
         return judge_unreadable(error), None
-    findings, _ = judge_files(copy)
-    if findings:
+    if findings := judge_files(copy).findings:
         return findings, None
     comparison = compare(trial.model, copy, _skipped_tensors(trial))
     reloaded = reload([name for name in trial.original.outputs if name not in trial.original.failures])

@@ -76,8 +76,8 @@ class Selection:
         for path in paths:
             try:
                 model = open_model(path)
-                findings = judge_files(model)[0] or architecture_is_named(model)
-                path, name = model.path, architecture_name(model) or "unknown"
+                findings = judge_files(model).findings or architecture_is_named(model)
+                path, name = path.with_name(model.path.name), architecture_name(model) or "unknown"
             except FormatError as error:
                 findings, name = judge_unreadable(error), "unknown"
             if path.resolve() in seen or not matches(name, self.architectures):
@@ -90,12 +90,11 @@ class Selection:
                 yield from self._work(name, case_id, self._modes(model), path)
 
     def _modes(self, model: Model) -> list[Mode]:
-        is_quantized = any(tensor.type and tensor.type.is_quantized for tensor in model.tensors.values())
         try:
             mtp = has_mtp(shape_of(model))
         except KeyFault:
             mtp = False
-        return modes_for(has_mtp=mtp, repack=is_quantized and self.target.repacks)
+        return modes_for(has_mtp=mtp, repack=model.is_quantized and self.target.repacks)
 
     def _work(self, name: str, case_id: str, modes: list[Mode], path: Path | None) -> Iterator[Job | Result]:
         runs = []

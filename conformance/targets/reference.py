@@ -24,8 +24,7 @@ class ReferenceDriver:
             self.model = open_model(Path(path))
         except FormatError as error:
             raise Refused(str(error)) from None
-        findings, _ = judge(self.model)
-        for finding in findings:
+        for finding in judge(self.model).findings:
             if finding.severity is Severity.ERROR:
                 raise Refused(f"'{finding.items[0].subject}': {finding.message}")
         return {"n_params": self.model.parameter_count}

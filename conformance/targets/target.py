@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from gguf_conformance.reports import TargetInfo
 
+from ..container.remote import Location
 from .driver import LoadOptions
 from .logs import logged_hparams
 from .worker import Failure, Worker
@@ -32,7 +32,7 @@ class Target:
 class Session:
     """A model in a worker. If one step kills the worker, the next loads the model again."""
 
-    def __init__(self, worker: Worker, path: Path, options: LoadOptions, timeout: float) -> None:
+    def __init__(self, worker: Worker, path: Location, options: LoadOptions, timeout: float) -> None:
         self._worker = worker
         self._request = (str(path), options)
         self._timeout = timeout

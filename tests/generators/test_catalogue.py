@@ -1,14 +1,13 @@
 """What holds for the tiny models of every architecture, with no llama.cpp."""
 
+from gguf_conformance import check
 from gguf_conformance.architectures import Use, keys
 from gguf_conformance.architectures.registry import architectures
 from gguf_conformance.architectures.shape import Shape, StoredSource
 from gguf_conformance.compare.metadata import Change, Kind, Side, differences
-from gguf_conformance.container import open_model
 from gguf_conformance.generators.cases import cases_of
 from gguf_conformance.generators.models import metadata_of, write_model
 from gguf_conformance.generators.plan import plan
-from gguf_conformance.rules.judge import judge
 from tests.support.catalogue import every_architecture
 from tests.support.findings import subjects, warnings
 
@@ -20,9 +19,9 @@ SHARED = {key.name for key in (*keys.TOKENIZER, *keys.PRECISION, keys.ROPE_SCALE
 def test_every_case_passes_check(name, tmp_path):
     for case in cases_of(name).values():
         write_model(case, tmp_path / "model.gguf")
-        findings, blocked = judge(open_model(tmp_path / "model.gguf"))
-        assert (subjects(findings), blocked) == ({}, {}), case.id
-        assert set(warnings(findings)) <= {"tensors.mtp-absent"}, case.id
+        [result] = check(tmp_path / "model.gguf").results
+        assert (result.status, subjects(result), result.blocked) == ("pass", {}, None), case.id
+        assert set(warnings(result)) <= ({"tensors.mtp-absent"} if case.variant.part == "trunk" else set()), case.id
 
 
 def loss_is_named(architecture, metadata, shapes, name):

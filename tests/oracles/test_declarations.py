@@ -10,7 +10,6 @@ from gguf_conformance.architectures.shape import StoredSource
 from gguf_conformance.container import Value, ValueType, open_model
 from gguf_conformance.generators.cases import Case, cases_of
 from gguf_conformance.generators.models import companion_of
-from gguf_conformance.rules.tensors import fits
 from gguf_conformance.suites.load import judge_load
 from gguf_conformance.suites.modes import Mode
 from gguf_conformance.suites.observe import observe, steps_for
@@ -38,7 +37,7 @@ def slot_mismatches(architecture, metadata, wanted):
     ours = {slot.name: slot for slot in slots(Shape(architecture, StoredSource(metadata, wanted)))}
     found = [f"{name} {shape}: no slot" for name, shape in wanted.items() if name not in ours]
     for name, slot in ours.items():
-        if name in wanted and not fits(slot, wanted[name]):
+        if name in wanted and not slot.fits(wanted[name]):
             found.append(f"{name}: {slot.shape}, not {wanted[name]}")
         # The loader looks for the head's scales in a real file only, and passes over tensors of no size.
         elif name not in wanted and slot.loaded and all(slot.shape) and not re.fullmatch(r"output\.\w*scale", name):

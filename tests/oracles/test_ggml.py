@@ -24,7 +24,7 @@ def test_the_type_table_is_ggmls(oracle):
 @given(draft=drafts(), version=st.sampled_from([2, 3]), byte_order=st.sampled_from(["little", "little", "big"]))
 def test_ggml_parses_exactly_the_files_that_pass_the_container_rules(oracle, tmp_path, draft, version, byte_order):
     path = draft.write(tmp_path / "a.gguf", version=version, byte_order=byte_order)
-    assert oracle.call("parses", str(path), timeout=60) == (judge_files(open_model(path))[0] == [])
+    assert oracle.call("parses", str(path), timeout=60) == (judge_files(open_model(path)).findings == [])
 
 
 # Multiples of 1/8 make ties; the rest are of the size that weights have.

@@ -12,7 +12,7 @@ from tests.support.drafts import Draft, zeros
 from tests.support.findings import subjects
 
 # Rules for files that the loader accepts and that then do not work.
-SILENT_RULES = {"tensors.incomplete"}
+SILENT_RULES = {"tensors.incomplete", "keys.impossible"}
 # Every key of these is removed; of the other variants, only keys with a value not seen before.
 THOROUGH = ("plain", "minimal", "all-keys")
 
@@ -48,7 +48,7 @@ def test_check_agrees_with_the_loader(name, oracle, tmp_path):
         if case.variant.tensor_type != "F32":
             continue
         for what, draft in alterations(case, seen):
-            errors = subjects(judge(open_model(draft.write(path)))[0])
+            errors = subjects(judge(open_model(draft.write(path))).findings)
             outcome = oracle.call("load", str(path), LoadOptions(mtp=True), timeout=60)
             if isinstance(outcome, Failure) and not errors:
                 disagreements.append(f"{case.id}, {what}: missed; the loader says {outcome.message}")

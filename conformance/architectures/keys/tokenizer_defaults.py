@@ -60,6 +60,32 @@ CLEANING_SPACES = _names(
     "llama-bpe llama-v3 llama3 megrez mellum midm-2.0 minerva-7b mmbert modern-bert mpt nemotron-3.5-embed "
     "olmo phi-2 refact roberta-bpe smaug-bpe soprano stablelm2 starcoder whitespace"
 )
+PRE_TOKENIZERS = CLEANING_SPACES | _names(
+    "afmoe bailingmoe bailingmoe2 chameleon chatglm-bpe cohere2moe command-r dbrx deepseek-coder deepseek-llm "
+    "deepseek-r1-qwen deepseek-v3 domyn-edge exaone4 f2llmv2 flint gemma4 glm4 glm5 gpt-4o granite-docling "
+    "granite-embed-multi-311m granite-embed-multi-97m grok-2 hunyuan hunyuan-dense hy_v4 inkling2 joyai-llm "
+    "k2-horizon kanana2 kimi-k2 kormo laguna lfm2 llada-moe llama4 mellum2 minicpm5 minimax-m2 pixtral poro-chat "
+    "qwen2 qwen35 sarvam-moe seed-coder smollm solar-open spark2_5 superbpe talkie tekken tekken-num3 tiny_aya "
+    "trillion ufakzeka viking youtu zonos3"
+)
+# These work on text with spaces shown as U+2581, not on bytes.
+ESCAPING_SPACES = _names("domyn-small gemma4 granite-embed-multi-311m mmbert sarvam-moe")
+
+# Tokens that end generation by their spelling alone.
+STOP_SPELLINGS = _names(
+    "<|eot_id|> <|eot|> <|im_end|> <|end|> <|return|> <|call|> <|flush|> <|calls|> <end_of_turn> <|endoftext|> </s> "
+    "<|eom_id|> <EOT> _<EOT> [EOT] [EOS] <|end_of_text|> <end_of_utterance> <eos> <turn|> <|tool_response> "
+    "<｜end▁of▁sentence｜> [e~[ <|ifm|im_end|>"
+)
+STOP_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
+
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
+
+
+def byte_alphabet() -> list[str]:
+    """The character for each byte in byte-level BPE: printable Latin-1 as itself, the rest numbered from U+0100."""
+    hidden = [byte for byte in range(256) if not chr(byte).isprintable() or byte == 0x20]
+    return [chr(0x100 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
 
 
 def name_quirk(model_name: str) -> str | None:

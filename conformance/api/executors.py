@@ -1,0 +1,58 @@
+"""Where `check` does its work: here, in local processes or on a Dask cluster, all as one `Executor`."""
+
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
+
+from ..errors import ConformanceError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_CONNECT_TIMEOUT = 10
+
+
+class _Inline(Executor):
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_result(fn(*args, **kwargs))
+        return future
+
+
+def _leave_interrupts_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+@contextmanager
+def executor_for(processes: int, scheduler: str | None) -> Iterator[Executor]:
+    if scheduler is not None:
+        with _cluster(scheduler) as executor:
+            yield executor
+    elif processes > 1:
+        pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _leave_interrupts_to_the_parent)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+    else:
+        yield _Inline()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ConformanceError("--scheduler needs Dask; run `pip install '.[dask]'` in the checkout") from None
+    try:
+        client = Client(address, timeout=_CONNECT_TIMEOUT, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise ConformanceError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    with client:
+        if not client.nthreads():  # type: ignore[no-untyped-call]
+            raise ConformanceError(f"the Dask scheduler at {address} has no workers")
+        # A file may have changed since the cluster last checked it, so results are not reused.
+        yield client.get_executor(pure=False)  # type: ignore[no-untyped-call]

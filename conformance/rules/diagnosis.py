@@ -1,0 +1,91 @@
+"""When many tensors do not fit their slots, find the key that is to blame."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..architectures import Key, KeyFault, Need, Shape, Slot, Use, keys
+from ..architectures.inventory import absent_parts, part_of, slots
+from ..architectures.key import Form
+from ..architectures.shape import StoredSource
+from ..container import Model, Value, ValueType
+
+_BLOCK = re.compile(r"blk\.(\d{1,9})\.(nextn\.)?")
+
+
+def misfits(candidates: Iterable[Slot], model: Model) -> Iterator[tuple[Slot, tuple[int, ...]]]:
+    """Each slot whose tensor has another shape, with that shape."""
+    for slot in candidates:
+        if (tensor := model.tensors.get(slot.name)) and not slot.fits(tensor.shape):
+            yield slot, tensor.shape
+
+
+def blame_keys(model: Model, shape: Shape, found: Mapping[str, Slot]) -> list[KeyFault]:
+    """`shape` has consulted just the keys that went into `found`."""
+    wrong = list(misfits(found.values(), model))
+    if any(0 in slot.shape for slot, _ in wrong):
+        message = "absent, so the loader takes it for 0 and refuses the tensors' shapes"
+        absent = (key for key in shape.consulted if shape.reads(key) and shape.stored(key) is None)
+        if zeros := [key for key in absent if key.use is Use.MINIMAL and key.default == 0]:
+            return [KeyFault("missing", shape.full_name(key), message, key.type_label) for key in zeros]
+    extra = [name for name in model.tensors if name not in found]
+    # One odd tensor is more likely at fault than any key.
+    if len(wrong) > 1:
+        guesses = _sizes(shape, wrong)
+    elif len(extra) > 1 or (model.tensors and sum(1 for _ in _missing(shape, found, model)) > 1):
+        guesses = _block_counts(model)
+    else:
+        return []
+    affected = ", ".join([slot.name for slot, _ in wrong[:2]] + extra[:2])
+    for key, value in guesses:
+        if _fits_entirely(model, shape, {shape.full_name(key): key.encode(value)}):
+            stored = shape.stored(key)
+            if key is keys.BLOCK_COUNT and shape[keys.NEXTN_PREDICT_LAYERS] and value > shape.block_count:
+                message = "it leaves out MTP blocks, which it must count"
+            else:
+                message = "every tensor fits this other value" + (
+                    f"; as it is, {affected} and others do not" * bool(affected)
+                )
+            return [KeyFault("contradiction", shape.full_name(key), message, value, stored and stored.data)]
+    return []
+
+
+def _missing(shape: Shape, found: Mapping[str, Slot], model: Model) -> Iterator[Slot]:
+    left_out = absent_parts(shape)
+    required = (slot for slot in found.values() if slot.need is Need.REQUIRED and part_of(slot) not in left_out)
+    return (slot for slot in required if slot.name not in model.tensors)
+
+
+def _sizes(shape: Shape, wrong: list[tuple[Slot, tuple[int, ...]]]) -> Iterator[tuple[Key[Any], int]]:
+    """Each sizing key, scaled by the ratios in which the first tensors differ from their slots."""
+    pairs = (pair for slot, actual in wrong[:4] for pair in zip(slot.shape, actual, strict=False))
+    ratios = dict.fromkeys((expected, actual) for expected, actual in pairs if expected and expected != actual)
+    sizing = [
+        key
+        for key in shape.consulted
+        if key.scoped and key.type is ValueType.U32 and key.form in (Form.SCALAR, Form.REPEATED)
+    ]
+    for key in sizing:
+        value = shape[key] if key.form is Form.SCALAR else max(shape[key], default=0)
+        scaled = (value * actual // expected for expected, actual in ratios if value * actual % expected == 0)
+        yield from ((key, guess) for guess in dict.fromkeys(scaled) if 0 < guess < 1 << 32)
+
+
+def _block_counts(model: Model) -> Iterator[tuple[Key[Any], int]]:
+    blocks = [match for name in model.tensors if (match := _BLOCK.match(name))]
+    if blocks:
+        yield keys.BLOCK_COUNT, max(int(match[1]) for match in blocks) + 1
+        yield keys.NEXTN_PREDICT_LAYERS, len({match[1] for match in blocks if match[2]})
+
+
+def _fits_entirely(model: Model, shape: Shape, changes: Mapping[str, Value]) -> bool:
+    shapes = {name: tensor.shape for name, tensor in model.tensors.items()}
+    trial, found = Shape(shape.architecture, StoredSource({**model.metadata, **changes}, shapes)), {}
+    with suppress(KeyFault):
+        for slot in slots(trial):
+            if slot.name in shapes and not slot.fits(shapes[slot.name]):
+                return False
+            found[slot.name] = slot
+        return shapes.keys() <= found.keys() and not any(_missing(trial, found, model))
+    return False

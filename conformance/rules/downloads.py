@@ -1,0 +1,62 @@
+"""Rules for what follows the last tensor, which loaders never look at."""
+
+from collections.abc import Iterator
+
+from gguf_conformance.reports import Severity
+
+from ..container import GgufFile, Model
+from ..container.layout import MAGIC, align
+from ..container.model import declared_shard_count
+from .rule import SPEC, Problem, rule
+
+# More zeros than this are no writer's padding.
+_MOST_PADDING = 1 << 20
+
+
+def _with_surplus(model: Model) -> Iterator[GgufFile]:
+    for file in model.files:
+        if file.size > align(file.data_end, file.alignment) and all(
+            each.byte_count is not None for each in file.tensors
+        ):
+            yield file
+
+
+def _restart(file: GgufFile) -> int | None:
+    """Where a second copy starts that runs to the end of the file, with or without final padding."""
+    for length in (align(file.data_end, file.alignment), file.data_end):
+        if file.peek(file.size - length, 24) == file.peek(0, 24):
+            return file.size - length
+    return None
+
+
+@rule("container.appended-download", Severity.ERROR, SPEC)
+def holds_one_copy(model: Model) -> Iterator[Problem]:
+    """The file is not a partial download with a second download appended.
+
+    llama.cpp loads it, and takes the second header and what follows for weights.
+    """
+    for file in _with_surplus(model):
+        if (start := _restart(file)) is not None:
+            message = "a second download was appended to the first; delete the file and download it again"
+            yield Problem(
+                file.path.name, f"{file.size - start} bytes", f"{file.size} bytes", message, f"restarts at byte {start}"
+            )
+
+
+@rule("container.trailing-data", Severity.WARNING, SPEC)
+def ends_with_its_tensors(model: Model) -> Iterator[Problem]:
+    """Nothing but padding follows the last tensor.
+
+    Anything else may be harmless, such as a signature, or may mean that bytes were inserted earlier in the file.
+    """
+    for file in _with_surplus(model):
+        surplus = file.size - file.data_end
+        tail = file.peek(file.data_end, _MOST_PADDING)
+        is_joined_shard = declared_shard_count(file) > 1 and MAGIC in tail
+        if (surplus > _MOST_PADDING or any(tail)) and not is_joined_shard and _restart(file) is None:
+            yield Problem(
+                file.path.name, f"{file.data_end} bytes", f"{file.size} bytes", "data follows the last tensor"
+            )
+
+
+DOWNLOAD_RULES = (holds_one_copy, ends_with_its_tensors)

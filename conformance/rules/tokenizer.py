@@ -1,0 +1,148 @@
+"""Rules for the vocabulary."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from gguf_conformance.reports import Severity
+
+from ..architectures import keys
+from ..architectures.keys import tokenizer_defaults as defaults
+from ..architectures.registry import DESCRIBES
+from .rule import Problem, rule
+from .subject import Subject
+
+# Tab, newline, carriage return, printable ASCII, and the bytes of other characters up to the emoji.
+_BYTES_OF_TEXT = (0x09, 0x0A, 0x0D, *range(0x20, 0x7F), *range(0x80, 0xC0), *range(0xC2, 0xF1))
+
+
+@rule("tokenizer.pre-unknown", Severity.ERROR)
+def pre_tokenizer_is_known(subject: Subject) -> Iterator[Problem]:
+    """A BPE vocabulary names a pre-tokenizer that llama.cpp has."""
+    if (name := subject.needs(keys.PRE_TOKENIZER)) and name not in defaults.PRE_TOKENIZERS:
+        message = f"not known to {DESCRIBES}; the file is for a fork or a newer version"
+        yield Problem(keys.PRE_TOKENIZER.name, None, name, message)
+
+
+@rule("tokenizer.pre-missing", Severity.WARNING)
+def pre_tokenizer_is_named(subject: Subject) -> Iterator[Problem]:
+    """A BPE vocabulary names its pre-tokenizer.
+
+    Without one, llama.cpp splits text by a generic pattern, and tokenizes differently from how the model was trained.
+    """
+    stored = subject.shape.stored(keys.PRE_TOKENIZER)
+    if subject.needs(keys.PRE_TOKENIZER) == "default" and not (stored and stored.data):
+        yield Problem(keys.PRE_TOKENIZER.name, "a name", None, "text will be split wrongly; convert the model again")
+
+
+@rule("tokenizer.merges-empty", Severity.ERROR)
+def merges_are_present(subject: Subject) -> Iterator[Problem]:
+    """A BPE vocabulary's merges are not an empty list.
+
+    llama.cpp loads such a file, and then cuts all text into single bytes.
+    """
+    is_bpe = subject.needs(keys.TOKENIZER_MODEL) in defaults.BPE and subject.needs(keys.PRE_TOKENIZER) != "kimi-k2"
+    if is_bpe and not subject.needs(keys.MERGES):
+        types = subject.needs(keys.TOKEN_TYPES)
+        tokens = zip(subject.needs(keys.TOKENS), types, strict=True)
+        # A vocabulary of single characters needs none.
+        if any(len(token) > 1 and kind == defaults.NORMAL for token, kind in tokens):
+            yield Problem(keys.MERGES.name, "merges", "none")
+
+
+@rule("tokenizer.duplicate-token", Severity.ERROR)
+def tokens_are_distinct(subject: Subject) -> Iterator[Problem]:
+    """No token is in the list twice.
+
+    llama.cpp aborts the whole process on such a file.
+    """
+    tokens = subject.needs(keys.TOKENS)
+    if len(subject.shape.token_ids) < len(tokens):
+        for token, count in Counter(tokens).items():
+            if count > 1:
+                yield Problem(
+                    token,
+                    1,
+                    count,
+                    f"more than once in {keys.TOKENS.name}",
+                    f"last at id {subject.shape.token_ids[token]}",
+                )
+
+
+@rule("tokenizer.array-surplus", Severity.WARNING)
+def arrays_are_as_long_as_the_token_list(subject: Subject) -> Iterator[Problem]:
+    """The scores and token types have no more entries than there are tokens.
+
+    llama.cpp ignores the surplus, but it means that the lists may be out of step. Too few entries are an error.
+    """
+    count = len(subject.needs(keys.TOKENS))
+    for key in (keys.SCORES, keys.TOKEN_TYPES):
+        if (
+            count
+            and (stored := subject.shape.stored(key))
+            and stored.item_type is not None
+            and len(stored.data) > count
+        ):
+            yield Problem(key.name, count, len(stored.data))
+
+
+@rule("tokenizer.special-id-range", Severity.WARNING)
+def special_ids_are_in_range(subject: Subject) -> Iterator[Problem]:
+    """Special token ids index the vocabulary.
+
+    llama.cpp falls back to a default id, so generation may never stop.
+    """
+    count = len(subject.needs(keys.TOKENS))
+    for key in (*keys.SPECIAL_IDS.values(), *keys.OLD_SPECIAL_IDS.values()):
+        stored = subject.shape.stored(key)
+        # Converters write -1 as a u32 to say that there is no such token.
+        if count and stored and stored.type is key.type and count <= stored.data < 0xFFFFFFFF:
+            yield Problem(key.name, f"below {count}", stored.data)
+
+
+@rule("tokenizer.byte-tokens", Severity.WARNING)
+def every_byte_of_text_has_a_token(subject: Subject) -> Iterator[Problem]:
+    """Each byte that ordinary text can hold has a token to fall back on.
+
+    Without one, llama.cpp aborts on such text with a SentencePiece vocabulary, and drops the byte with a BPE one.
+    """
+    model = subject.needs(keys.TOKENIZER_MODEL)
+    if model == "llama":
+        spellings = {
+            byte: (f"<0x{byte:02X}>", chr(byte) if byte < 0x80 else "") for byte in _BYTES_OF_TEXT if byte != 0x20
+        }
+    elif model == "gpt2" and subject.needs(keys.PRE_TOKENIZER) not in defaults.ESCAPING_SPACES:
+        alphabet = defaults.byte_alphabet()
+        spellings = {byte: (alphabet[byte], chr(byte) if byte < 0x80 else "") for byte in _BYTES_OF_TEXT}
+    else:
+        return
+    subject.needs(keys.TOKENS)
+    if absent := [
+        byte for byte, names in spellings.items() if not any(name in subject.shape.token_ids for name in names)
+    ]:
+        listed = " ".join(f"0x{byte:02X}" for byte in absent[:12]) + " ..." * (len(absent) > 12)
+        yield Problem(keys.TOKENS.name, message=f"text with some bytes cannot be tokenized: {listed}")
+
+
+@rule("tokenizer.name-quirk", Severity.ERROR)
+def a_phi3_name_has_phi3_tokens(subject: Subject) -> Iterator[Problem]:
+    """A model with "phi-3" or "phi3" in `general.name` has Phi-3's special tokens.
+
+    llama.cpp picks tokenizer settings by that name, and fails with "unordered_map::at" if the tokens are not there.
+    """
+    name = subject.model.metadata.get("general.name")
+    if name and defaults.name_quirk(str(name.data)) == "phi-3" and subject.needs(keys.TOKENS):
+        for token in ("<unk>", "<s>", "</s>", "<|endoftext|>"):
+            if token not in subject.shape.token_ids:
+                yield Problem(token, message="general.name makes llama.cpp look for these tokens; rename the model")
+
+
+TOKENIZER_RULES = (
+    pre_tokenizer_is_known,
+    pre_tokenizer_is_named,
+    merges_are_present,
+    tokens_are_distinct,
+    arrays_are_as_long_as_the_token_list,
+    special_ids_are_in_range,
+    every_byte_of_text_has_a_token,
+    a_phi3_name_has_phi3_tokens,
+)
