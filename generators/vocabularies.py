@@ -101,12 +101,17 @@ def _spm() -> Vocabulary:
     return _assemble("llama", lead, _byte_fallback(_SPACE), scored=True)
 
 
-def _bpe() -> Vocabulary:
+def _bpe(lead: Iterable[Entry] = ()) -> Vocabulary:
     # GPT-2 shows printable Latin-1 bytes as themselves, and numbers the rest from U+0100.
     hidden = [byte for byte in range(256) if not chr(byte).isprintable() or byte == 0x20]
     alphabet = [chr(0x100 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
     space = alphabet[0x20]
-    return _assemble("gpt2", [], _typed(NORMAL, [*alphabet, *_pieces(space)]), pre="qwen2", space=space)
+    return _assemble("gpt2", [*lead], _typed(NORMAL, [*alphabet, *_pieces(space)]), pre="qwen2", space=space)
+
+
+def _chameleon() -> Vocabulary:
+    # The graph masks the logits of the image tokens, which end at id 8195, and aborts if there are fewer.
+    return _bpe(_typed(NORMAL, (f"IMG{index}" for index in range(8196))))
 
 
 def _gemma4() -> Vocabulary:
@@ -162,6 +167,7 @@ _BUILDERS: dict[Tokenizer, Callable[[], Vocabulary]] = {
     "rwkv": _rwkv,
     "plamo2": lambda: _plamo("plamo2"),
     "plamo3": lambda: _plamo("plamo3"),
+    "chameleon": _chameleon,
     "none": lambda: Vocabulary("none"),
 }
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from .key import Key, Use
 from .slot import Need
 
-Tokenizer = Literal["spm", "bpe", "wordpiece", "unigram", "rwkv", "gemma4", "plamo2", "plamo3", "none"]
+Tokenizer = Literal["spm", "bpe", "wordpiece", "unigram", "rwkv", "gemma4", "plamo2", "plamo3", "chameleon", "none"]
 
 
 @dataclass(frozen=True)
