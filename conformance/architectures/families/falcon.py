@@ -1,0 +1,55 @@
+"""Falcon and MPT: fused attention, with few or no biases."""
+
+from collections.abc import Iterator
+
+from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Block, Shape, Slot, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from .baichuan import SQUARE_HEADS
+
+
+@architecture("falcon", keys=[k.NORM_EPSILON, *SQUARE_HEADS])
+def falcon(model: Shape) -> Iterator[Slot]:
+    model.require(model.rope_length == model.key_length, k.ROPE_DIMENSION_COUNT, f"the key length, {model.key_length}")
+    yield from b.embeddings(model, norm_bias=REQUIRED)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", bias=REQUIRED)
+        yield from b.norms(block, "attn_norm_2", need=OPTIONAL, bias=OPTIONAL)
+        yield from b.fused_qkv(block)
+        yield block.weight("attn_output", block.embd, block.embd)
+        yield from b.ffn(block)
+
+
+_QK_NORM = Variant(
+    "qk-norm",
+    # The key norm is as wide as the embedding, so every head needs its own keys.
+    {k.HEAD_COUNT_KV: None},
+    layouts=("qk-norm",),
+    cannot_run="the graph reshapes the queries for their norm, and they are a strided view of the fused projection",
+)
+
+
+def _mpt_qk_norms(block: Block) -> Iterator[Slot]:
+    """The query norm turns both norms on."""
+    is_normed = block.chooses("qk-norm", "attn_q_norm.weight")
+    need = OPTIONAL if is_normed else TOLERATED
+    if is_normed or block.has("attn_q_norm.bias"):
+        yield from b.norms(block, "attn_q_norm", need=need, bias=need)
+    yield from b.norms(block, "attn_k_norm", need=need, bias=need)
+
+
+@architecture(
+    "mpt",
+    keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING, k.CLAMP_KQV, k.MAX_ALIBI_BIAS],
+    variants=[_QK_NORM],
+)
+def mpt(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, norm_bias=RARE)
+    yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH], need=RARE)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm", bias=RARE)
+        yield from b.fused_qkv(block, bias=RARE)
+        yield from b.linear(block, "attn_output", block.embd, block.embd, bias=RARE)
+        yield from _mpt_qk_norms(block)
+        yield from b.ffn(block, bias=RARE)
+        yield block.tensor("ffn.act.scales", block.ff, need=RARE)
