@@ -1,9 +1,10 @@
-"""Gemma 3."""
+"""Gemma, Gemma 2, Gemma 3 and Gemma 3n."""
 
 from collections.abc import Iterator
 
 from .. import (
     REQUIRED,
+    Block,
     Shape,
     Slot,
     Variant,
@@ -13,12 +14,52 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import cycled
+from .baichuan import deep
 
 SANDWICH_NORMS = ("attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")
+SLIDING_ARRAY = Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)})
+# Without the key, sliding-window blocks have the base of the other blocks.
+INHERITED_SLIDING_BASE = k.ROPE_FREQ_BASE_SWA.optional(lambda model: model[k.ROPE_FREQ_BASE])
 
 
-def _has_window(model: Shape) -> int:
+def has_window(model: Shape) -> int:
     return model[k.SLIDING_WINDOW]
+
+
+@architecture("gemma", keys=[k.RMS_EPSILON], tokenizer="spm")
+def gemma(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, output=None)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block)
+        yield from b.gated_ffn(block)
+
+
+# With this many blocks, attention is scaled by each head's share of the embedding, not by the key length.
+_GEMMA2_27B_BLOCKS = 46
+
+
+@architecture(
+    "gemma2",
+    keys=[
+        k.RMS_EPSILON,
+        k.SLIDING_WINDOW.optional(4096),
+        k.sliding_period(2),
+        INHERITED_SLIDING_BASE,
+        k.ATTENTION_LOGIT_SOFTCAPPING,
+        k.FINAL_LOGIT_SOFTCAPPING,
+        *k.SAME_SLIDING_HEADS,
+    ],
+    variants=[deep("27b", _GEMMA2_27B_BLOCKS).but({k.KEY_LENGTH: 6, k.VALUE_LENGTH: 6, k.ROPE_FREQ_BASE: 50000.0})],
+    tokenizer="spm",
+)
+def gemma2(model: Shape) -> Iterator[Slot]:
+    model.require(model.heads or model.main_block_count != _GEMMA2_27B_BLOCKS, k.HEAD_COUNT, "above 0")
+    yield from b.embeddings(model, output=None)
+    for block in model.blocks:
+        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.attention(block)
+        yield from b.gated_ffn(block)
 
 
 @architecture(
@@ -26,15 +67,15 @@ def _has_window(model: Shape) -> int:
     keys=[
         k.RMS_EPSILON,
         k.SLIDING_WINDOW.optional(0),
-        k.sliding_period(6).but(when=_has_window),
-        k.ROPE_FREQ_BASE_SWA.but(when=_has_window),
+        k.sliding_period(6).but(when=has_window),
+        k.ROPE_FREQ_BASE_SWA.but(when=has_window),
         k.FINAL_LOGIT_SOFTCAPPING.optional(0.0),
         *k.SAME_SLIDING_HEADS,
     ],
     variants=[
         *v.ENCODINGS,
         v.YARN,
-        Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}),
+        SLIDING_ARRAY,
         v.MINIMAL.but({k.SLIDING_WINDOW: 5, k.BLOCK_COUNT: 7}, name="default-pattern"),
     ],
     tokenizer="spm",
@@ -45,3 +86,47 @@ def gemma3(model: Shape) -> Iterator[Slot]:
         yield from b.norms(block, *SANDWICH_NORMS)
         yield from b.attention(block, qk_norm=REQUIRED)
         yield from b.gated_ffn(block)
+
+
+# Gemma 3n's files state these sizes, but the loader has them built in.
+_ALTUP_STREAMS = 4
+_LAUREL_RANK = 64
+_PER_LAYER_EMBD = 256
+_BLOCKS_WITH_CACHE = 20
+
+
+def _altup_and_laurel(block: Block) -> Iterator[Slot]:
+    yield block.weight("altup_correct_coef", _ALTUP_STREAMS, _ALTUP_STREAMS)
+    yield block.weight("altup_correct_scale", block.embd)
+    yield block.weight("altup_predict_coef", _ALTUP_STREAMS, _ALTUP_STREAMS**2)
+    yield block.weight("altup_router", block.embd, _ALTUP_STREAMS)
+    yield block.weight("laurel_l", block.embd, _LAUREL_RANK)
+    yield block.weight("laurel_r", _LAUREL_RANK, block.embd)
+    yield from b.norms(block, "altup_router_norm", "laurel_post_norm")
+
+
+@architecture(
+    "gemma3n",
+    keys=[k.RMS_EPSILON, k.SLIDING_WINDOW, k.sliding_period(5), k.ROPE_FREQ_BASE_SWA, *k.SAME_SLIDING_HEADS],
+    variants=[
+        SLIDING_ARRAY,
+        # One whole period of blocks that share a cache. Quantized, since the per-layer embedding grows with each.
+        deep("default-pattern", _BLOCKS_WITH_CACHE + 5).but(tensor_type="Q8_0"),
+    ],
+    tokenizer="spm",
+    cache_blocks=lambda model: range(min(model.block_count, _BLOCKS_WITH_CACHE)),
+)
+def gemma3n(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for name in ("altup_proj", "altup_unembd_proj"):
+        yield model.weight(name, model.embd, model.embd, _ALTUP_STREAMS - 1)
+    yield model.weight("per_layer_token_embd", _PER_LAYER_EMBD * model.main_block_count, model.vocab)
+    yield model.weight("per_layer_model_proj", model.embd, _PER_LAYER_EMBD * model.main_block_count)
+    yield model.weight("per_layer_proj_norm", _PER_LAYER_EMBD)
+    for block in model.blocks:
+        yield from b.norms(block, *SANDWICH_NORMS, "post_norm")
+        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.gated_ffn(block)
+        yield block.weight("inp_gate", block.embd, _PER_LAYER_EMBD)
+        yield block.weight("proj", _PER_LAYER_EMBD, block.embd)
+        yield from _altup_and_laurel(block)
