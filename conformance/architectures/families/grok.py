@@ -1,0 +1,73 @@
+"""Grok, DBRX and Arctic: early mixtures of experts."""
+
+from collections.abc import Iterator
+
+from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, Shape, Slot, Use, architecture
+from .. import blocks as b
+from .. import keys as k
+from ..key import f32
+from .baichuan import SQUARE_HEADS, square_attention
+
+
+def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
+    """The up projection turns it on."""
+    yield block.weight("ffn_up", block.embd, block.ff, need=OPTIONAL)
+    need = UNCHECKED if block.has("ffn_up.weight") else TOLERATED
+    yield block.weight("ffn_gate", block.embd, block.ff, need=need)
+    yield block.weight("ffn_down", block.ff, block.embd, need=need)
+
+
+# The defaults are the constants of Grok-1, whose files have none of these keys.
+@architecture(
+    "grok",
+    keys=[
+        k.RMS_EPSILON,
+        *SQUARE_HEADS,
+        *k.EXPERTS,
+        k.EXPERT_FEED_FORWARD_LENGTH.optional(0),
+        k.LOGIT_SCALE.optional(0.5773502691896257),
+        k.EMBEDDING_SCALE.optional(78.38367176906169),
+        f32("attention.output_scale", 0.25, 0.08838834764831845),
+        k.ATTENTION_LOGIT_SOFTCAPPING.optional(30.0),
+        f32("router_logit_softcapping", 25.0, 30.0),
+        k.FINAL_LOGIT_SOFTCAPPING.optional(0.0),
+        k.TEMPERATURE_LENGTH,
+        f32("rope.scaling.yarn_ext_factor", 0.5, -1.0, use=Use.ALL_KEYS),
+        f32("rope.scaling.yarn_attn_factor", 1.125, 1.0, use=Use.ALL_KEYS),
+        k.YARN_BETA_FAST.optional(8.0),
+        k.YARN_BETA_SLOW,
+    ],
+    tokenizer="spm",
+)
+def grok(model: Shape) -> Iterator[Slot]:
+    model.require(model.experts, k.EXPERT_COUNT, "above 0")
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        is_old = block.chooses("layer-output-norm", "layer_output_norm.weight")
+        yield from b.norms(block, "attn_norm", "attn_output_norm", "ffn_norm")
+        yield from b.norms(block, "layer_output_norm" if is_old else "post_ffw_norm")
+        yield from square_attention(block)
+        yield from _optional_dense_ffn(block)
+        for slot in b.experts(block, block.expert_ff or block.ff):
+            yield slot.but(need=UNCHECKED) if "ffn_gate_exps" in slot.name else slot
+
+
+@architecture("dbrx", keys=[k.NORM_EPSILON, *SQUARE_HEADS, *k.EXPERTS, k.CLAMP_KQV.mandatory()])
+def dbrx(model: Shape) -> Iterator[Slot]:
+    model.require(model.experts, k.EXPERT_COUNT, "above 0")
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "attn_output_norm")
+        yield from b.fused_qkv(block)
+        yield block.weight("attn_output", block.embd, block.embd)
+        yield from b.experts(block, block.ff)
+
+
+@architecture("arctic", keys=[k.RMS_EPSILON, *SQUARE_HEADS, *k.EXPERTS], tokenizer="spm")
+def arctic(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm", "ffn_norm_exps")
+        yield from square_attention(block)
+        yield from b.gated_ffn(block, block.embd)
+        yield from b.experts(block, block.ff)

@@ -1,0 +1,81 @@
+"""MiniCPM and Refact, which load as Llama does, and MiniCPM3 and PLM, which have latent attention."""
+
+import math
+from collections.abc import Iterator
+
+from ...container.values import float32
+from .. import RARE, UNCHECKED, Block, Shape, Slot, Use, architecture
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from .phi import longrope_factors
+
+
+def _default_residual_scale(model: Shape) -> float:
+    blocks = model.main_block_count
+    # Rounded after each step, as the loader works in float32.
+    return float32(1.4) / float32(math.sqrt(blocks)) if blocks else math.inf
+
+
+@architecture(
+    "minicpm",
+    keys=[
+        k.RMS_EPSILON,
+        k.FULL_ROPE,
+        k.EMBEDDING_SCALE.optional(12.0),
+        k.RESIDUAL_SCALE.optional(_default_residual_scale),
+        k.LOGIT_SCALE.optional(lambda model: 256 / model.embd if model.embd else 1.0),
+        k.ROPE_SCALING_FINETUNED.but(sample=False, inert=True, meaning=lambda model, finetuned: True),
+    ],
+    variants=[v.MOE, v.LONGROPE],
+    tokenizer="spm",
+)
+# Refact's loader takes experts and RoPE factors, and its graph uses neither.
+@architecture("refact", keys=[k.RMS_EPSILON], variants=[v.MOE, v.LONGROPE])
+def minicpm(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.rope_factors(block)
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, output_bias=RARE)
+        if not model.experts:
+            yield from b.gated_ffn(block, bias=RARE)
+            continue
+        for slot in b.experts(block, block.ff):
+            yield slot.but(need=UNCHECKED) if "ffn_gate_exps" in slot.name else slot
+
+
+# The latent is expanded before it is cached, so every head has its own keys and values.
+_EXPANDED_LATENT = (
+    k.RMS_EPSILON,
+    k.KV_LORA_RANK,
+    k.HEAD_COUNT_KV.pinned(),
+    k.KEY_LENGTH.but(sample=k.KEY_LENGTH_MLA.sample),
+    k.VALUE_LENGTH.but(sample=k.VALUE_LENGTH_MLA.sample),
+    k.ROPE_DIMENSION_COUNT.but(use=Use.MINIMAL),
+)
+
+
+def _latent_attention(block: Block) -> Iterator[Slot]:
+    fits = block.rope_length <= block.key_length
+    block.model.require(fits, k.ROPE_DIMENSION_COUNT, f"at most the key length, {block.key_length}")
+    yield from b.norms(block, "attn_norm", "ffn_norm")
+    yield from b.latent_attention(block)
+
+
+@architecture("minicpm3", keys=[*_EXPANDED_LATENT, k.Q_LORA_RANK], variants=[v.LONGROPE], tokenizer="spm")
+def minicpm3(model: Shape) -> Iterator[Slot]:
+    model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from longrope_factors(model, model.rope_length)
+        yield from _latent_attention(block)
+        yield from b.gated_ffn(block)
+
+
+@architecture("plm", keys=_EXPANDED_LATENT)
+def plm(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, output=None)
+    for block in model.blocks:
+        yield from _latent_attention(block)
+        yield from b.ffn(block)
