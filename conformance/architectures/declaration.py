@@ -27,14 +27,28 @@ class Mtp:
     drafts: int = 1
 
 
+def _nothing(model: Shape) -> int:
+    return 0
+
+
 @dataclass(frozen=True)
 class Run:
     """How to get numbers out of a model."""
 
     # "encode-decode" feeds the encoder, then decodes from its output.
-    process: Literal["decode", "encode", "encode-decode"] = "decode"
+    # "encode-features" encodes a target model's features, then decodes each token beside the result.
+    # "cache-features" puts those features in the cache, then decodes a block of tokens after them.
+    process: Literal["decode", "encode", "encode-decode", "encode-features", "cache-features"] = "decode"
     takes: Literal["tokens", "embeddings"] = "tokens"
     gives: Literal["logits", "embeddings"] = "logits"
+    # The number of the target model's features for each position.
+    feature_width: Callable[[Shape], int] = _nothing
+    # The most tokens in a block; 0 for no limit.
+    block_length: Callable[[Shape], int] = _nothing
+    # The width of the hidden state that goes with each token of a block; 0 for none.
+    state_width: Callable[[Shape], int] = _nothing
+    # Whether the head covers only some tokens, so that the others rightly have a logit of minus infinity.
+    partial_head: Callable[[Shape], object] = _nothing
 
 
 EMBEDDER = Run(process="encode", gives="embeddings")
@@ -47,6 +61,8 @@ class Companion:
     architecture: str
     # The recipe for one that fits the draft model.
     variant: Callable[[Shape], Variant]
+    # Whether this draft model borrows anything.
+    needed: Callable[[Shape], bool] = lambda model: True
 
 
 def _every_block(model: Shape) -> Iterable[int]:

@@ -49,14 +49,23 @@ def steps_for(shape: Shape, mode: Mode, companion: Path | None, cannot_run: str 
     steps = Steps()
     if shape.reads(keys.TOKENS):
         steps.add(TOKEN_IDS, "tokenize", probe_texts(), None)
-    if architecture.companion and companion is None:
+    if architecture.companion and companion is None and architecture.companion.needed(shape):
         cannot_run = f"it needs the {architecture.companion.architecture} model that it drafts for"
 
     span = max(shape.vocab, 1)
     sequences = tuple(tuple((start + 37 * index) % span for index in range(_SEQUENCE_LENGTH)) for start in (5, 22))
     has_trunk = shape.main_block_count > 0 and "trunk" not in absent
     evaluation = Evaluation(
-        sequences, run.process, run.takes, run.gives, False, has_trunk, str(companion) if companion else None
+        sequences,
+        run.process,
+        run.takes,
+        run.gives,
+        has_trunk=has_trunk,
+        companion=str(companion) if companion else None,
+        feature_width=run.feature_width(shape),
+        block_length=run.block_length(shape),
+        state_width=run.state_width(shape),
+        partial_head=bool(run.partial_head(shape)),
     )
     steps.add(run.gives, "evaluate", evaluation, cannot_run or (None if has_trunk else "the file has no main blocks"))
     if mode.mtp and architecture.mtp and has_mtp(shape):

@@ -31,6 +31,11 @@ class Evaluation(NamedTuple):
     has_trunk: bool = True
     # The path of a model whose context this one needs.
     companion: str | None = None
+    # As in `Run`, worked out for this model.
+    feature_width: int = 0
+    block_length: int = 0
+    state_width: int = 0
+    partial_head: bool = False
 
 
 class Driver(Protocol):

@@ -1,7 +1,9 @@
 """Run a loaded model on fixed inputs. This runs in the worker."""
 
+from array import array
 from collections.abc import Sequence
 from contextlib import ExitStack
+from math import inf
 from typing import Any
 
 from ..driver import Evaluation, Refused
@@ -9,6 +11,8 @@ from .library import Library
 
 _CONTEXT_LENGTH = 256
 _BATCH_SIZE = 16
+# Stands for the logit of a token that the head does not cover.
+_RULED_OUT = -1e30
 
 
 def evaluate(lib: Library, model: Any, companion: Any, evaluation: Evaluation, threads: int) -> list[bytes]:
@@ -18,8 +22,10 @@ def evaluate(lib: Library, model: Any, companion: Any, evaluation: Evaluation, t
             return cleanup.enter_context(_Context(lib, owner, threads, **settings))
 
         if not evaluation.draft:
-            main = context(model, embeddings=evaluation.gives == "embeddings")
-            return [_run(main, evaluation, tokens) for tokens in evaluation.sequences]
+            lender = {"ctx_other": context(companion).handle} if companion else {}
+            main = context(model, embeddings=evaluation.gives == "embeddings", **lender)
+            outputs = [_run(main, evaluation, tokens) for tokens in evaluation.sequences]
+            return list(map(_with_finite_floor, outputs)) if evaluation.partial_head else outputs
         trunk = context(companion or model) if companion or evaluation.has_trunk else None
         if trunk:
             lib.llama_set_embeddings_nextn(trunk.handle, True, False)
@@ -29,15 +35,38 @@ def evaluate(lib: Library, model: Any, companion: Any, evaluation: Evaluation, t
 
 
 def _run(context: "_Context", evaluation: Evaluation, tokens: Sequence[int]) -> bytes:
-    lib, model = context.lib, context.model
+    lib, encode = context.lib, evaluation.process == "encode"
     context.clear()
     if evaluation.process == "encode-decode":
         context.feed(tokens, encode=True)
-        start = lib.llama_model_decoder_start_token(model)
-        tokens = [max(start, 0), *tokens[1:]]
-    width = context.width("n_embd_inp") if evaluation.takes == "embeddings" else 0
-    context.feed(tokens, encode=evaluation.process == "encode", embedding_width=width)
+        context.feed([max(lib.llama_model_decoder_start_token(context.model), 0), *tokens[1:]])
+    elif evaluation.process == "encode-features":
+        context.feed(tokens, _encoded_features(context, tokens, evaluation.feature_width))
+    elif evaluation.process == "cache-features":
+        length = min(evaluation.block_length or len(tokens), len(tokens) // 2)
+        context.feed(rows=_stand_ins(lib, tokens[:-length], evaluation.feature_width), outputs=False)
+        tokens = tokens[-length:]
+        context.feed(tokens, _stand_ins(lib, tokens, evaluation.state_width) if evaluation.state_width else ())
+    elif evaluation.takes == "embeddings":
+        context.feed(rows=_stand_ins(lib, tokens, context.width("n_embd_inp")), encode=encode)
+    else:
+        context.feed(tokens, encode=encode)
     return context.outputs(len(tokens), evaluation.gives)
+
+
+def _encoded_features(context: "_Context", tokens: Sequence[int], width: int) -> list[list[float]]:
+    """What the encoder makes of each token's features, as rows for the decoder."""
+    lib, given, taken = context.lib, context.width("n_embd_out"), context.width("n_embd_inp")
+    lib.llama_set_embeddings_nextn(context.handle, True, False)
+    context.feed(rows=_stand_ins(lib, tokens, width), encode=True)
+    states = [lib.llama_get_embeddings_nextn_ith(context.handle, index) for index in range(len(tokens))]
+    if not all(states):
+        raise Refused("the encoder gives no hidden state for the decoder")
+    return [[*state[0:given], *[0.0] * taken][:taken] for state in states]
+
+
+def _with_finite_floor(logits: bytes) -> bytes:
+    return array("f", (_RULED_OUT if logit == -inf else logit for logit in array("f", logits))).tobytes()
 
 
 def _draft(trunk: "_Context | None", head: "_Context", tokens: Sequence[int], shares_cache: bool) -> bytes:
@@ -61,6 +90,10 @@ def _draft(trunk: "_Context | None", head: "_Context", tokens: Sequence[int], sh
 def _stand_in(lib: Library, token: int, width: int) -> Any:
     """A fixed vector for a token, where no model supplies one."""
     return lib.ffi.new("float[]", [((token + 3) * (index + 5) * 37 % 101 - 50) / 64 for index in range(width)])
+
+
+def _stand_ins(lib: Library, tokens: Sequence[int], width: int) -> list[Any]:
+    return [_stand_in(lib, token, width) for token in tokens]
 
 
 class _Context:
@@ -95,15 +128,17 @@ class _Context:
         if memory := self.lib.llama_get_memory(self.handle):
             self.lib.llama_memory_clear(memory, True)
 
-    def feed(self, tokens: Sequence[int], *, encode: bool = False, embedding_width: int = 0) -> None:
-        """Process a sequence from position 0, with an output for each position."""
-        lib, ffi = self.lib, self.lib.ffi
-        ids, wanted = ffi.new("int32_t[]", list(tokens)), ffi.new("int8_t[]", [1] * len(tokens))
-        batch = lib.llama_batch_get_one(ids, len(tokens))
+    def feed(
+        self, tokens: Sequence[int] = (), rows: Sequence[Any] = (), *, encode: bool = False, outputs: bool = True
+    ) -> None:
+        """Process tokens, embeddings or both after what is in the cache, with an output for each position or none."""
+        lib, ffi, count = self.lib, self.lib.ffi, len(tokens or rows)
+        ids, wanted = ffi.new("int32_t[]", list(tokens)), ffi.new("int8_t[]", [int(outputs)] * count)
+        embeddings = ffi.new("float[]", [item for row in rows for item in row])
+        batch = lib.llama_batch_get_one(ids if tokens else ffi.NULL, count)
         batch.logits = wanted
-        if embedding_width:
-            rows = ffi.new("float[]", [item for token in tokens for item in _stand_in(lib, token, embedding_width)])
-            batch.token, batch.embd = ffi.NULL, rows
+        if rows:
+            batch.embd = embeddings
         _succeed((lib.llama_encode if encode else lib.llama_decode)(self.handle, batch))
 
     def feed_with_states(self, tokens: Sequence[int], states: Sequence[Any], width: int, position: int) -> None:
