@@ -1,44 +1,132 @@
-"""BERT encoders."""
+"""BERT, and the encoders that keep its blocks: Nomic's and Jina's."""
 
+import string
 from collections.abc import Iterator
 
-from .. import (
-    EMBEDDER,
-    OPTIONAL,
-    RARE,
-    REQUIRED,
-    Shape,
-    Slot,
-    Use,
-    architecture,
-)
+from .. import EMBEDDER, OPTIONAL, RARE, REQUIRED, Block, Need, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
+ENCODER_KEYS = (*k.HEADS_FILL_EMBEDDING, k.CAUSAL.but(use=Use.PLAIN), k.POOLING_TYPE.but(use=Use.PLAIN))
+_KEYS = (k.NORM_EPSILON, *ENCODER_KEYS, k.TOKEN_TYPE_COUNT.but(use=Use.MINIMAL))
+
+# Unigram models have the charsmap in one variant only, so that a saver that stops at it hides no other fault.
+LATE_CHARSMAP = k.CHARSMAP.but(use=Use.ALL_KEYS)
+CHARSMAP_APART = (v.ALL_KEYS.but({k.CHARSMAP: None}), v.ALL_KEYS.but(name="charsmap"))
+
+_NORMAL, _UNKNOWN, _CONTROL = 1, 2, 3
+_PIECES = ("▁", *string.ascii_lowercase)
+# The loader gives a token of this spelling a further attribute in the XLM-RoBERTa architectures.
+_MASK_TOKEN = v.MINIMAL.but(
+    {
+        k.TOKENS: ("<pad>", "</s>", "<unk>", *_PIECES, "<mask>"),
+        k.TOKEN_TYPES: (_CONTROL, _CONTROL, _UNKNOWN, *[_NORMAL] * len(_PIECES), _CONTROL),
+        k.SCORES: None,
+    },
+    name="mask-token",
+)
+
+
+def full_width_attention(block: Block, *, qkv_bias: Need = RARE, output_bias: Need | None = None) -> Iterator[Slot]:
+    """Queries as wide as the embedding, and keys as wide as the values."""
+    width = block.kv_heads * block.value_length
+    yield from b.qkv(block, block.embd, width, width, bias=qkv_bias)
+    yield from b.linear(block, "attn_output", block.embd, block.embd, bias=output_bias)
+
+
+def classifier(model: Shape) -> Iterator[Slot]:
+    yield from b.linear(model, "cls", model.embd, model.embd, need=RARE, bias=RARE)
+    yield from b.linear(model, "cls.output", model.embd, k.class_count(model), need=RARE, bias=RARE)
+
+
+def post_norm_attention(block: Block, *, output_bias: Need = OPTIONAL) -> Iterator[Slot]:
+    """All of a BERT block but its feed-forward network."""
+    yield from full_width_attention(block, qkv_bias=OPTIONAL, output_bias=output_bias)
+    yield from b.norms(block, "attn_output_norm", "layer_output_norm", bias=REQUIRED)
+
+
+def _embeddings(model: Shape, *, types: Need = OPTIONAL) -> Iterator[Slot]:
+    model.require(model[k.TOKEN_TYPE_COUNT], k.TOKEN_TYPE_COUNT, "above 0")
+    yield model.weight("token_embd", model.embd, model.vocab)
+    yield model.weight("token_types", model.embd, model[k.TOKEN_TYPE_COUNT], need=types)
+    yield from b.norms(model, "token_embd_norm", bias=REQUIRED)
+
 
 @architecture(
-    "bert",
-    keys=[
-        k.NORM_EPSILON,
-        *k.HEADS_FILL_EMBEDDING,
-        k.CAUSAL.but(use=Use.PLAIN),
-        k.POOLING_TYPE.but(use=Use.PLAIN),
-        k.TOKEN_TYPE_COUNT.but(use=Use.MINIMAL),
+    "jina-bert-v3",
+    keys=[*_KEYS, LATE_CHARSMAP],
+    variants=[*CHARSMAP_APART, _MASK_TOKEN],
+    tokenizer="unigram",
+    run=EMBEDDER,
+)
+def jina_bert_v3(model: Shape) -> Iterator[Slot]:
+    yield from _embeddings(model)
+    for block in model.blocks:
+        yield from post_norm_attention(block)
+        yield from b.ffn(block, bias=OPTIONAL)
+
+
+@architecture("bert", keys=_KEYS, variants=v.ENCODINGS, tokenizer="wordpiece", run=EMBEDDER)
+def bert(model: Shape) -> Iterator[Slot]:
+    yield from jina_bert_v3(model)
+    yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH])
+    yield from classifier(model)
+
+
+@architecture("nomic-bert", keys=_KEYS, tokenizer="wordpiece", run=EMBEDDER)
+def nomic_bert(model: Shape) -> Iterator[Slot]:
+    yield from _embeddings(model)
+    for block in model.blocks:
+        yield from post_norm_attention(block)
+        yield block.weight("ffn_gate", block.embd, block.ff)
+        yield from b.ffn(block, bias=RARE)
+
+
+@architecture(
+    "nomic-bert-moe",
+    keys=[*_KEYS, LATE_CHARSMAP, k.MOE_EVERY_N_LAYERS, *k.EXPERTS],
+    variants=[*CHARSMAP_APART, _MASK_TOKEN],
+    tokenizer="unigram",
+    run=EMBEDDER,
+)
+def nomic_bert_moe(model: Shape) -> Iterator[Slot]:
+    period = model[k.MOE_EVERY_N_LAYERS]
+    yield from _embeddings(model)
+    for block in model.blocks:
+        yield from post_norm_attention(block)
+        if period and block.index % period == 1:
+            yield from b.router(block)
+            yield block.weight("ffn_up_exps", block.embd, block.ff, model.experts)
+            yield block.weight("ffn_down_exps", block.ff, block.embd, model.experts)
+        else:
+            yield from b.ffn(block, bias=OPTIONAL)
+
+
+def _jina_ffn(block: Block) -> Iterator[Slot]:
+    """The gate is a tensor of its own, or half of an up projection of twice the width."""
+    yield block.weight("ffn_gate", block.embd, block.ff, need=OPTIONAL)
+    usual = block.ff if block.has("ffn_gate.weight") else 2 * block.ff
+    width = block.measure("ffn_up.weight", 1, usual)
+    yield from b.linear(block, "ffn_up", block.embd, width if width in (block.ff, 2 * block.ff) else usual, bias=RARE)
+    yield from b.linear(block, "ffn_down", block.ff, block.embd, bias=REQUIRED)
+
+
+@architecture(
+    "jina-bert-v2",
+    keys=_KEYS,
+    variants=[
+        # The key norm is as wide as the embedding, so it needs as many KV heads as heads.
+        v.ALL_TENSORS.but({k.HEAD_COUNT_KV: None}),
+        Variant("fused-gate", exclude=("*.ffn_gate.weight",)),
     ],
-    variants=v.ENCODINGS,
     tokenizer="wordpiece",
     run=EMBEDDER,
 )
-def bert(model: Shape) -> Iterator[Slot]:
-    model.require(model[k.TOKEN_TYPE_COUNT], k.TOKEN_TYPE_COUNT, "above 0")
-    yield model.weight("token_embd", model.embd, model.vocab)
-    yield model.weight("token_types", model.embd, model[k.TOKEN_TYPE_COUNT], need=OPTIONAL)
-    yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH])
-    yield from b.norms(model, "token_embd_norm", bias=REQUIRED)
-    yield from b.linear(model, "cls", model.embd, model.embd, need=RARE, bias=RARE)
-    yield from b.linear(model, "cls.output", model.embd, k.class_count(model), need=RARE, bias=RARE)
+def jina_bert_v2(model: Shape) -> Iterator[Slot]:
+    yield from _embeddings(model, types=REQUIRED)
+    yield from b.linear(model, "cls", model.embd, 1, need=RARE, bias=RARE)
     for block in model.blocks:
-        yield from b.attention(block, width=block.embd, qkv_bias=OPTIONAL, output_bias=OPTIONAL)
-        yield from b.ffn(block, bias=OPTIONAL)
-        yield from b.norms(block, "attn_output_norm", "layer_output_norm", bias=REQUIRED)
+        yield from post_norm_attention(block, output_bias=REQUIRED)
+        yield from b.norms(block, "attn_q_norm", "attn_k_norm", "attn_norm_2", need=RARE, bias=RARE)
+        yield from _jina_ffn(block)

@@ -1,0 +1,18 @@
+"""Llama as an embedding model."""
+
+from collections.abc import Iterator
+
+from .. import Run, Shape, Slot, architecture
+from .. import keys as k
+from .. import variants as v
+from .llama import llama
+
+
+@architecture(
+    "llama-embed",
+    keys=[k.RMS_EPSILON, k.STATED_VOCAB_SIZE, k.FULL_ROPE],
+    variants=[v.MOE, v.LONGROPE],
+    run=Run(gives="embeddings"),
+)
+def llama_embed(model: Shape) -> Iterator[Slot]:
+    return llama(model)

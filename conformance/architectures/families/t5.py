@@ -1,0 +1,80 @@
+"""T5, and its encoder alone."""
+
+from collections.abc import Iterator
+
+from .. import EMBEDDER, OPTIONAL, RARE, UNCHECKED, Run, Scope, Shape, Slot, Use, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from ..key import MAX_BLOCKS, u32
+from .bert import CHARSMAP_APART, LATE_CHARSMAP
+
+_BUCKETS = u32("attention.relative_buckets_count", 12)
+_DECODER_BLOCK_COUNT = u32("decoder_block_count", 1, lambda model: model.main_block_count)
+_DECODER_START = u32("decoder_start_token_id", 7, 0xFFFFFFFF)
+# The queries are sized by the KV heads.
+_KEYS = (k.RMS_EPSILON, _BUCKETS, k.HEAD_COUNT_KV.pinned(), LATE_CHARSMAP)
+
+# The decoder's weights take the scales that a `blk.N` of the same index would have.
+_SCALED_AS = {"attn_o": "attn_output"} | {
+    name: name for name in ("attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up", "ffn_down")
+}
+
+
+def _attention(scope: Scope, name: str) -> Iterator[Slot]:
+    keys, values = scope.kv_heads * scope.key_length, scope.kv_heads * scope.value_length
+    yield from b.norms(scope, f"{name}_norm")
+    yield scope.weight(f"{name}_q", scope.embd, keys)
+    yield scope.weight(f"{name}_k", scope.embd, keys)
+    yield scope.weight(f"{name}_v", scope.embd, values)
+    yield scope.weight(f"{name}_o", values, scope.embd)
+
+
+def _block(scope: Scope, index: int) -> Iterator[Slot]:
+    yield from _attention(scope, "attn")
+    # A block without position biases uses those of block 0.
+    yield scope.weight("attn_rel_b", scope.heads, scope.model[_BUCKETS], need=RARE if index else UNCHECKED)
+    yield from b.norms(scope, "ffn_norm")
+    yield scope.weight("ffn_gate", scope.embd, scope.ff, need=OPTIONAL)
+    yield scope.weight("ffn_up", scope.embd, scope.ff)
+    yield scope.weight("ffn_down", scope.ff, scope.embd)
+
+
+@architecture("t5encoder", keys=_KEYS, variants=CHARSMAP_APART, tokenizer="unigram", run=EMBEDDER)
+def t5encoder(model: Shape) -> Iterator[Slot]:
+    yield model.weight("token_embd", model.embd, model.vocab)
+    yield from b.norms(model, "enc.output_norm")
+    yield from b.output_head(model)
+    for index in range(model.main_block_count):
+        yield from _block(model.block(index, "enc.blk"), index)
+
+
+@architecture(
+    "t5",
+    keys=[*_KEYS, k.CHARSMAP, _DECODER_BLOCK_COUNT, _DECODER_START, k.EMBEDDING_LENGTH_OUT.but(use=Use.NAMED)],
+    variants=[
+        Variant(
+            "deep-decoder", {_DECODER_BLOCK_COUNT: 3}, cannot_run="the cache has only as many blocks as the encoder"
+        ),
+        Variant(
+            "output-length",
+            {k.EMBEDDING_LENGTH_OUT: 40},
+            cannot_run="the encoder's output is cut to this length, and the decoder reads all of it",
+        ),
+    ],
+    tokenizer="unigram",
+    run=Run(process="encode-decode"),
+    getters={"decoder_start_token": lambda model: (model[_DECODER_START] + 2**31) % 2**32 - 2**31},
+)
+def t5(model: Shape) -> Iterator[Slot]:
+    count = model[_DECODER_BLOCK_COUNT]
+    model.require(count <= MAX_BLOCKS, _DECODER_BLOCK_COUNT, f"at most {MAX_BLOCKS}")
+    yield from t5encoder(model)
+    yield from b.norms(model, "dec.output_norm")
+    for index in range(count):
+        block = model.block(index, "dec.blk")
+        for slot in _block(block, index):
+            stem = _SCALED_AS.get(slot.name.split(".")[-2])
+            yield slot.but(scaled_as=f"blk.{index}.{stem}") if stem and index < model.block_count else slot
+        yield from _attention(block, "cross_attn")
+        if block.chooses("cross-bias", "cross_attn_rel_b.weight"):
+            yield block.weight("cross_attn_rel_b", block.heads, model[_BUCKETS])
