@@ -1,0 +1,96 @@
+"""Decision models, which put a head that scores options on a Qwen: Clef and vLLM's Decision 2."""
+
+from collections.abc import Iterator
+
+from .. import EMBEDDER, REQUIRED, Mtp, Run, Scope, Shape, Slot, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..key import MAX_BLOCKS, u32
+from .modern_bert import DECISION_BLOCK_COUNT
+from .qwen import qwen3
+from .qwen35 import KEYS, qwen35
+
+_ROUTING_BLOCKS = u32("decision.routing_block_count", 1)
+_JOINT_BLOCKS = DECISION_BLOCK_COUNT.mandatory(sample=2)
+_HEADS = u32("decision.head_count", 2)
+# The output is one score for each position, whatever the file says.
+_HEAD_KEYS = (k.NORM_EPSILON, k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, _: 1))
+_PROJECTIONS = ("memory", "question", "option_question", "global", "option_context", "option_lexical")
+
+
+def _head_width(model: Shape, tensor: str) -> int:
+    return model.measure(tensor, 1, 64 if model.wide else 20)
+
+
+def _attention(scope: Scope, name: str, width: int) -> Iterator[Slot]:
+    yield from b.norms(scope, f"{name}_norm", size=width, bias=REQUIRED)
+    for part in "qkvo":
+        yield from b.linear(scope, f"{name}_{part}", width, width, bias=REQUIRED)
+
+
+def _clef_blocks(model: Shape, width: int) -> Iterator[Slot]:
+    """In routing blocks the options read the prompt; in joint blocks the questions also read one another."""
+    for key in (_ROUTING_BLOCKS, _JOINT_BLOCKS):
+        model.require(model[key] <= MAX_BLOCKS, key, f"at most {MAX_BLOCKS}")
+    count = model[_ROUTING_BLOCKS] + model[_JOINT_BLOCKS]
+    model.require(count, _JOINT_BLOCKS, "above 0, if there is no routing block")
+    ff = model.measure("dec.blk.0.ffn_up.weight", 1, 96 if model.wide else 36)
+    for index in range(count):
+        block = Scope(model, f"dec.blk.{index}.", None, mtp=False)
+        if index < model[_ROUTING_BLOCKS]:
+            yield from b.norms(block, "cross_attn_norm_kv", size=width, bias=REQUIRED)
+        else:
+            yield from _attention(block, "attn", width)
+        yield from _attention(block, "cross_attn", width)
+        yield from b.norms(block, "ffn_norm", size=width, bias=REQUIRED)
+        yield from b.linear(block, "ffn_up", width, ff, bias=REQUIRED)
+        yield from b.linear(block, "ffn_down", ff, width, bias=REQUIRED)
+
+
+@architecture(
+    "clef",
+    keys=[*KEYS, *_HEAD_KEYS, _ROUTING_BLOCKS, _JOINT_BLOCKS, _HEADS],
+    variants=[
+        v.RECURRENT_ARRAY,
+        Variant(
+            "fused-delta-net", layouts=("fused-delta-net",), cannot_run="the graph reads only the separate projections"
+        ),
+    ],
+    mtp=Mtp(drafts=0),
+    run=EMBEDDER,
+)
+def clef(model: Shape) -> Iterator[Slot]:
+    head, width = Scope(model, "decision.", None, mtp=False), _head_width(model, "decision.proj_memory.weight")
+    model.require(model[_HEADS], _HEADS, "above 0")
+    if head.has("proj_memory.weight"):
+        model.require(width % model[_HEADS] == 0, _HEADS, f"a divisor of the head's width, {width}")
+    yield from qwen35(model)
+    yield from _clef_blocks(model, width)
+    yield model.weight("token_types", width, 3)
+    yield from b.norms(head, "hidden_norm", bias=REQUIRED)
+    yield from b.norms(head, "option_summary_norm", "field_norm", "option_norm", size=width, bias=REQUIRED)
+    yield from (head.weight(f"proj_{name}", model.embd, width) for name in _PROJECTIONS)
+    yield head.tensor("scales", 3)
+    yield from b.linear(head, "scorer", 4 * width, width, bias=REQUIRED)
+    yield from b.linear(head, "scorer_out", width, 1, bias=REQUIRED)
+
+
+@architecture(
+    "vllm-decision2",
+    keys=[k.RMS_EPSILON, k.FULL_ROPE, *_HEAD_KEYS],
+    variants=[
+        v.ALL_TENSORS.but(exclude=("dense_2.*",)),
+        Variant(
+            "dense-output", include=("dense_2.*",), cannot_run="the dense layer takes embeddings and is given scores"
+        ),
+    ],
+    run=Run(gives="embeddings"),
+)
+def vllm_decision2(model: Shape) -> Iterator[Slot]:
+    head, width = Scope(model, "decision.", None, mtp=False), _head_width(model, "decision.key.weight")
+    yield from qwen3(model)
+    yield from b.norms(head, "option_norm", "query_norm", bias=REQUIRED)
+    yield from (head.weight(name, model.embd, width) for name in ("key", "query", "query_mlp"))
+    yield from b.linear(head, "option_mlp", model.embd, width, bias=REQUIRED)
+    yield head.weight("scorer_out", width, 1)
