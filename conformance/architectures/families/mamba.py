@@ -1,15 +1,54 @@
-"""Mamba."""
+"""Mamba, and Jamba and Falcon-H1, which add attention to it."""
 
 from collections.abc import Iterator
 
 from .. import (
+    OPTIONAL,
+    RARE,
+    REQUIRED,
+    UNCHECKED,
+    Block,
+    Fill,
     Shape,
     Slot,
+    Use,
+    Variant,
     architecture,
 )
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
+from ..key import cycled, flag
+
+# A block without KV heads is recurrent.
+RECURRENT_THEN_ATTENTION = k.HEAD_COUNT_KV.but(sample=cycled(0, 2), use=Use.MINIMAL)
+_MAMBA1_KEYS = (k.SSM_CONV_KERNEL, k.SSM_INNER_SIZE, k.SSM_STATE_SIZE, k.SSM_TIME_STEP_RANK)
+
+
+def require_double_expansion(model: Shape) -> None:
+    inner = 2 * model.embd
+    model.require(model[k.SSM_INNER_SIZE] == inner, k.SSM_INNER_SIZE, f"twice the embedding length, {inner}")
+
+
+def _mamba1_mixer(block: Block) -> Iterator[Slot]:
+    model = block.model
+    inner, state, rank = model[k.SSM_INNER_SIZE], model[k.SSM_STATE_SIZE], model[k.SSM_TIME_STEP_RANK]
+    yield block.weight("ssm_in", block.embd, 2 * inner)
+    yield from b.linear(block, "ssm_conv1d", model[k.SSM_CONV_KERNEL], inner, bias=REQUIRED)
+    yield block.weight("ssm_x", inner, rank + 2 * state)
+    yield from b.linear(block, "ssm_dt", rank, inner, bias=REQUIRED)
+    yield block.tensor("ssm_a", state, inner, fill=Fill.NEAR_MINUS_ONE)
+    yield block.tensor("ssm_d", inner)
+    yield block.weight("ssm_out", inner, block.embd)
+
+
+@architecture("mamba", keys=[k.RMS_EPSILON, *_MAMBA1_KEYS, flag("ssm.dt_b_c_rms", True, False), *k.NO_HEADS])
+def mamba(model: Shape) -> Iterator[Slot]:
+    require_double_expansion(model)
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm")
+        yield from _mamba1_mixer(block)
 
 
 @architecture("mamba2", keys=[k.RMS_EPSILON, *k.SSM, *k.NO_HEADS], variants=v.ENCODINGS)
@@ -18,3 +57,52 @@ def mamba2(model: Shape) -> Iterator[Slot]:
     for block in model.blocks:
         yield from b.norms(block, "attn_norm")
         yield from b.mamba2_mixer(block)
+
+
+@architecture(
+    "jamba",
+    keys=[
+        k.RMS_EPSILON,
+        *_MAMBA1_KEYS,
+        RECURRENT_THEN_ATTENTION,
+        *k.HEADS_FILL_EMBEDDING,
+        k.EXPERT_COUNT.but(use=Use.PLAIN),
+        k.EXPERT_USED_COUNT.but(use=Use.PLAIN),
+    ],
+    variants=[
+        Variant("alternating-experts", exclude=("blk.0.ffn_gate_inp.weight",)),
+        Variant("per-layer", {k.BLOCK_COUNT: 3, k.HEAD_COUNT_KV: (0, 2, 1), **dict.fromkeys(k.EXPERTS)}),
+    ],
+    per_block=True,
+    tokenizer="spm",
+)
+def jamba(model: Shape) -> Iterator[Slot]:
+    require_double_expansion(model)
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        if block.kv_heads:
+            kv = block.kv_heads * block.value_length
+            yield from b.qkv(block, block.embd, kv, kv)
+            yield block.weight("attn_output", block.embd, block.embd)
+        else:
+            yield from _mamba1_mixer(block)
+            yield block.weight("ssm_dt_norm", model[k.SSM_TIME_STEP_RANK])
+            yield from b.norms(block, "ssm_b_norm", "ssm_c_norm", size=model[k.SSM_STATE_SIZE])
+        # No key says which blocks have experts: those with a router do.
+        if model.experts:
+            yield from b.with_need(OPTIONAL, b.router(block))
+        routed = model.experts and block.has("ffn_gate_inp.weight")
+        yield from b.experts(block, model.ff) if routed else b.gated_ffn(block, model.ff)
+
+
+@architecture("falcon-h1", keys=[k.RMS_EPSILON, *k.SSM])
+def falcon_h1(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield model.weight("rope_freqs", model.rope_length // 2, need=RARE)
+        yield from b.norms(block, "attn_norm")
+        yield from b.mamba2_mixer(block, conv_bias=UNCHECKED, norm=OPTIONAL)
+        yield from b.attention(block, output_bias=RARE)
+        yield block.tensor("ffn_norm", block.embd)
+        yield from b.gated_ffn(block, bias=RARE)
