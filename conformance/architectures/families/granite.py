@@ -1,0 +1,180 @@
+"""Granite: dense, with experts, with sliding windows, and with Mamba 2."""
+
+from collections.abc import Iterator
+
+from ...container.values import ValueType
+from .. import (
+    RARE,
+    UNCHECKED,
+    Block,
+    Key,
+    Shape,
+    Slot,
+    Use,
+    Variant,
+    architecture,
+)
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..key import MAX_BLOCKS, Ints, cycled, list_of
+from .mamba import RECURRENT_THEN_ATTENTION, require_double_expansion
+
+KEYS = (
+    k.RMS_EPSILON,
+    k.LOGIT_SCALE.mandatory(),
+    k.RESIDUAL_SCALE,
+    k.EMBEDDING_SCALE,
+    k.ATTENTION_SCALE,
+    k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
+)
+# Here this key switches RoPE on, so `all-keys` leaves it alone.
+USES_ROPE = k.ROPE_SCALING_FINETUNED.optional(True, sample=False, use=Use.NAMED)
+NO_ROPE = Variant("no-rope", {USES_ROPE: False})
+_NO_SHARED_EXPERT = v.MOE.but({k.EXPERT_SHARED_FEED_FORWARD_LENGTH: None}, name="no-shared-expert")
+
+_INTEGERS = (ValueType.I32, ValueType.U32, ValueType.BOOL)
+
+
+def _signed(items: Ints) -> Ints:
+    return tuple((item + 2**31) % 2**32 - 2**31 for item in items)
+
+
+def _padded(items: Ints, filler: int, count: int) -> Ints:
+    return (*items, *[filler] * (count - len(items)))
+
+
+# The image embedding that each block adds, or -1. Entries past the last block count towards the input width too.
+_DEEPSTACK = list_of(
+    ValueType.I32,
+    "deepstack_mapping",
+    cycled(-1, 1),
+    (),
+    use=Use.ALL_KEYS,
+    item_types=_INTEGERS,
+    meaning=lambda model, items: _padded(_signed(items), -1, MAX_BLOCKS),
+)
+# Unlike other loaders of this key, this one ignores a scalar, and gives RoPE to the blocks that the array omits.
+_ROPE_PATTERN = list_of(
+    ValueType.BOOL,
+    k.ROPE_PATTERN.name,
+    cycled(False, True),
+    (),
+    item_types=_INTEGERS,
+    meaning=lambda model, items: _padded(tuple(map(int, items)), 1, model.block_count),
+)
+
+
+def _require_fits(model: Shape, key: Key[Ints]) -> None:
+    model.require(len(model[key]) <= MAX_BLOCKS, key, f"at most {MAX_BLOCKS} entries")
+
+
+def _require_deepstack(model: Shape) -> None:
+    _require_fits(model, _DEEPSTACK)
+    inputs = {index for index in model[_DEEPSTACK] if index >= 0}
+    model.require(max(inputs, default=0) <= len(inputs), _DEEPSTACK, f"indices of at most {len(inputs)}")
+
+
+def unchecked_gate_experts(block: Block, width: int) -> Iterator[Slot]:
+    """Routed experts, for loaders that do not insist on the gate."""
+    for slot in b.experts(block, width):
+        yield slot.but(need=UNCHECKED) if slot.local_name == "ffn_gate_exps.weight" else slot
+
+
+def _feed_forward(block: Block) -> Iterator[Slot]:
+    model = block.model
+    if not model.experts:
+        yield from b.gated_ffn(block, model.ff, bias=RARE)
+        return
+    yield from unchecked_gate_experts(block, model.ff)
+    if shared := model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]:
+        yield from b.shared_experts(block, shared)
+
+
+@architecture(
+    "granitemoe",
+    keys=[*KEYS, *k.EXPERTS, k.FULL_ROPE],
+    variants=[v.LONGROPE, Variant("dense", dict.fromkeys(k.EXPERTS))],
+)
+def granitemoe(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.rope_factors(block)
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, output_bias=RARE)
+        yield from _feed_forward(block)
+
+
+@architecture(
+    "granite",
+    keys=[*KEYS, USES_ROPE, _DEEPSTACK, k.FULL_ROPE],
+    variants=[v.MOE, _NO_SHARED_EXPERT, v.LONGROPE, NO_ROPE],
+)
+def granite(model: Shape) -> Iterator[Slot]:
+    _require_deepstack(model)
+    yield from granitemoe(model)
+
+
+@architecture(
+    "granitehybrid",
+    keys=[*KEYS, k.LOGIT_SCALE, USES_ROPE, *k.SSM, RECURRENT_THEN_ATTENTION],
+    variants=[
+        v.MOE,
+        _NO_SHARED_EXPERT,
+        NO_ROPE,
+        Variant("per-layer", {k.BLOCK_COUNT: 3, k.HEAD_COUNT: (4, 4, 3), k.HEAD_COUNT_KV: (0, 2, 1)}),
+    ],
+    per_block=True,
+)
+def granitehybrid(model: Shape) -> Iterator[Slot]:
+    require_double_expansion(model)
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield model.weight("rope_freqs", model.rope_length // 2, need=RARE)
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        if block.kv_heads:
+            yield from b.attention(block, output_bias=RARE)
+        else:
+            yield from b.mamba2_mixer(block, conv_bias=UNCHECKED)
+        yield from _feed_forward(block)
+
+
+@architecture(
+    "granite_swa",
+    keys=[
+        *KEYS,
+        k.SLIDING_WINDOW,
+        # The graph wants RoPE over the whole head in block 0 only, so a later sliding block may differ.
+        k.SLIDING_WINDOW_PATTERN.but(sample=cycled(0, 1)),
+        _DEEPSTACK,
+        _ROPE_PATTERN,
+        k.FULL_ROPE,
+        *k.SAME_SLIDING_HEADS,
+    ],
+    variants=[
+        v.MOE,
+        _NO_SHARED_EXPERT,
+        v.LONGROPE,
+        Variant(
+            "no-rope",
+            {_ROPE_PATTERN: cycled(False)},
+            cannot_run="the graph fills in positions that no block reads, and that so have no buffer",
+        ),
+    ],
+)
+def granite_swa(model: Shape) -> Iterator[Slot]:
+    _require_deepstack(model)
+    _require_fits(model, _ROPE_PATTERN)
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.rope_factors(block)
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, output_bias=RARE)
+        yield block.weight("attn_sinks", block.heads)
+        if not model.experts:
+            yield from b.gated_ffn(block, bias=RARE)
+            continue
+        yield from b.experts(block, block.ff, fusable=True)
+        if shared := model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]:
+            yield block.weight("ffn_up_shexp", block.embd, 2 * shared)
+            yield block.weight("ffn_down_shexp", shared, block.embd)
