@@ -1,6 +1,6 @@
 """GLM 4.5 and GLM 5."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from .. import (
     OPTIONAL,
@@ -79,19 +79,30 @@ def glm_dsa(model: Shape) -> Iterator[Slot]:
 _KPOOL = u32("attention.indexer.kpool", 2)
 _SELECT_TAIL = flag("attention.indexer.kpool_select_tail", False, True, use=Use.NAMED)
 
+# A block without KV heads is recurrent.
+HYBRID_KV_HEADS = k.HEAD_COUNT_KV.but(
+    sample=lambda model: tuple(int(block.mtp or block.index > 0) for block in model.all_blocks), use=Use.MINIMAL
+)
+UNUSED_FUSED_QKV = Variant("fused-qkv", layouts=("fused-qkv",), cannot_run="the graph takes separate projections only")
 
-def delta_attention(block: Block) -> Iterator[Slot]:
-    """Kimi delta attention."""
+
+def delta_attention(
+    block: Block, *, full_rank: Mapping[str, str] | None = None, column_decay: bool = False
+) -> Iterator[Slot]:
+    """Kimi delta attention. `full_rank` names the one weight that replaces the pair of gate `f` or `g`."""
     embd, head = block.embd, block.model[k.KDA_HEAD_DIM]
     inner = head * block.heads
     for part in "qkv":
         yield block.weight(f"ssm_conv1d_{part}", block.model[k.SSM_CONV_KERNEL], 1, inner)
     yield from b.qkv(block, inner, inner, inner)
     for gate in "fg":
-        yield block.weight(f"ssm_{gate}_a", embd, head)
-        yield block.weight(f"ssm_{gate}_b", head, inner)
+        if full_rank and gate in full_rank:
+            yield block.weight(full_rank[gate], embd, inner)
+        else:
+            yield block.weight(f"ssm_{gate}_a", embd, head)
+            yield block.weight(f"ssm_{gate}_b", head, inner)
     yield block.weight("ssm_beta", embd, block.heads)
-    yield block.tensor("ssm_a", block.heads, fill=Fill.NEAR_MINUS_ONE)
+    yield block.tensor("ssm_a", *((1, block.heads) if column_decay else (block.heads,)), fill=Fill.NEAR_MINUS_ONE)
     yield block.bias("ssm_dt", inner)
     yield block.weight("ssm_norm", head)
     yield block.weight("attn_output", inner, embd)
@@ -114,10 +125,7 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
         k.SWIGLU_CLAMP_EXP,
         k.SWIGLU_CLAMP_SHEXP.optional(lambda model: model[k.SWIGLU_CLAMP_EXP]),
         *k.MLA,
-        # A block without KV heads is recurrent.
-        k.HEAD_COUNT_KV.but(
-            sample=lambda model: tuple(int(block.mtp or block.index > 0) for block in model.all_blocks), use=Use.MINIMAL
-        ),
+        HYBRID_KV_HEADS,
         k.KEY_LENGTH.but(sample=lambda model: model[k.KV_LORA_RANK], use=Use.MINIMAL),
         k.VALUE_LENGTH.but(sample=lambda model: model[k.KV_LORA_RANK], inert=True),
         k.ROPE_DIMENSION_COUNT.but(sample=0, use=Use.MINIMAL),
@@ -136,7 +144,7 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
         *v.ENCODINGS,
         v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}),
         Variant("no-tail", {_SELECT_TAIL: False}, cannot_run="tokens before the first whole pool attend to nothing"),
-        Variant("fused-qkv", layouts=("fused-qkv",), cannot_run="the graph takes separate projections only"),
+        UNUSED_FUSED_QKV,
     ],
     mtp=Mtp(),
 )
