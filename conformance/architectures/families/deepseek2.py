@@ -1,4 +1,4 @@
-"""DeepSeek V2 and V3."""
+"""DeepSeek V2, V3 and V3.2, and the models that share their latent attention."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,7 @@ from .. import (
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
+from ..blocks.latent import has_latent_heads, require_latent_heads
 from ..key import zero_means
 
 
@@ -33,36 +34,95 @@ UNSPLIT_KV = Variant(
     "unsplit-kv",
     {k.KEY_LENGTH_MLA: None, k.VALUE_LENGTH_MLA: None, k.HEAD_COUNT_KV: 4, k.KEY_LENGTH: 18, k.VALUE_LENGTH: 14},
 )
+SINGLE_Q = Variant("single-q", {k.Q_LORA_RANK: 0})
+_LITE = v.MINIMAL.but({k.BLOCK_COUNT: 27}, name="lite")
+
+_KEYS = (
+    k.RMS_EPSILON,
+    k.STATED_VOCAB_SIZE,
+    *k.MLA,
+    k.Q_LORA_RANK.but(when=lambda model: not _is_lite(model)),
+    k.KEY_LENGTH_MLA.optional(0, use=Use.MINIMAL),
+    k.VALUE_LENGTH_MLA.optional(0, use=Use.MINIMAL),
+    *k.ROUTED_AND_SHARED_EXPERTS,
+    k.gating(k.SOFTMAX).but(meaning=zero_means(_default_gating)),
+    k.YARN_LOG_MULTIPLIER,
+    k.TEMPERATURE_SCALE.but(use=Use.ALL_KEYS),
+    k.TEMPERATURE_LENGTH.but(use=Use.ALL_KEYS),
+)
+
+
+def _require_unrotated_part(model: Shape) -> None:
+    length = model[k.KEY_LENGTH_MLA] if has_latent_heads(model) else model.key_length
+    model.require(model.rope_length < length, k.ROPE_DIMENSION_COUNT, f"below the key length, {length}")
+
+
+@architecture("mistral4", keys=_KEYS, variants=[UNSPLIT_KV, SINGLE_Q, _LITE], mtp=Mtp(drafts=0))
+@architecture(
+    "deepseek2",
+    keys=_KEYS,
+    variants=[*v.ENCODINGS, v.YARN.but({k.YARN_LOG_MULTIPLIER: 0.1}), UNSPLIT_KV, SINGLE_Q, _LITE],
+    mtp=Mtp(),
+)
+def deepseek2(model: Shape) -> Iterator[Slot]:
+    _require_unrotated_part(model)
+    yield from b.embeddings(model)
+    for block in model.all_blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.latent_attention(block)
+        yield from b.dense_or_routed(block, router_bias=OPTIONAL, fusable=True)
+        yield from b.nextn(block)
 
 
 @architecture(
-    "deepseek2",
+    "deepseek32",
+    keys=[
+        k.RMS_EPSILON,
+        *k.MLA,
+        *k.INDEXER,
+        *k.ROUTED_AND_SHARED_EXPERTS,
+        k.EXPERT_GATING_FUNC,
+        k.ROPE_SECTIONS.optional(0, use=Use.ALL_KEYS),
+        k.YARN_LOG_MULTIPLIER,
+    ],
+    mtp=Mtp(),
+)
+def deepseek32(model: Shape) -> Iterator[Slot]:
+    require_latent_heads(model)
+    model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
+    yield from b.embeddings(model)
+    for block in model.all_blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.latent_attention(block)
+        yield from b.indexer(block)
+        yield from b.dense_or_routed(block, router_bias=OPTIONAL)
+        yield from b.nextn(block)
+
+
+@architecture(
+    "xing4_0",
     keys=[
         k.RMS_EPSILON,
         k.STATED_VOCAB_SIZE,
         *k.MLA,
-        k.Q_LORA_RANK.but(when=lambda model: not _is_lite(model)),
-        k.KEY_LENGTH_MLA.optional(0, use=Use.MINIMAL),
-        k.VALUE_LENGTH_MLA.optional(0, use=Use.MINIMAL),
         *k.ROUTED_AND_SHARED_EXPERTS,
-        k.gating(k.SOFTMAX).but(meaning=zero_means(_default_gating)),
+        k.gating(k.SOFTMAX),
         k.YARN_LOG_MULTIPLIER,
-        k.TEMPERATURE_SCALE.but(use=Use.ALL_KEYS),
-        k.TEMPERATURE_LENGTH.but(use=Use.ALL_KEYS),
-    ],
-    variants=[
-        *v.ENCODINGS,
-        v.YARN.but({k.YARN_LOG_MULTIPLIER: 0.1}),
-        UNSPLIT_KV,
-        Variant("single-q", {k.Q_LORA_RANK: 0}),
-        v.MINIMAL.but({k.BLOCK_COUNT: 27}, name="lite"),
+        k.HYPER_CONNECTION_COUNT.but(choices=(4,)),
+        k.HYPER_CONNECTION_EPSILON,
+        k.HYPER_CONNECTION_SINKHORN_ITERATIONS,
     ],
     mtp=Mtp(),
 )
-def deepseek2(model: Shape) -> Iterator[Slot]:
+def xing4_0(model: Shape) -> Iterator[Slot]:
+    require_latent_heads(model)
+    _require_unrotated_part(model)
+    model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
+        if not block.mtp:
+            yield from b.hyper_connections(block)
         yield from b.latent_attention(block)
         yield from b.dense_or_routed(block, router_bias=OPTIONAL, fusable=True)
         yield from b.nextn(block)
