@@ -1,0 +1,236 @@
+"""DeepSeek V4 and V4.1: a sliding window beside compressed keys, on several residual streams."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ...container.values import ValueType
+from .. import RARE, REQUIRED, Block, Indices, Key, Mtp, Shape, Slot, Use, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..blocks import ngram
+from ..blocks.latent import hyper_connection_head
+from ..key import Form, Ints, f32, i32, list_of, sized, u32, u32_array
+
+_SQRT_SOFTPLUS = 4
+_OUTPUT_GROUPS = u32("attention.output_group_count", 2)
+_OUTPUT_RANK = u32("attention.output_lora_rank", sized(26, 160))
+_HASH_BLOCKS = u32("hash_layer_count", 1)
+# How many tokens make one compressed key; 0 in a block that has only the window.
+_RATIOS = u32_array("attention.compress_ratios", None, form=Form.PADDED)
+
+_KEYS = (
+    k.RMS_EPSILON,
+    k.HEAD_COUNT_KV.but(sample=1, use=Use.MINIMAL),
+    k.ROPE_DIMENSION_COUNT.but(use=Use.PLAIN),
+    k.Q_LORA_RANK,
+    k.SLIDING_WINDOW,
+    *k.EXPERTS,
+    k.EXPERT_FEED_FORWARD_LENGTH,
+    k.EXPERT_SHARED_COUNT,
+    k.EXPERT_WEIGHTS_SCALE.mandatory(),
+    k.EXPERT_WEIGHTS_NORM.mandatory(),
+    k.EXPERT_GATING_FUNC.but(sample=_SQRT_SOFTPLUS, choices=(_SQRT_SOFTPLUS,)),
+    k.SWIGLU_CLAMP_EXP.mandatory(),
+    k.SWIGLU_CLAMP_SHEXP.optional(lambda model: model[k.SWIGLU_CLAMP_EXP]),
+    *k.INDEXER,
+    _OUTPUT_GROUPS,
+    _OUTPUT_RANK,
+    f32("attention.compress_rope_freq_base", 160000.0),
+    k.HYPER_CONNECTION_COUNT,
+    k.HYPER_CONNECTION_EPSILON,
+    k.HYPER_CONNECTION_SINKHORN_ITERATIONS,
+    _HASH_BLOCKS,
+)
+# The window is of no use to a caller who wants to roll the cache back, so the getter hides it.
+_GETTERS = {"n_swa": lambda model: 0}
+
+# The loader makes the output as wide as all residual streams together.
+STREAMS_OUT = k.EMBEDDING_LENGTH_OUT.but(
+    inert=True, meaning=lambda model, length: model[k.HYPER_CONNECTION_COUNT] * model.embd
+)
+
+
+def _head_length(model: Shape) -> int:
+    """Every block slides."""
+    return model[k.KEY_LENGTH_SWA]
+
+
+def _require_sizes(model: Shape) -> None:
+    ratios = model.stored(_RATIOS)
+    is_whole = model[_RATIOS] and ratios and len(ratios.data) >= model.block_count
+    model.require(is_whole, _RATIOS, f"at least {model.block_count} entries")
+    model.require(model[_OUTPUT_GROUPS], _OUTPUT_GROUPS, "above 0")
+
+
+def _block(block: Block, *, hashed: bool = False) -> Iterator[Slot]:
+    """All but the compressor and the indexer. A `hashed` block picks its experts by token id."""
+    model, head = block.model, _head_length(block.model)
+    q_rank, groups, output_rank = model[k.Q_LORA_RANK], model[_OUTPUT_GROUPS], model[_OUTPUT_RANK]
+    yield from b.norms(block, "attn_norm", "ffn_norm")
+    yield from b.hyper_connections(block)
+    yield block.weight("attn_sinks", block.heads)
+    yield block.weight("attn_q_a", block.embd, q_rank)
+    yield block.weight("attn_q_a_norm", q_rank)
+    yield block.weight("attn_q_b", q_rank, block.heads * head)
+    yield block.weight("attn_kv", block.embd, head)
+    yield block.weight("attn_kv_a_norm", head)
+    yield block.weight("attn_output_a", block.heads * head // groups, groups * output_rank, any_shape=True)
+    yield block.weight("attn_output_b", groups * output_rank, block.embd)
+    yield from b.experts(block, router_bias=None if hashed else REQUIRED)
+    if hashed:
+        yield block.weight("ffn_gate_tid2eid", model.experts_used, model.vocab, fill=Indices(model.experts))
+    yield block.bias("exp_probs_b_vl", model.experts, need=RARE)
+    yield from b.shared_experts(block, block.expert_ff * model[k.EXPERT_SHARED_COUNT])
+
+
+def _indexer_query(block: Block) -> Iterator[Slot]:
+    model, heads = block.model, block.model[k.INDEXER_HEAD_COUNT]
+    yield block.weight("indexer.proj", block.embd, heads)
+    yield block.weight("indexer.attn_q_b", model[k.Q_LORA_RANK], heads * model[k.INDEXER_KEY_LENGTH])
+
+
+def _compressor(block: Block, name: str, length: int) -> Iterator[Slot]:
+    ratio = block[_RATIOS]
+    # Groups of four overlap, so each token is projected twice.
+    width = 2 * length if ratio == 4 else length
+    yield block.weight(f"{name}_compressor_kv", block.embd, width)
+    yield block.weight(f"{name}_compressor_gate", block.embd, width)
+    yield block.weight(f"{name}_compressor_ape", width, ratio)
+    yield block.weight(f"{name}_compressor_norm", length)
+
+
+def _mtp_blocks(model: Shape, count: int) -> int:
+    """Declared MTP blocks count as main ones unless the first has its projection."""
+    # A tiny model has no tensors yet when this is asked.
+    if not model.has("token_embd.weight") or count > model.block_count:
+        return count
+    return count if model.has(f"blk.{model.block_count - count}.nextn.eh_proj.weight") else 0
+
+
+def _ratios(model: Shape) -> Ints:
+    return tuple(0 if block.mtp else (0, 4, 128)[block.index % 3] for block in model.all_blocks)
+
+
+@architecture(
+    "deepseek4",
+    keys=[
+        *_KEYS,
+        k.BLOCK_COUNT.but(sample=3),
+        k.NEXTN_PREDICT_LAYERS.but(meaning=_mtp_blocks),
+        STREAMS_OUT,
+        _RATIOS.but(sample=_ratios),
+    ],
+    variants=[v.ZERO_MAIN.but({_HASH_BLOCKS: 0})],
+    mtp=Mtp(mtp_probe=None),
+    getters=_GETTERS,
+)
+def deepseek4(model: Shape) -> Iterator[Slot]:
+    _require_sizes(model)
+    model.require(set(model[_RATIOS]) <= {0, 4, 128}, _RATIOS, "0, 4 or 128 for each block")
+    blocks = model.all_blocks
+    yield from b.embeddings(model, output=REQUIRED)
+    yield from hyper_connection_head(model)
+    for block in blocks:
+        yield from _block(block, hashed=block.index < model[_HASH_BLOCKS])
+        if block[_RATIOS]:
+            yield from _compressor(block, "attn", _head_length(model))
+        if block[_RATIOS] == 4:
+            yield from _indexer_query(block)
+            yield from _compressor(block, "indexer", model[k.INDEXER_KEY_LENGTH])
+        yield from b.nextn(block)
+
+
+def _sources(name: str, sample: Ints) -> Key[Ints]:
+    return list_of(ValueType.U32, name, sample, meaning=lambda model, blocks: tuple(sorted(set(blocks))))
+
+
+def _has_candidates(model: Shape) -> bool:
+    return model[_CANDIDATE_SOURCE] >= 0
+
+
+# A compressing block takes its keys, and its selection among them, from the last source at or before it.
+_KV_SOURCES = _sources("attention.kv_source_layers", (1, 2))
+_INDEX_SOURCES = _sources("attention.indexer.source_layers", (1, 2, 3))
+_CANDIDATE_SOURCE = i32("attention.indexer.candidate_source_layer", 2, -1, meaning=lambda model, at: max(at, -1))
+_CANDIDATE_COUNT = u32("attention.indexer.candidate_top_k_blocks", 2, when=_has_candidates)
+_CANDIDATE_SIZE = u32("attention.indexer.candidate_block_size", 4, when=_has_candidates)
+_PAD_TOKEN = u32("engram.pad_token_id", 7, when=ngram.is_hashed)
+_TOKEN_MAP = list_of(
+    ValueType.I32,
+    "engram.token_map",
+    lambda model: tuple(token // 2 for token in range(model.vocab)),
+    when=ngram.is_hashed,
+)
+
+
+def _require_sources(model: Shape) -> None:
+    ratios = model[_RATIOS]
+    model.require(max(ratios) <= 2, _RATIOS, "0, 1 or 2 for each block")
+    for key in (_KV_SOURCES, _INDEX_SOURCES):
+        model.require(all(0 <= at < len(ratios) and ratios[at] for at in model[key]), key, "blocks that compress")
+        for index, ratio in enumerate(ratios):
+            source = max((at for at in model[key] if at <= index), default=None)
+            matches = source is not None and ratios[source] == ratio
+            model.require(matches or not ratio, key, f"a source of ratio {ratio} for block {index}")
+    model.require(set(model[_KV_SOURCES]) <= set(model[_INDEX_SOURCES]), _INDEX_SOURCES, "every KV source")
+    if _has_candidates(model):
+        source = model[_CANDIDATE_SOURCE]
+        model.require(source in model[_INDEX_SOURCES], _CANDIDATE_SOURCE, "one of the indexer's sources")
+        later = {ratios[at] for at in model[_INDEX_SOURCES] if at >= source}
+        model.require(len(later) == 1, _CANDIDATE_SOURCE, "a block with the ratio of all later sources")
+        for size in (_CANDIDATE_COUNT, _CANDIDATE_SIZE):
+            model.require(model[size], size, "above 0")
+
+
+def _require_engram(model: Shape) -> None:
+    bounded = (-1, *model[ngram.LAYERS], model.main_block_count)
+    model.require(all(low < high for low, high in pairwise(bounded)), ngram.LAYERS, "blocks in rising order")
+    ngram.require_hash(model, smallest_head=2)
+    model.require(model[_PAD_TOKEN] < len(model[_TOKEN_MAP]), _PAD_TOKEN, "an index into the token map")
+
+
+@architecture(
+    "deepseek41",
+    keys=[
+        *_KEYS,
+        k.BLOCK_COUNT.but(sample=4),
+        # As in V4, but no block may have the projection.
+        k.NEXTN_PREDICT_LAYERS.but(meaning=lambda model, count: count if count > model.block_count else 0),
+        k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, length: model.embd),
+        _RATIOS.but(sample=(0, 2, 1, 1)),
+        *(_KV_SOURCES, _INDEX_SOURCES, _CANDIDATE_SOURCE, _CANDIDATE_COUNT, _CANDIDATE_SIZE),
+        *ngram.KEYS,
+        ngram.LAYERS.but(sample=(1, 3)),
+        *(_PAD_TOKEN, _TOKEN_MAP),
+    ],
+    variants=[
+        Variant("shared-selection", {_INDEX_SOURCES: (1, 2)}),
+        Variant("uncompressed", {_RATIOS: 0, _KV_SOURCES: (), _INDEX_SOURCES: (), _CANDIDATE_SOURCE: None}),
+        Variant("ignored-mtp-count", {k.NEXTN_PREDICT_LAYERS: 1}),
+    ],
+    getters=_GETTERS,
+)
+def deepseek41(model: Shape) -> Iterator[Slot]:
+    _require_sizes(model)
+    _require_sources(model)
+    model.require(model[k.INDEXER_TOP_K], k.INDEXER_TOP_K, "above 0")
+    head, index_length, streams = _head_length(model), model[k.INDEXER_KEY_LENGTH], model[k.HYPER_CONNECTION_COUNT]
+    yield from b.embeddings(model, output=REQUIRED)
+    if ngram.is_hashed(model):
+        _require_engram(model)
+        yield ngram.table(model)
+    for block in model.blocks:
+        yield from _block(block)
+        if block.index in model[_KV_SOURCES]:
+            yield block.weight("attn_compressor_kv", block.embd, head)
+            yield block.weight("attn_compressor_norm", head)
+            if block[_RATIOS] > 1:
+                yield block.weight("attn_compressor_gate", block.embd, head)
+            yield block.weight("indexer.attn_k", head, index_length)
+            yield block.weight("indexer.k_norm", index_length)
+        if block.index in model[_INDEX_SOURCES]:
+            yield from _indexer_query(block)
+        if block.index in model[ngram.LAYERS]:
+            yield block.weight("engram_kv", ngram.heads(model) * model[ngram.HEAD_LENGTH], (streams + 1) * block.embd)
+            yield block.weight("engram_gate", block.embd, streams)

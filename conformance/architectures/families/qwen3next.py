@@ -1,0 +1,199 @@
+"""Qwen3-Next and Qwen 4: gated delta net and gated attention, with experts in every block."""
+
+from collections.abc import Callable, Iterator
+
+from .. import (
+    OPTIONAL,
+    RARE,
+    REQUIRED,
+    TOLERATED,
+    UNCHECKED,
+    Block,
+    Fill,
+    Key,
+    Mtp,
+    Scope,
+    Shape,
+    Slot,
+    Use,
+    architecture,
+)
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..blocks import ngram
+from ..inventory import absent_parts
+from ..key import Ints, sized, u32, u32_array
+from .deepseek4 import STREAMS_OUT
+from .glm import UNUSED_FUSED_QKV
+from .qwen import EXPERT_WIDTH, expert_width
+from .qwen35 import gated_attention
+
+_KEYS = (
+    k.RMS_EPSILON,
+    *k.DELTA_NET,
+    k.ROPE_DIMENSION_COUNT.but(use=Use.PLAIN),
+    *k.EXPERTS,
+    EXPERT_WIDTH,
+    k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
+)
+_DEFAULT_PATTERN = v.MINIMAL.but({k.BLOCK_COUNT: 4, k.FULL_ATTENTION_INTERVAL: None}, name="default-pattern")
+
+
+def _experts(block: Block, dense_width: int) -> Iterator[Slot]:
+    yield from b.experts(block, expert_width(block), fusable=True)
+    yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX)
+    yield from b.shared_experts(block, block.model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or dense_width)
+
+
+def _interleaved_delta_net(block: Block) -> Iterator[Slot]:
+    """Beta and alpha are one tensor. In old files, so are QKV and the gate."""
+    is_old = block.chooses("fused-delta-net", "ssm_in.weight")
+    qkv, gate, beta, _alpha, *rest = b.delta_net(block, projections=TOLERATED if is_old else UNCHECKED)
+    if is_old:
+        yield block.weight("ssm_in", block.embd, qkv.shape[1] + gate.shape[1], need=OPTIONAL)
+    yield from (qkv, gate, block.weight("ssm_ba", block.embd, 2 * beta.shape[1]), *rest)
+
+
+@architecture(
+    "qwen3next",
+    keys=_KEYS,
+    variants=[
+        v.RECURRENT_ARRAY,
+        v.HADAMARD,
+        _DEFAULT_PATTERN,
+        v.PER_LAYER.but({k.HEAD_COUNT_KV: 2, k.EXPERT_SHARED_FEED_FORWARD_LENGTH: None}),
+    ],
+    mtp=Mtp(),
+)
+def qwen3next(model: Shape) -> Iterator[Slot]:
+    model.require(model[k.FULL_ATTENTION_INTERVAL] or not model.blocks, k.FULL_ATTENTION_INTERVAL, "above 0")
+    yield from b.embeddings(model)
+    for block in model.all_blocks:
+        yield from b.norms(block, "attn_norm", "post_attention_norm")
+        yield from _interleaved_delta_net(block) if block[k.RECURRENT_LAYERS] else gated_attention(block)
+        yield from _experts(block, block[k.FEED_FORWARD_LENGTH])
+        yield from b.nextn(block)
+
+
+def _first_recurrent_block(model: Shape) -> Ints | None:
+    return next(((block.index,) for block in model.blocks if block[k.RECURRENT_LAYERS]), None)
+
+
+def _cut(key: Key[Ints], used: Callable[[Shape], int], most: int) -> Key[Ints]:
+    """A list of up to `most` items, of which the loader uses the first ones."""
+
+    def meaning(model: Shape, items: Ints) -> Ints:
+        model.require(len(items) <= most, key, f"at most {most} entries")
+        return items[: used(model)]
+
+    return key.but(meaning=meaning)
+
+
+_MIXER_RANK = u32("hyper_connection.low_rank", sized(14, 32))
+_HASH_KERNEL = u32("ple.conv_kernel", 2, when=ngram.is_hashed)
+# How many tokens the indexer pools into one key; 0 in a block that attends to all.
+_POOLS = u32_array(
+    "attention.compress_ratios", lambda model: tuple(0 if each else 2 for each in model[k.RECURRENT_LAYERS]), 0
+)
+
+
+def _require_qwen4_sizes(model: Shape) -> None:
+    for key in (*k.SSM, *k.INDEXER, _MIXER_RANK, k.FULL_ATTENTION_INTERVAL):
+        model.require(model[key], key, "above 0")
+    model.require(model[k.HYPER_CONNECTION_COUNT] > 1, k.HYPER_CONNECTION_COUNT, "above 1")
+    pools = set(model[_POOLS]) - {0}
+    fit = all(pool > 1 and model[k.INDEXER_TOP_K] % pool == 0 for pool in pools)
+    model.require(len(pools) <= 1 and fit, _POOLS, "0, or one ratio above 1 that divides top_k")
+    if ngram.is_hashed(model):
+        index, *others = model[ngram.LAYERS]
+        is_recurrent = 0 <= index < model.block_count and model[k.RECURRENT_LAYERS][index]
+        model.require(is_recurrent and not others, ngram.LAYERS, "one recurrent block")
+        model.require(model[_HASH_KERNEL], _HASH_KERNEL, "above 0")
+        ngram.require_hash(model, smallest_head=1)
+
+
+def _all_streams(scope: Scope) -> int:
+    return scope.model[k.HYPER_CONNECTION_COUNT] * scope.embd
+
+
+def _stream_norm(scope: Scope, name: str) -> Slot:
+    return scope.weight(name, _all_streams(scope), any_shape=True)
+
+
+def _mixer(scope: Scope, name: str, *, injects: bool = False) -> Iterator[Slot]:
+    """Reads the residual streams through a low-rank gate and, if it `injects`, weighs what is written back."""
+    width, rank, streams = _all_streams(scope), scope.model[_MIXER_RANK], scope.model[k.HYPER_CONNECTION_COUNT]
+    yield _stream_norm(scope, f"{name}_norm")
+    yield scope.weight(f"{name}_up", rank, width)
+    if injects and scope.chooses("fused-mixer", f"{name}_down_inject.weight"):
+        yield scope.weight(f"{name}_down_inject", width, rank + streams)
+        return
+    yield scope.weight(f"{name}_down", width, rank)
+    if injects:
+        yield scope.weight(f"{name}_inject", width, streams)
+
+
+def _indexer(block: Block) -> Iterator[Slot]:
+    length = block.model[k.INDEXER_KEY_LENGTH]
+    yield block.weight("indexer.q_proj", block.embd, block.model[k.INDEXER_HEAD_COUNT] * length)
+    yield block.weight("indexer.k_proj", block.embd, length)
+    yield from b.norms(block, "indexer.q_norm", "indexer.k_norm", size=length)
+
+
+def _hashed_input(block: Block) -> Iterator[Slot]:
+    yield block.weight("ple_key", block.embd, _all_streams(block))
+    yield block.weight("ple_value", block.embd, block.embd)
+    yield from (_stream_norm(block, f"ple_norm_{part}") for part in ("key", "query", "conv"))
+    yield block.weight("ple_conv1d", block.model[_HASH_KERNEL], _all_streams(block))
+
+
+@architecture(
+    "qwen4exp",
+    keys=[
+        *_KEYS,
+        *k.MROPE,
+        k.HYPER_CONNECTION_COUNT.but(sample=sized(3, 4)),
+        _MIXER_RANK,
+        STREAMS_OUT,
+        *k.INDEXER,
+        _POOLS,
+        *ngram.KEYS,
+        ngram.LAYERS.but(sample=_first_recurrent_block, refuses_scalar=True),
+        # The graph joins the heads into one embedding.
+        ngram.HEAD_LENGTH.but(sample=lambda model: model.embd // ngram.heads(model)),
+        _cut(ngram.MULTIPLIERS, lambda model: model[ngram.NGRAM_SIZE], ngram.MOST_MULTIPLIERS),
+        _cut(ngram.HEAD_OFFSETS, ngram.heads, ngram.MOST_HEADS),
+        _cut(ngram.HEAD_SIZES, ngram.heads, ngram.MOST_HEADS),
+        _HASH_KERNEL,
+        u32("ple.eos_token_id", 79, when=ngram.is_hashed),
+        u32("ple.image_token_id", 11, 0, use=Use.ALL_KEYS, when=ngram.is_hashed),
+    ],
+    variants=[v.RECURRENT_ARRAY, _DEFAULT_PATTERN, UNUSED_FUSED_QKV],
+    mtp=Mtp(trunk_probe="hc_attn_norm.weight"),
+)
+def qwen4exp(model: Shape) -> Iterator[Slot]:
+    _require_qwen4_sizes(model)
+    yield model.weight("token_embd", model.embd, model.vocab)
+    yield from b.output_head(model)
+    if ngram.is_hashed(model):
+        yield ngram.table(model)
+        yield model.tensor("per_layer_token_embd.scale", 1, need=RARE)
+    for block in model.all_blocks:
+        yield from _mixer(block, "hc_attn", injects=True)
+        yield from _mixer(block, "hc_ffn", injects=True)
+        if block[k.RECURRENT_LAYERS]:
+            yield from b.delta_net(block, fusable=True)
+        else:
+            yield from gated_attention(block)
+            yield from _indexer(block)
+        if block.index in model[ngram.LAYERS]:
+            yield from _hashed_input(block)
+        yield from _experts(block, block.ff)
+        if block.mtp:
+            yield block.weight("nextn.eh_proj", 2 * block.embd, block.embd)
+            yield from b.norms(block, "nextn.enorm")
+            yield _stream_norm(block, "nextn.hnorm")
+            yield from _mixer(block, "nextn.hc_head")
+    # The last mixer stands in for the output norm, and an MTP-only file can do without it.
+    yield from b.with_need(OPTIONAL if "trunk" in absent_parts(model) else REQUIRED, _mixer(model, "output_hc"))
