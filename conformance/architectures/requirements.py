@@ -32,8 +32,9 @@ def _rope_sections(model: Shape) -> None:
     if model[order] == order.default:
         return
     model.require(declared[order.name].use is not Use.PINNED, order, f"{order.default}, without M-RoPE")
-    # Where the sections are optional, they are what turns M-RoPE on.
-    if (sections := declared.get(keys.ROPE_SECTIONS.name)) and not sections.required:
+    # Where a model can run without the sections, they are what turns M-RoPE on.
+    sections = declared.get(keys.ROPE_SECTIONS.name)
+    if sections and not sections.required and sections.use is not Use.MINIMAL:
         model.require(all(model[sections][:2]), sections, "M-RoPE sections, which the section order needs")
 
 
