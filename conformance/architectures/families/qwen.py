@@ -1,4 +1,4 @@
-"""Qwen 2 and Qwen 3."""
+"""Qwen 2 and Qwen 3, and their vision models."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from .. import (
     RARE,
     REQUIRED,
     Block,
+    Fill,
     Shape,
     Slot,
     architecture,
@@ -14,9 +15,11 @@ from .. import (
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
+from ..key import u32
 
 # Without the key, the experts in use share the dense width.
 EXPERT_WIDTH = k.EXPERT_FEED_FORWARD_LENGTH.optional(0)
+_VISION_3 = (k.RMS_EPSILON, k.FULL_ROPE, *k.MROPE, u32("n_deepstack_layers", 1, 0))
 
 
 def expert_width(block: Block) -> int:
@@ -25,12 +28,35 @@ def expert_width(block: Block) -> int:
 
 
 @architecture("qwen2", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN])
+# This loader does not read the norm epsilon.
+@architecture("qwen2vl", keys=[*k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, *k.MROPE])
 def qwen2(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, width=block.embd, qkv_bias=OPTIONAL)
         yield from b.gated_ffn(block)
+
+
+@architecture(
+    "qwen2moe",
+    keys=[
+        k.RMS_EPSILON,
+        *k.HEADS_FILL_EMBEDDING,
+        k.FULL_ROPE,
+        *k.EXPERTS,
+        EXPERT_WIDTH,
+        k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
+    ],
+)
+def qwen2moe(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, width=block.embd, qkv_bias=OPTIONAL)
+        yield from b.experts(block, expert_width(block))
+        yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX)
+        yield from b.shared_experts(block, model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or block.ff)
 
 
 @architecture("qwen3", keys=[k.RMS_EPSILON, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN, v.HADAMARD])
@@ -44,11 +70,31 @@ def qwen3(model: Shape) -> Iterator[Slot]:
         yield from b.gated_ffn(block)
 
 
+def _head_rows(model: Shape) -> int:
+    """Speech and alignment models have a head for only a part of the vocabulary."""
+    if not model.chooses("small-head", "output.weight"):
+        return model.vocab
+    rows = model.measure("output.weight", 1, model.vocab // 2)
+    return rows if 0 < rows <= model.vocab else model.vocab
+
+
+@architecture("qwen3vl", keys=_VISION_3)
+def qwen3vl(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, output=None)
+    yield model.weight("output", model.embd, _head_rows(model), need=OPTIONAL)
+    yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.gated_ffn(block)
+
+
 @architecture(
     "qwen3moe",
     keys=[k.RMS_EPSILON, k.FULL_ROPE, *k.EXPERTS, EXPERT_WIDTH],
     variants=[*v.ENCODINGS, v.YARN, v.HADAMARD],
 )
+@architecture("qwen3vlmoe", keys=[*_VISION_3, *k.EXPERTS, EXPERT_WIDTH])
 def qwen3moe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
