@@ -1,0 +1,76 @@
+"""AFMoE and Laguna: gated attention, optional sliding windows, and routed experts beside shared ones."""
+
+from collections.abc import Iterator
+
+from .. import REQUIRED, Block, Shape, Slot, Use, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from ..key import cycled, zero_means
+from .gemma import SANDWICH_NORMS
+from .llama4 import DEFAULT_PATTERN, SLIDING_ARRAY, has_window, sliding_keys
+
+_KEYS = (
+    k.RMS_EPSILON,
+    *k.ROUTED_AND_SHARED_EXPERTS,
+    k.gating(k.SIGMOID),
+    k.SLIDING_WINDOW.optional(0),
+    *k.SAME_SLIDING_HEADS,
+)
+
+
+@architecture(
+    "afmoe",
+    keys=[*_KEYS, k.SLIDING_WINDOW.optional(0, use=Use.MINIMAL), *sliding_keys(4, when=has_window)],
+    variants=[
+        SLIDING_ARRAY,
+        DEFAULT_PATTERN,
+        Variant("no-shared-experts", {k.EXPERT_SHARED_COUNT: 0}),
+        Variant("no-window", {k.SLIDING_WINDOW: None}, cannot_run="the graph always takes a sliding-window cache"),
+    ],
+)
+def afmoe(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.attention(block, qk_norm=REQUIRED)
+        yield block.weight("attn_gate", block.embd, block.heads * block.key_length)
+        yield from b.dense_or_routed(block, router_bias=REQUIRED, shared=block.expert_ff * model[k.EXPERT_SHARED_COUNT])
+
+
+def _gate_width(block: Block) -> int:
+    """One gate for each head or one for each element, as the tensor's own shape says."""
+    name, per_head = "attn_gate.weight", block[k.HEAD_COUNT]
+    per_element = per_head * block.key_length
+    is_per_element = block.chooses("element-gate", name) and block.measure(name, 1, per_element) == per_element
+    return per_element if is_per_element else per_head
+
+
+@architecture(
+    "laguna",
+    keys=[
+        *_KEYS,
+        *sliding_keys(4, dense_first=True, when=has_window),
+        k.LEADING_DENSE_BLOCK_COUNT.mandatory(),
+        k.EXPERT_SHARED_COUNT.optional(1, sample=2),
+        k.EXPERT_SHARED_FEED_FORWARD_LENGTH.but(
+            meaning=zero_means(lambda model: model.expert_ff * model[k.EXPERT_SHARED_COUNT])
+        ),
+        k.YARN_BETA_FAST,
+        k.YARN_BETA_SLOW,
+    ],
+    variants=[
+        DEFAULT_PATTERN,
+        Variant("sliding-period", {k.SLIDING_WINDOW_PATTERN: 2, k.BLOCK_COUNT: 3}),
+        Variant("per-layer", {k.HEAD_COUNT: cycled(4, 6), k.HEAD_COUNT_KV: cycled(2, 1)}),
+    ],
+)
+def laguna(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        queries, kv_heads = block[k.HEAD_COUNT] * block.key_length, block[k.HEAD_COUNT_KV]
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.qkv(block, queries, kv_heads * block.key_length, kv_heads * block.value_length)
+        yield block.weight("attn_output", queries, block.embd)
+        yield from b.qk_norms(block)
+        yield block.weight("attn_gate", block.embd, _gate_width(block))
+        yield from b.dense_or_routed(block, router_bias=REQUIRED, shared=model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH])
