@@ -1,0 +1,41 @@
+"""GroveMoE: each group of experts shares one small expert."""
+
+from collections.abc import Iterator
+
+from .. import REQUIRED, Shape, Slot, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from ..key import f32, sized, u32
+from .qwen import expert_width
+
+_CHUNK_WIDTH = u32("expert_chunk_feed_forward_length", sized(12, 32), 0)
+_EXPERTS_PER_GROUP = u32("experts_per_group", 2)
+
+
+@architecture(
+    "grovemoe",
+    keys=[
+        k.RMS_EPSILON,
+        k.FULL_ROPE,
+        *k.EXPERTS,
+        # With more routing groups, the graph splits the scores of all experts by the number of small ones, and aborts.
+        k.EXPERT_GROUP_COUNT.but(sample=1),
+        k.EXPERT_FEED_FORWARD_LENGTH,
+        _CHUNK_WIDTH,
+        _EXPERTS_PER_GROUP,
+        f32("expert_group_scale", 0.375),
+    ],
+    variants=[Variant("derived-widths", {k.EXPERT_FEED_FORWARD_LENGTH: 0, _CHUNK_WIDTH: None})],
+)
+def grovemoe(model: Shape) -> Iterator[Slot]:
+    model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
+    model.require(model[_EXPERTS_PER_GROUP], _EXPERTS_PER_GROUP, "above 0")
+    width, groups = model[_CHUNK_WIDTH] or model.key_length, model.experts // model[_EXPERTS_PER_GROUP]
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.experts(block, expert_width(block))
+        yield block.weight("ffn_gate_chexps", block.embd, width, groups)
+        yield block.weight("ffn_up_chexps", block.embd, width, groups)
+        yield block.weight("ffn_down_chexps", width, block.embd, groups)
