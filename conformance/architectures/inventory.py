@@ -57,6 +57,13 @@ def part_of(slot: Slot) -> Part:
     return "shared" if slot.block is None else "trunk"
 
 
+def repeated_scales(model: Shape, weights: Iterable[Slot], index: int) -> Iterator[Slot]:
+    """The scales that block `index` may have of its own, where it reuses the `weights` of an earlier block."""
+    for weight in weights:
+        for scale in _scales(model, weight):
+            yield model.block(index).tensor(scale.local_name, *scale.shape, need=scale.need)
+
+
 def _scales(model: Shape, weight: Slot) -> Iterator[Slot]:
     stem = weight.scaled_as
     if stem is None and weight.local_name in _SCALED:
