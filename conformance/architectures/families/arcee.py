@@ -1,0 +1,130 @@
+"""Dense models that stay close to Llama: Arcee, SmolLM3, Seed-OSS, Pangu, Apertus, CogVLM and Talkie."""
+
+from collections.abc import Iterator
+
+from .. import OPTIONAL, RARE, REQUIRED, Block, Key, Need, Shape, Slot, Use, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..key import cycled, f32_array
+
+_KEYS = (k.RMS_EPSILON, k.FULL_ROPE)
+
+
+def square_attention(block: Block, head: int, *, width: int | None = None, bias: Need = RARE) -> Iterator[Slot]:
+    """Attention whose key and value heads are both sized by `head`, whatever the other length says."""
+    width = block.heads * block.key_length if width is None else width
+    yield from b.qkv(block, width, block.kv_heads * head, block.kv_heads * head, bias=bias)
+    yield block.weight("attn_output", width, block.embd)
+
+
+def separate_attention(block: Block) -> Iterator[Slot]:
+    """Attention that can have neither a fused projection nor biases."""
+    width = block.heads * block.key_length
+    yield block.weight("attn_q", block.embd, width)
+    yield block.weight("attn_k", block.embd, block.kv_heads * block.key_length)
+    yield block.weight("attn_v", block.embd, block.kv_heads * block.value_length)
+    yield block.weight("attn_output", width, block.embd)
+
+
+def require_square_heads(model: Shape, key: Key[int] = k.KEY_LENGTH, value: Key[int] = k.VALUE_LENGTH) -> None:
+    at_fault = key if model.stored(value) is None else value
+    model.require(model[key] == model[value], at_fault, "equal key and value lengths")
+
+
+def rope_frequencies(model: Shape) -> Slot:
+    """For loaders that take this one table even under LongRoPE."""
+    return model.weight("rope_freqs", model.rope_length // 2, need=RARE)
+
+
+@architecture("arcee", keys=_KEYS)
+def arcee(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    yield rope_frequencies(model)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block)
+        yield from b.ffn(block)
+
+
+# Every fourth block has no RoPE.
+@architecture("smollm3", keys=_KEYS, variants=[v.MINIMAL.but({k.BLOCK_COUNT: 4}, name="default-pattern")])
+def smollm3(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block)
+        yield from b.gated_ffn(block)
+
+
+@architecture("seed_oss", keys=_KEYS)
+def seed_oss(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "post_attention_norm")
+        yield from square_attention(block, block.key_length, bias=OPTIONAL)
+        yield from b.gated_ffn(block)
+
+
+@architecture("pangu-embedded", keys=_KEYS, variants=[v.LONGROPE], tokenizer="spm")
+def pangu_embedded(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.rope_factors(block)
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
+        yield from b.gated_ffn(block)
+
+
+_XIELU = {
+    f32_array(f"xielu.{name}", cycled(*samples, main=True), length="main blocks", scoped=False): samples[0]
+    for name, samples in (
+        ("alpha_n", (0.75, 0.875)),
+        ("alpha_p", (0.625, 0.25)),
+        ("beta", (0.5, 0.375)),
+        ("eps", (-1e-6, -2e-6)),
+    )
+}
+
+
+@architecture("apertus", keys=[*_KEYS, *_XIELU], variants=[v.LONGROPE, Variant("scalar-xielu").but({**_XIELU})])
+def apertus(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.blocks:
+        yield from b.rope_factors(block)
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from square_attention(block, block.value_length)
+        yield block.bias("attn_output", block.embd, need=RARE)
+        yield from b.qk_norms(block, bias=RARE)
+        yield from b.ffn(block)
+
+
+# The graph cuts the fused projection at multiples of the embedding length. Other heads run, but read the wrong rows.
+_OTHER_HEADS = [key.but(use=Use.ALL_KEYS) for key in (k.KEY_LENGTH, k.VALUE_LENGTH, k.HEAD_COUNT_KV)]
+
+
+@architecture("cogvlm", keys=[*_KEYS, *_OTHER_HEADS], tokenizer="spm")
+def cogvlm(model: Shape) -> Iterator[Slot]:
+    embd, width = model.embd, model.heads * model.key_length
+    yield from b.embeddings(model)
+    yield rope_frequencies(model)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        # Image tokens have weights of their own.
+        for attention, ffn in (("attn", "ffn"), ("vis_attn", "vis")):
+            yield block.weight(f"{attention}_qkv", embd, 3 * width)
+            yield block.weight(f"{attention}_output", width, embd)
+            yield block.weight(f"{ffn}_gate", embd, block.ff)
+            yield block.weight(f"{ffn}_up", embd, block.ff)
+            yield block.weight(f"{ffn}_down", block.ff, embd)
+
+
+@architecture("talkie", keys=[*_KEYS, k.LOGIT_SCALE.mandatory()])
+def talkie(model: Shape) -> Iterator[Slot]:
+    yield model.weight("token_embd", model.embd, model.vocab)
+    yield from b.output_head(model, need=REQUIRED)
+    for block in model.blocks:
+        yield from square_attention(block, block.value_length)
+        yield block.weight("attn_q_norm", 1, block.heads)
+        yield from b.gated_ffn(block)
+        yield block.weight("layer_output_scale", 1)

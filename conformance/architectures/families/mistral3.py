@@ -1,0 +1,49 @@
+"""Mistral 3, which Voxtral Realtime also uses."""
+
+from collections.abc import Iterator
+
+from .. import RARE, UNCHECKED, Block, Shape, Slot, Use, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..key import u32
+
+_DELAY = u32("realtime_delay_tokens", 6, 0, use=Use.NAMED)
+
+
+def _adaptive_norm(block: Block) -> Iterator[Slot]:
+    """Scales the feed-forward input by a function of the transcription delay."""
+    if block.chooses("adaptive-norm", "ffn_norm_ada_down.weight"):
+        rank = block.measure("ffn_norm_ada_down.weight", 1, 32)
+        yield block.weight("ffn_norm_ada_down", block.embd, rank)
+        yield block.weight("ffn_norm_ada_up", rank, block.embd)
+
+
+@architecture(
+    "mistral3",
+    keys=[
+        k.RMS_EPSILON,
+        k.FULL_ROPE,
+        k.TEMPERATURE_SCALE.but(use=Use.ALL_KEYS),
+        k.YARN_BETA_FAST,
+        k.YARN_BETA_SLOW,
+        k.YARN_LOG_MULTIPLIER,
+        _DELAY,
+    ],
+    variants=[v.MOE, v.LONGROPE, Variant("adaptive-norm", {_DELAY: _DELAY.sample}, layouts=("adaptive-norm",))],
+)
+def mistral3(model: Shape) -> Iterator[Slot]:
+    if model[k.TEMPERATURE_SCALE]:
+        original = k.ROPE_SCALING_ORIGINAL_CONTEXT
+        model.require(model[original], original, "above 0, for the attention temperature")
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.rope_factors(block)
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, output_bias=RARE)
+        yield from _adaptive_norm(block)
+        if not model.experts:
+            yield from b.gated_ffn(block, bias=RARE)
+            continue
+        for slot in b.experts(block, block.ff):
+            yield slot.but(need=UNCHECKED) if "ffn_gate_exps" in slot.name else slot
