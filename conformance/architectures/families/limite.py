@@ -1,0 +1,89 @@
+"""Limite: value embeddings, and blocks whose input is a mix of earlier blocks' inputs."""
+
+from collections.abc import Iterator
+
+from ...container.values import ValueType
+from .. import OPTIONAL, REQUIRED, Key, Shape, Slot, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..key import MAX_BLOCKS, Floats, Form, Ints, cycled, f32, f32_array, list_of, sized, u32
+from .spark2_5 import WINDOW
+
+_TAP_COUNT = u32("mudd.tap_count", 2, 0)
+_UNMIXED = -1
+
+
+def _has_taps(model: Shape) -> int:
+    return model[_TAP_COUNT]
+
+
+def _tap_sample(model: Shape) -> Ints:
+    """Block 0 mixes nothing; the others mix their own input with earlier ones."""
+    taps = range(model[_TAP_COUNT])
+    return tuple(max(block.index - tap, 0) if block.index else _UNMIXED for block in model.blocks for tap in taps)
+
+
+def _every_tap(model: Shape, listed: Ints) -> Ints:
+    count = model.main_block_count * model[_TAP_COUNT]
+    model.require(max(count, model[_TAP_COUNT]) <= MAX_BLOCKS, _TAP_COUNT, f"at most {MAX_BLOCKS} over all blocks")
+    model.require(len(listed) <= MAX_BLOCKS, _TAPS, f"at most {MAX_BLOCKS} entries")
+    return (*map(int, listed), *[_UNMIXED] * count)[:count]
+
+
+def _active_cap(model: Shape, cap: Floats) -> Floats:
+    """A scale or temperature of 0 turns the cap off."""
+    scale, _, temperature = cap
+    return cap if scale and temperature else (0.0, 0.0, 0.0)
+
+
+_MIXER_WIDTH = u32("mudd.feed_forward_length", sized(14, 32), when=_has_taps)
+_TAPS: Key[Ints] = list_of(
+    ValueType.I32,
+    "mudd.tap_indices",
+    _tap_sample,
+    when=_has_taps,
+    meaning=_every_tap,
+    item_types=(ValueType.I32, ValueType.U32, ValueType.BOOL),
+)
+
+
+@architecture(
+    "limite",
+    keys=[
+        *WINDOW,
+        k.sliding_period(4),
+        *k.SAME_SLIDING_HEADS,
+        k.ATTENTION_SCALE.mandatory(),
+        f32("attention.xsa_epsilon", 1e-4, 0.0),
+        f32_array(
+            "final_logit_sigmoid_capping", (23.0, 5.0, 7.5), 0.0, form=Form.PADDED, length=3, meaning=_active_cap
+        ),
+        _TAP_COUNT,
+        _MIXER_WIDTH,
+        _TAPS,
+    ],
+    variants=[
+        Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}),
+        v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
+        # The graph has a fused operation for exactly four.
+        Variant("four-taps", {k.BLOCK_COUNT: 4, _TAP_COUNT: 4}),
+    ],
+)
+def limite(model: Shape) -> Iterator[Slot]:
+    embd, taps = model.embd, model[_TAP_COUNT]
+    yield model.weight("token_embd", embd, model.vocab)
+    yield model.weight("value_embd", model.kv_heads * model.value_length, model.vocab)
+    yield from b.output_head(model)
+    for block in model.blocks:
+        yield from b.attention(block)
+        yield block.weight("attn_gate", embd, block.heads, need=OPTIONAL)
+        yield block.weight("attn_ve_gate", embd, block.kv_heads, need=OPTIONAL)
+        yield block.weight("attn_xsa_alpha", block.heads, need=OPTIONAL)
+        yield block.weight("attn_resid_scale", 1)
+        yield block.weight("ffn_resid_scale", 1)
+        yield from b.gated_ffn(block)
+        # The loader takes an unsigned entry's bits as a signed number.
+        if taps and 0 <= model[_TAPS][block.index * taps] < 1 << 31:
+            yield block.weight("mudd_down", embd, model[_MIXER_WIDTH])
+            yield from b.linear(block, "mudd_up", model[_MIXER_WIDTH], 2 * taps, bias=REQUIRED)

@@ -1,0 +1,114 @@
+"""Mixtures of experts that mix sliding-window and full attention: Maple, Flint, Beam and Kolibri 1."""
+
+from collections.abc import Iterator
+
+from .. import OPTIONAL, REQUIRED, Shape, Slot, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from ..key import cycled
+from .arcee import square_attention
+from .gemma import SANDWICH_NORMS
+from .spark2_5 import ROPE_ARRAY, ROPE_ARRAY_VARIANTS, SLIDING_BASE, WINDOW, require_sliding_block, require_window
+
+SLIDING_EXPERTS = (*WINDOW, *k.SAME_SLIDING_HEADS, *k.EXPERTS, k.EXPERT_FEED_FORWARD_LENGTH)
+PER_LAYER_EXPERTS = Variant("per-layer", {k.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 28)})
+# The graph wants RoPE to turn the whole head in block 0, which slides in the tiny models.
+FULL_SLIDING_ROPE = k.ROPE_DIMENSION_COUNT_SWA.but(sample=lambda model: model[k.KEY_LENGTH])
+
+_SHARED_WIDTH = k.EXPERT_SHARED_FEED_FORWARD_LENGTH.mandatory()
+
+
+@architecture(
+    "maple",
+    keys=[*SLIDING_EXPERTS, SLIDING_BASE, k.SWIGLU_CLAMP_EXP.mandatory()],
+    variants=[Variant("per-layer", {k.SWIGLU_CLAMP_EXP: cycled(0.75, 1.5)})],
+)
+def maple(model: Shape) -> Iterator[Slot]:
+    model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from square_attention(block, block.key_length)
+        yield from b.qk_norms(block)
+        yield from b.experts(block)
+
+
+@architecture(
+    "flint",
+    keys=[
+        *SLIDING_EXPERTS,
+        ROPE_ARRAY,
+        FULL_SLIDING_ROPE,
+        k.LEADING_DENSE_BLOCK_COUNT.mandatory(),
+        k.EXPERT_SHARED_COUNT,
+        _SHARED_WIDTH,
+        k.EXPERT_WEIGHTS_SCALE,
+        k.EXPERT_WEIGHTS_NORM.mandatory(),
+        k.EXPERT_GATING_FUNC,
+    ],
+    variants=ROPE_ARRAY_VARIANTS,
+)
+def flint(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm")
+        yield from b.attention(block, qk_norm=REQUIRED)
+        yield block.weight("attn_sinks", block.heads)
+        if block.index < model[k.LEADING_DENSE_BLOCK_COUNT]:
+            yield from b.gated_ffn(block)
+            continue
+        model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
+        yield from b.experts(block, router_bias=OPTIONAL)
+        yield from b.shared_experts(block, model[_SHARED_WIDTH])
+
+
+@architecture(
+    "beam",
+    keys=[
+        *SLIDING_EXPERTS,
+        SLIDING_BASE,
+        k.LEADING_DENSE_BLOCK_COUNT.mandatory(),
+        k.gating(k.SIGMOID),
+        k.EXPERT_WEIGHTS_SCALE.mandatory(),
+        k.EXPERT_WEIGHTS_NORM.mandatory(),
+        k.FINAL_LOGIT_SOFTCAPPING.optional(0.0),
+        k.TEMPERATURE_SCALE.optional(0.1),
+        k.TEMPERATURE_LENGTH.optional(2048),
+    ],
+    variants=[PER_LAYER_EXPERTS],
+)
+def beam(model: Shape) -> Iterator[Slot]:
+    dense, blocks = k.LEADING_DENSE_BLOCK_COUNT, model.main_block_count
+    model.require(model[dense] <= blocks, dense, f"at most {blocks}")
+    require_window(model, model.block_count)
+    require_sliding_block(model)
+    model.require(model[k.TEMPERATURE_SCALE], k.TEMPERATURE_SCALE, "not 0")
+    model.require(model[k.TEMPERATURE_LENGTH], k.TEMPERATURE_LENGTH, "above 0")
+    yield from b.embeddings(model)
+    for block in model.blocks:
+        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.attention(block, qk_norm=REQUIRED)
+        yield block.weight("attn_gate", block.embd, block.heads * block.key_length)
+        yield block.bias("attn_gate", block.heads)
+        yield from b.dense_or_routed(block, block[k.EXPERT_FEED_FORWARD_LENGTH], router_bias=REQUIRED, shared=0)
+
+
+@architecture(
+    "kolibri1",
+    keys=[
+        *SLIDING_EXPERTS,
+        k.EXPERT_SHARED_COUNT.but(sample=1, choices=(1,)),
+        _SHARED_WIDTH,
+        k.EXPERT_WEIGHTS_NORM.mandatory(),
+        k.EXPERT_GATING_FUNC,
+    ],
+)
+def kolibri1(model: Shape) -> Iterator[Slot]:
+    for key in (k.SLIDING_WINDOW, _SHARED_WIDTH):
+        model.require(model[key], key, "above 0")
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.blocks:
+        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.experts(block, router_bias=REQUIRED)
+        yield from b.shared_experts(block, model[_SHARED_WIDTH])

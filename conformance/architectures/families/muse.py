@@ -1,0 +1,76 @@
+"""Muse Glimmer and Muse Spark."""
+
+from collections.abc import Iterator
+
+from .. import REQUIRED, Block, Need, Shape, Slot, Use, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..key import cycled, f32
+from .gemma import SANDWICH_NORMS
+from .spark2_5 import SLIDING_BASE, WINDOW
+
+_KEYS = (*WINDOW, *k.SAME_SLIDING_HEADS, k.LOGIT_SCALE.mandatory())
+
+
+def latent_projections(block: Block) -> Iterator[Slot]:
+    """Into the narrower space in which the experts work, and back."""
+    latent = block.model[k.MOE_LATENT_SIZE]
+    yield block.weight("ffn_latent_down", block.embd, latent)
+    yield block.weight("ffn_latent_up", latent, block.embd)
+
+
+def latent_experts(block: Block, width: int, *, router_bias: Need | None = None) -> Iterator[Slot]:
+    latent = block.model[k.MOE_LATENT_SIZE]
+    yield from b.router(block, bias=router_bias)
+    yield from latent_projections(block)
+    yield from b.gate_up_experts(block, width, embd=latent)
+    yield block.weight("ffn_down_exps", width, latent, block.model.experts)
+
+
+def _gated_attention(block: Block) -> Iterator[Slot]:
+    yield from b.attention(block, qk_norm=REQUIRED)
+    yield block.weight("attn_gate", block.embd, block.heads * block.key_length)
+
+
+@architecture(
+    "muse-glimmer",
+    keys=[*_KEYS, k.sliding_period(4), SLIDING_BASE, k.FINAL_LOGIT_SOFTCAPPING],
+    variants=[
+        Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}),
+        v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
+    ],
+)
+def muse_glimmer(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.blocks:
+        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from _gated_attention(block)
+        yield from b.gated_ffn(block)
+
+
+@architecture(
+    "muse-spark",
+    keys=[
+        *_KEYS,
+        f32("post_norm_epsilon", 4e-5),
+        k.ROPE_FREQ_BASE_SWA.mandatory(),
+        k.FINAL_LOGIT_SOFTCAPPING.mandatory(),
+        *k.EXPERTS,
+        k.EXPERT_FEED_FORWARD_LENGTH.optional(0, use=Use.MINIMAL),
+        k.MOE_LATENT_SIZE.mandatory(),
+        k.EXPERT_WEIGHTS_SCALE.mandatory(),
+        k.EXPERT_WEIGHTS_NORM.mandatory(),
+        k.EXPERT_GATING_FUNC,
+    ],
+)
+def muse_spark(model: Shape) -> Iterator[Slot]:
+    yield from b.embeddings(model, output=REQUIRED)
+    for block in model.blocks:
+        yield from b.norms(block, "attn_norm", "ffn_norm", "post_ffw_norm")
+        yield from _gated_attention(block)
+        for part in ("attn", "ffn"):
+            yield block.weight(f"{part}_resid_alpha", block.embd)
+            yield block.weight(f"{part}_resid_beta", block.embd)
+        yield from latent_experts(block, block.expert_ff, router_bias=REQUIRED)
+        yield from b.norms(block, "ffn_pre_exp_norm", "ffn_post_exp_norm", size=model[k.MOE_LATENT_SIZE])
