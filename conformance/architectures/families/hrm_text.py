@@ -1,0 +1,98 @@
+"""HRM-Text and Nanbeige, which run the same blocks several times."""
+
+from collections.abc import Callable, Iterator
+
+from .. import Block, Shape, Slot, Use, Variant, architecture
+from .. import blocks as b
+from .. import keys as k
+from .. import variants as v
+from ..inventory import repeated_scales
+from ..key import MAX_BLOCKS, flag, u32
+from .arcee import rope_frequencies
+
+
+def looped(model: Shape, declare: Callable[[Block], Iterator[Slot]], stored: int, total: int) -> Iterator[Slot]:
+    """The first `stored` blocks have weights; the rest, up to `total`, reuse them in turn."""
+    weights: list[list[Slot]] = []
+    for index in range(stored):
+        weights.append([])
+        for slot in declare(model.block(index)):
+            weights[index].append(slot)
+            yield slot
+    for index in range(stored, total) if stored else ():
+        yield from repeated_scales(model, weights[index % stored], index)
+
+
+_STACK = u32("hrm.layers_per_stack", 1)
+_HIGH_CYCLES = u32("hrm.h_cycles", 2)
+_LOW_CYCLES = u32("hrm.l_cycles", 3)
+
+
+def _unrolled_blocks(model: Shape) -> int:
+    """Each high cycle runs the low stack for its cycles, then the high stack once."""
+    return model[_STACK] * model[_HIGH_CYCLES] * (model[_LOW_CYCLES] + 1)
+
+
+def _hrm_block(block: Block) -> Iterator[Slot]:
+    yield from b.attention(block)
+    yield block.weight("attn_gate", block.embd, block.heads * block.key_length)
+    yield from b.gated_ffn(block)
+
+
+@architecture(
+    "hrm_text",
+    keys=[
+        k.RMS_EPSILON,
+        k.BLOCK_COUNT.but(sample=_unrolled_blocks),
+        k.EMBEDDING_SCALE,
+        _STACK,
+        _HIGH_CYCLES,
+        _LOW_CYCLES,
+        flag("hrm.prefix_lm", True, False),
+    ],
+    variants=[Variant("deep-stacks", {_STACK: 2, _LOW_CYCLES: 1})],
+)
+def hrm_text(model: Shape) -> Iterator[Slot]:
+    for key in (_STACK, _HIGH_CYCLES, _LOW_CYCLES):
+        model.require(model[key], key, "above 0")
+    blocks = _unrolled_blocks(model)
+    model.require(model.main_block_count == blocks, k.BLOCK_COUNT, f"{blocks}, one for each block of each cycle")
+    yield model.weight("token_embd", model.embd, model.vocab)
+    yield from b.output_head(model)
+    yield model.tensor("hrm.z_l_init", model.embd)
+    yield from looped(model, _hrm_block, 2 * model[_STACK], blocks)
+
+
+_LOOPS = u32("num_loops", 3, 1, use=Use.NAMED)
+_SKIP_NORM = flag("skip_loop_final_norm", True, False, use=Use.NAMED)
+
+
+def _loop_blocks(model: Shape) -> range:
+    """The loader multiplies the block count, so that each pass has its own cache."""
+    return range(model.main_block_count * model[_LOOPS] if model[_LOOPS] > 1 else model.block_count)
+
+
+def _nanbeige_block(block: Block) -> Iterator[Slot]:
+    yield from b.norms(block, "attn_norm", "ffn_norm")
+    yield from b.attention(block)
+    yield from b.gated_ffn(block)
+
+
+@architecture(
+    "nanbeige",
+    keys=[k.RMS_EPSILON, _LOOPS, _SKIP_NORM],
+    variants=[
+        Variant("loops", {_LOOPS: 3}),
+        Variant("loops-without-norm", {_LOOPS: 2, _SKIP_NORM: True}),
+        v.ALL_TENSORS.but({_LOOPS: 2}, name="loops-all-tensors"),
+    ],
+    tokenizer="spm",
+    getters={"n_layer": lambda model: len(_loop_blocks(model)) - model[k.NEXTN_PREDICT_LAYERS]},
+    cache_blocks=_loop_blocks,
+)
+def nanbeige(model: Shape) -> Iterator[Slot]:
+    stored, loops = model.main_block_count, model[_LOOPS]
+    model.require(loops and stored * loops <= MAX_BLOCKS, _LOOPS, f"above 0, and at most {MAX_BLOCKS} blocks in all")
+    yield from b.embeddings(model)
+    yield rope_frequencies(model)
+    yield from looped(model, _nanbeige_block, stored, stored * loops)
