@@ -41,8 +41,9 @@ class Chat:
     render: Renderer
 
     def token(self, role: str) -> str:
-        token_id, tokens = self.subject.needs(keys.SPECIAL_IDS[role]), self.subject.needs(keys.TOKENS)
-        return str(tokens[token_id]) if 0 <= token_id < len(tokens) else ""
+        token_id = self.subject.needs(keys.SPECIAL_IDS[role])
+        tokens: tuple[str, ...] = self.subject.needs(keys.TOKENS)
+        return tokens[token_id] if 0 <= token_id < len(tokens) else ""
 
     @cached_property
     def renderings(self) -> dict[str, Rendering]:
