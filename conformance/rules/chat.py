@@ -67,9 +67,9 @@ class Chat:
 
     def markers(self, text: str) -> dict[str, int]:
         """The things in the text that look like special tokens and are in the vocabulary, with their ids."""
-        found = _MARKER.findall(text)
-        ids = self.subject.shape.token_ids if found and self.subject.needs(keys.TOKENS) else {}
-        return {marker: ids[marker] for marker in found if marker in ids}
+        self.subject.needs(keys.TOKENS)
+        shape = self.subject.shape
+        return {marker: shape.token_ids[marker] for marker in _MARKER.findall(text) if marker in shape.token_ids}
 
 
 def _failed(chat: Chat, outcome: str) -> Iterator[Problem]:

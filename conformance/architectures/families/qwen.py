@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import (
+from .. import Run, (
     OPTIONAL,
     RARE,
     REQUIRED,
@@ -78,7 +78,7 @@ def _head_rows(model: Shape) -> int:
     return rows if 0 < rows <= model.vocab else model.vocab
 
 
-@architecture("qwen3vl", keys=_VISION_3)
+@architecture("qwen3vl", keys=_VISION_3, run=Run(partial_head=lambda model: _head_rows(model) < model.vocab))
 def qwen3vl(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield model.weight("output", model.embd, _head_rows(model), need=OPTIONAL)
