@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from .. import Run, (
+from .. import (
     OPTIONAL,
     RARE,
     REQUIRED,
     Block,
     Fill,
+    Run,
     Shape,
     Slot,
     architecture,
