@@ -28,6 +28,7 @@ _TOKENIZERS = (
     Variant("plamo2-tokenizer", tokenizer="plamo2"),
     Variant("plamo3-tokenizer", tokenizer="plamo3"),
     Variant("no-tokenizer", tokenizer="none"),
+    Variant("untyped-tokens", {k.TOKEN_TYPES: None}, tokenizer="bpe"),
 )
 
 
