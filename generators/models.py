@@ -5,13 +5,13 @@ from pathlib import Path
 from gguf_conformance.architectures import Shape, Use, keys
 from gguf_conformance.architectures.registry import ARCHITECTURE_KEY, architectures
 from gguf_conformance.container import TENSOR_TYPES, Value, ValueType, save
+from gguf_conformance.container.file_types import FILE_TYPE_IDS
 
 from .cases import Case
 from .plan import Plan, plan
 from .vocabularies import CHAT_TEMPLATE
 from .weights import tensor_for
 
-_FILE_TYPES = {"F32": 0, "F16": 1, "Q4_0": 2, "Q8_0": 7}
 _QUANTIZATION_VERSION = 2
 
 
@@ -39,7 +39,7 @@ def metadata_of(case: Case, planned: Plan) -> dict[str, Value]:
             # Not the architecture's name: some words in this key change tokenization.
             "general.name": Value(ValueType.STRING, f"Tiny model ({case.variant.name})"),
             "general.license": Value(ValueType.STRING, "mit"),
-            "general.file_type": Value(ValueType.U32, _FILE_TYPES[case.variant.tensor_type]),
+            "general.file_type": Value(ValueType.U32, FILE_TYPE_IDS[case.variant.tensor_type]),
         }
     if TENSOR_TYPES[case.variant.tensor_type].is_quantized:
         metadata["general.quantization_version"] = Value(ValueType.U32, _QUANTIZATION_VERSION)

@@ -8,9 +8,16 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
+from gguf_conformance.architectures.keys.tokenizer_defaults import (
+    BYTE,
+    CONTROL,
+    NORMAL,
+    UNKNOWN,
+    UNUSED,
+    USER_DEFINED,
+    byte_alphabet,
+)
 from gguf_conformance.architectures.variant import Tokenizer
-
-NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 
 _CORPUS = (
     "the tiny model reads the tensors and then the saver writes the tensors to the other file "
@@ -102,9 +109,7 @@ def _spm() -> Vocabulary:
 
 
 def _bpe(lead: Iterable[Entry] = ()) -> Vocabulary:
-    # GPT-2 shows printable Latin-1 bytes as themselves, and numbers the rest from U+0100.
-    hidden = [byte for byte in range(256) if not chr(byte).isprintable() or byte == 0x20]
-    alphabet = [chr(0x100 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
+    alphabet = byte_alphabet()
     space = alphabet[0x20]
     return _assemble("gpt2", [*lead], _typed(NORMAL, [*alphabet, *_pieces(space)]), pre="qwen2", space=space)
 

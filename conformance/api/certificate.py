@@ -93,6 +93,8 @@ def read_certificate(path: Path) -> list[Certified]:
         predicate = document["predicate"]
         if predicate["schema"] != SCHEMA:
             raise ValueError(f"it has schema {predicate['schema']!r}, and this release reads {SCHEMA}")
+        if not predicate["models"]:
+            raise ValueError("it certifies no models")
         digests = {subject["name"]: _sha256(subject["digest"]["sha256"]) for subject in document["subject"]}
         return [
             Certified(

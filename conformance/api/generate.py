@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gguf_conformance.generators.cases import Case
+from gguf_conformance.generators.drafts import Draft
+from gguf_conformance.generators.faults import FAULTS, Fault
 from gguf_conformance.generators.models import write_model
 from gguf_conformance.reports import Report, Result, Status
 from gguf_conformance.reports.json_format import to_json
@@ -13,36 +16,72 @@ from gguf_conformance.reports.json_format import to_json
 from ..architectures.registry import shape_of
 from ..container import open_model
 from ..container.atomic import atomic_write
-from ..suites.selection import select_cases
+from ..errors import ConformanceError
+from ..suites.selection import matches, select_cases
 from ..version import VERSION
 from .inputs import PathLike, expand, names
 from .verdict import make_report
 
 MANIFEST_SCHEMA = 1
 
+# Writes one case, and returns its entry in the manifest.
+_Writer = Callable[[], dict[str, Any]]
+
 
 def generate(
     out: PathLike,
     *,
+    kind: str = "models",
     architectures: str | Iterable[str] = (),
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
-    """Write `OUT/<arch>/<variant>.gguf` and `OUT/manifest.json`. The report has a result for each file."""
-    folder, cases = expand(out), select_cases(names(architectures))
+    """Write tiny models or the fault corpus, and `OUT/manifest.json`. The report has a result for each case."""
+    if kind not in _WRITERS:
+        raise ConformanceError(f"there is no kind '{kind}'; use {' or '.join(_WRITERS)}")
+    folder = expand(out)
+    writers = _WRITERS[kind](folder, names(architectures), seed)
     entries = []
-    for case in cases:
-        entries.append(_write(case, folder, seed))
+    for write in writers:
+        entries.append(write())
         if progress:
-            progress(len(entries), len(cases))
-    manifest = {"schema": MANIFEST_SCHEMA, "tool": {"name": "gguf-conformance", "version": VERSION}, "seed": seed}
+            progress(len(entries), len(writers))
+    tool = {"name": "gguf-conformance", "version": VERSION}
     with atomic_write(folder / "manifest.json") as stream:
-        stream.write(to_json({**manifest, "cases": entries}).encode())
+        stream.write(
+            to_json({"schema": MANIFEST_SCHEMA, "tool": tool, "kind": kind, "seed": seed, "cases": entries}).encode()
+        )
     results = [Result(id=str(folder / entry["path"]), status=Status.PASS) for entry in entries]
     return make_report("generate", results, strict=False)
 
 
-def _write(case: Case, folder: Path, seed: int) -> dict[str, Any]:
+def _models(folder: Path, architectures: list[str], seed: int) -> list[_Writer]:
+    return [partial(_write_model, case, folder, seed) for case in select_cases(architectures)]
+
+
+def _faults(folder: Path, architectures: list[str], seed: int) -> list[_Writer]:
+    chosen = [fault for fault in FAULTS if matches(fault.base.partition("/")[0], architectures)]
+    if not chosen:
+        raise ConformanceError("no fault is built on such an architecture; most are built on llama")
+    return [partial(_write_fault, fault, folder, seed) for fault in chosen]
+
+
+_WRITERS = {"models": _models, "faults": _faults}
+
+
+def _write_fault(fault: Fault, folder: Path, seed: int) -> dict[str, Any]:
+    return {
+        "id": f"{fault.expect}/{fault.name}",
+        "path": fault.write(Draft.of(fault.base, seed), folder / fault.expect).relative_to(folder).as_posix(),
+        "expect": fault.expect,
+        "rule": fault.rule,
+        "profile": fault.profile,
+        "kind": fault.kind,
+        "llama_cpp_loads": fault.loads,
+    }
+
+
+def _write_model(case: Case, folder: Path, seed: int) -> dict[str, Any]:
     path = folder / f"{case.id}.gguf"
     path.parent.mkdir(parents=True, exist_ok=True)
     write_model(case, path, seed)

@@ -1,4 +1,3 @@
-from enum import StrEnum
 from typing import Annotated
 
 from typer import Argument, Option
@@ -7,21 +6,17 @@ from .options import Architectures
 from .output import progress_bar, say
 
 
-class Kind(StrEnum):
-    MODELS = "models"
-
-
 def generate(
     out: Annotated[str, Argument(metavar="OUT", help="The folder to write to.")],
-    kind: Annotated[Kind, Option(help="What to write.")] = Kind.MODELS,
+    kind: Annotated[str, Option(metavar="models|faults", help="Tiny models, or files with one fault each.")] = "models",
     arch: Architectures = None,
     seed: Annotated[int, Option(help="Changes the weights.")] = 0,
 ) -> None:
-    """Write the tiny models as OUT/<arch>/<variant>.gguf, with a manifest.json."""
+    """Write test cases, with a manifest.json."""
     from gguf_conformance.reports.display import plural, printable
 
     from ..api import generate as api
 
     with progress_bar("generating") as progress:
-        report = api.generate(out, architectures=arch or (), seed=seed, progress=progress)
-    say(f"wrote {plural(len(report.results), 'model')} and manifest.json to {printable(out)}\n")
+        report = api.generate(out, kind=kind, architectures=arch or (), seed=seed, progress=progress)
+    say(f"wrote {plural(len(report.results), 'case')} and manifest.json to {printable(out)}\n")

@@ -1,7 +1,7 @@
 """The reference saver: streaming, atomic, and canonical in layout."""
 
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,16 +42,25 @@ def save(
 
     Tensor data is written as given, so it must already be in `byte_order`.
     """
+    with atomic_write(path) as stream:
+        stream.writelines(encode(metadata, tensors, version=version, byte_order=byte_order))
+
+
+def encode(
+    metadata: Mapping[str, Value], tensors: Sequence[Tensor], *, version: int = 3, byte_order: ByteOrder = "little"
+) -> Iterator[bytes]:
+    """The bytes that `save` writes, piece by piece."""
     alignment = alignment_of(metadata)
     header = _header(metadata, tensors, version, STRUCT_PREFIXES[byte_order])
-    with atomic_write(path) as stream:
-        stream.write(header + bytes(-len(header) % alignment))
-        for tensor in tensors:
-            written = sum(map(stream.write, tensor.chunks()))
-            expected = tensor.type.byte_count(tensor.shape)
-            if written != expected:
-                raise ValueError(f"{tensor.name} has {written} bytes of data; its shape needs {expected}")
-            stream.write(bytes(-written % alignment))
+    yield header + bytes(-len(header) % alignment)
+    for tensor in tensors:
+        written, expected = 0, tensor.type.byte_count(tensor.shape)
+        for chunk in tensor.chunks():
+            written += len(chunk)
+            yield chunk
+        if written != expected:
+            raise ValueError(f"{tensor.name} has {written} bytes of data; its shape needs {expected}")
+        yield bytes(-written % alignment)
 
 
 def resave(model: Model, path: Path) -> None:

@@ -5,7 +5,7 @@ import pytest
 from gguf_conformance import diff
 from gguf_conformance.container import Value, ValueType
 from gguf_conformance.reports import Severity
-from tests.support.drafts import Draft, text, u32, zeros
+from tests.support.drafts import Draft, bit_flipped, f32, text, u32, zeros
 from tests.support.findings import subjects, warnings
 from tests.support.shards import write_shards
 
@@ -13,10 +13,6 @@ from tests.support.shards import write_shards
 @pytest.fixture
 def compare(tmp_path):
     return lambda a, b, **options: diff(a.write(tmp_path / "a.gguf"), b.write(tmp_path / "b.gguf"), **options)
-
-
-def f32(number):
-    return Value(ValueType.F32, number)
 
 
 def flags(*items):
@@ -95,7 +91,7 @@ def test_descriptive_keys_are_warnings(compare):
 
 def test_tensors(compare):
     a, q = Draft.of("llama/plain"), "blk.0.attn_q.weight"
-    b = a.bit_flipped(q).without("output.weight").with_tensor(zeros("new", (4,))).reshaped("blk.1.ffn_up.weight")
+    b = bit_flipped(a, q).without("output.weight").with_tensor(zeros("new", (4,))).reshaped("blk.1.ffn_up.weight")
     b = b.with_tensor(zeros("output_norm.weight", (48,), "F16"))
     [result] = compare(a, b, hashes=True).results
     assert {(finding.message, finding.items[0].subject) for finding in result.findings} == {

@@ -19,7 +19,7 @@ from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.target import Session
 from gguf_conformance.targets.worker import Failure
 from tests.support.catalogue import sampled_architectures
-from tests.support.drafts import Draft
+from tests.support.drafts import Draft, shape_under
 from tests.support.findings import subjects
 
 
@@ -77,7 +77,7 @@ def test_the_loader_reads_no_key_that_is_not_declared(name, oracle, tmp_path):
         if case.variant.tensor_type != "F32":
             continue
         draft = Draft.of(case)
-        shape = draft.shape(case.architecture)
+        shape = shape_under(case.architecture, draft)
         read = {shape.full_name(key) for key in case.architecture.keys.values() if shape.reads(key)}
         unread = ({f"{name}.{key}" for key in scoped} | unscoped) - read
         for poison in (Value(ValueType.I8, 1), Value.array(ValueType.I16, [1])):
@@ -90,7 +90,7 @@ def runs_cleanly(case, oracle, tmp_path):
         model = open_model(Draft.of(case).write(tmp_path / "model"))
     except KeyFault:
         return False
-    shape, mode = Draft.of(case).shape(case.architecture), Mode(mtp=True)
+    shape, mode = shape_under(case.architecture, Draft.of(case)), Mode(mtp=True)
     companion = companion_of(case, shape)
     steps = steps_for(shape, mode, companion and Draft.of(companion).write(tmp_path / "companion"), None)
     seen = observe(Session(oracle, model.path, mode.options(1), 60), steps.calls)

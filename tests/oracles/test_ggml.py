@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gguf_conformance.container import TENSOR_TYPES, open_model
+from gguf_conformance.container.floats import FLOAT_FIELDS, survey
 from gguf_conformance.container.tensor_types import RETIRED_TYPES
 from gguf_conformance.reference.quantize import ENCODERS
 from gguf_conformance.rules.judge import judge_files
@@ -35,3 +36,18 @@ weights = st.integers(-1016, 1016).map(lambda eighths: eighths / 8) | st.just(-0
 @given(row=arrays(np.float32, 64, elements=weights))
 def test_encoders_give_ggmls_bytes(oracle, type_name, row):
     assert ENCODERS[type_name](row) == oracle.call("quantized", TENSOR_TYPES[type_name].id, row.tobytes(), timeout=60)
+
+
+# ggml has no check for these.
+UNCHECKED_BY_GGML = ("NVFP4", "Q8_1")
+
+
+@pytest.mark.parametrize("type_name", [name for name in FLOAT_FIELDS if name not in UNCHECKED_BY_GGML])
+def test_we_find_the_same_non_finite_numbers_as_ggml(oracle, type_name):
+    tensor_type = TENSOR_TYPES[type_name]
+    size = tensor_type.block_bytes
+    # Eight bytes of ones at every offset reach each field of a block, and only some of them are floats.
+    blocks = [(bytes(start) + b"\xff" * 8 + bytes(size))[:size] for start in range(size)] + [bytes(size)]
+    ours = [survey(block, tensor_type, "little")[0] == 0 for block in blocks]
+    assert ours == [oracle.call("is_valid_data", tensor_type.id, block, timeout=60) for block in blocks]
+    assert set(ours) == {True, False}

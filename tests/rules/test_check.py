@@ -1,13 +1,14 @@
-"""Each fault trips its own rule and names its cause; each valid form passes."""
+"""Findings name their cause. That each fault trips its rule is tested on the corpus."""
 
 import struct
 
 import pytest
 
 from gguf_conformance import ConformanceError, check
-from gguf_conformance.container import Value, ValueType, read_file
+from gguf_conformance.container import Tensor, Value, ValueType, read_file
 from gguf_conformance.container.tensor_types import TensorType
-from tests.support.drafts import Draft, Tensor, text, u32, zeros
+from gguf_conformance.generators.faults.companions import adapter
+from tests.support.drafts import Draft, text, u32, zeros
 from tests.support.findings import subjects, warnings
 from tests.support.shards import write_shards
 
@@ -74,7 +75,18 @@ FAULTS = {
     "no tensor": (lambda d: d.without(NORM), "tensors.missing", NORM),
     "no tensors": (lambda d: d.without(*d.tensors), "tensors.missing", "tensors"),
     "stray": (lambda d: d.with_tensor(zeros("extra", (4,))), "tensors.unexpected", "extra"),
-    "shape": (lambda d: d.reshaped("token_embd.weight"), "tensors.shape", "token_embd.weight"),
+    "rows": (lambda d: d.reshaped("token_embd.weight"), "tensors.vocabulary-size", "token_embd.weight"),
+    "shape": (lambda d: d.reshaped(NORM), "tensors.shape", NORM),
+    "width": (
+        lambda d: d.keys({"llama.embedding_length": u32(64)}),
+        "keys.contradicts-tensors",
+        "llama.embedding_length",
+    ),
+    "Ollama's name": (
+        lambda d: d.keys({"general.architecture": text("qwen25vl")}),
+        "keys.architecture-spelling",
+        "general.architecture",
+    ),
 }
 
 
@@ -97,10 +109,6 @@ def test_a_name_written_twice(llama_draft, path, old, new, rule):
     assert subjects(check(path))[rule] == [new.decode()]
 
 
-def test_a_name_of_64_bytes(llama_draft, path):
-    assert "container.tensor-name" in subjects(check(llama_draft.with_tensor(zeros("é" * 32, (4,))).write(path)))
-
-
 def test_overlapping_tensors(llama_draft, path):
     file = read_file(llama_draft.write(path))
     offset = file.tensors[-1].start - file.data_start
@@ -119,29 +127,13 @@ def test_stray_tensors_in_every_block_are_one_finding_with_llama_cpps_numbers(ll
     for block in range(2):
         llama_draft = llama_draft.with_tensor(zeros(f"blk.{block}.attn_rot_embd.weight", (8,)))
     [finding] = check(llama_draft.write(path)).results[0].findings
-    assert (len(finding.items), "expected 23, got 21" in finding.message) == (2, True)
+    assert len(finding.items) == 2
+    assert "RoPE frequency tables" in finding.message and "expected 23, got 21" in finding.message
 
 
 def test_tensor_rules_are_reported_as_blocked_by_a_faulty_key(llama_draft, path):
     [result] = check(llama_draft.keys({"llama.embedding_length": None}).write(path)).results
     assert "llama.embedding_length" in result.blocked["tensors.shape"]
-
-
-VALID = {
-    "alignment": lambda d: d.keys({"general.alignment": u32(256)}),
-    "merged": lambda d: d.keys({"split.count": Value(ValueType.U16, 0), "split.no": Value(ValueType.U16, 0)}),
-    "vendor keys": lambda d: d.keys({"acme.notes": Value.array(ValueType.STRING, [])}),
-    "trailing one": lambda d: d.with_tensor(zeros(NORM, (48, 1))),
-    "any order": lambda d: Draft(d.metadata, dict(reversed(d.tensors.items()))),
-    "signed items": lambda d: d.keys({HEADS: Value.array(ValueType.I32, [4, 4])}),
-}
-
-
-@pytest.mark.parametrize("form", VALID)
-def test_valid_forms_pass_even_when_strict(llama_draft, path, form):
-    VALID[form](llama_draft).write(path, version=2)
-    path.write_bytes(path.read_bytes() + bytes(32))
-    assert check(path, strict=True).exit_code == 0
 
 
 def test_mtp_blocks(path):
@@ -189,7 +181,7 @@ def test_renamed_shards(llama_draft, tmp_path, path):
     for source, target in ((second, path), (third, second), (path, third)):
         source.rename(target)
     assert subjects(check(first)) == {"shards.numbering": ["split.no", "split.no"]}
-    assert subjects(check(first.rename(path))) == {"shards.missing": [path.name]}
+    assert subjects(check(first.rename(path))) == {"shards.renamed": [path.name]}
 
 
 def test_paths_that_hold_nothing(tmp_path):
@@ -197,3 +189,42 @@ def test_paths_that_hold_nothing(tmp_path):
         check(tmp_path / "absent.gguf")
     with pytest.raises(ConformanceError, match=r"no \.gguf files"):
         check(tmp_path)
+
+
+def test_a_file_without_tensors_points_to_the_vocabulary_kind(llama_draft, path):
+    assert "--kind vocab" in message_of(check(llama_draft.without(*llama_draft.tensors).write(path)))
+    assert check(path, kind="vocab", strict=True).exit_code == 0
+
+
+def test_all_problems_come_in_one_pass(path):
+    draft = Draft.of("llama/bpe").without(NORM).with_data("output.weight", b"\xff" * 4)
+    draft.keys({"tokenizer.ggml.pre": text("new"), "llama.attention.layer_norm_rms_epsilon": None}).write(path)
+    assert set(subjects(check(path))) == {
+        "keys.missing",
+        "tensors.missing",
+        "values.not-finite",
+        "tokenizer.pre-unknown",
+    }
+    assert "llama-cpp-python 0.3.38" in check(path).to_json()
+
+
+def test_header_depth_says_which_rules_did_not_run(llama_draft, path):
+    report = check(llama_draft.with_data(NORM, b"\xff" * 4).write(path), depth="header")
+    assert (report.exit_code, report.results[0].blocked["values.not-finite"]) == (0, "only the header was read")
+
+
+def test_the_spec_profile_takes_any_architecture_and_byte_order(path):
+    Draft({"general.architecture": text("flux")}, {}).with_tensor(zeros("img_in", (8, 8))).write(path, byte_order="big")
+    assert (check(path, profile="spec", strict=True).exit_code, check(path).exit_code) == (0, 1)
+
+
+def test_a_companion_alone_passes_with_its_fit_unchecked(llama_draft, path):
+    [result] = check(adapter(llama_draft).write(path)).results
+    assert (result.status, result.blocked) == ("pass", {"adapter.fit": "no model was checked with it"})
+
+
+def test_a_target_adds_what_only_loading_shows(llama, llama_draft, path):
+    report = check(llama_draft.write(path), target="llama-cpp-python")
+    assert (report.exit_code, report.target.version, report.results[0].findings) == (0, "0.3.38", ())
+    Draft.of("plamo2/headless-mixers").write(path)
+    assert (subjects(check(path)), subjects(check(path, target="llama-cpp-python"))) == ({}, {"load.run": ["logits"]})

@@ -13,7 +13,7 @@ from gguf_conformance.reports import TargetInfo
 from gguf_conformance.targets.llama.driver import LlamaDriver
 from gguf_conformance.targets.reference import ReferenceDriver
 from gguf_conformance.targets.target import Target
-from tests.support.drafts import Draft, u32
+from tests.support.drafts import Draft, bit_flipped, u32
 
 
 def rewritten(draft, path):
@@ -46,7 +46,7 @@ def misbehave(fault, argument, source, path):
         alter = {
             "keys": draft.keys,
             "drop-tensor": draft.without,
-            "flip-bit": draft.bit_flipped,
+            "flip-bit": lambda name: bit_flipped(draft, name),
             "rewrite": lambda _: rewritten(draft, source),
         }[fault]
         alter(argument).write(path)

@@ -1,0 +1,88 @@
+"""Faults in the tensor inventory, the hparams, the weights and the labels."""
+
+from dataclasses import replace
+
+from gguf_conformance.container import Value, ValueType
+from gguf_conformance.container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
+
+from ..drafts import Draft, f32, ones, text, u32
+from .fault import acceptable, refused, silent
+
+_ARCHITECTURE = "general.architecture"
+_HEADS, _KV_HEADS = "llama.attention.head_count", "llama.attention.head_count_kv"
+_BLOCKS, _EPSILON = "llama.block_count", "llama.attention.layer_norm_rms_epsilon"
+_QUERY = "blk.0.attn_q.weight"
+
+
+def _plus(draft: Draft, key: str, more: int) -> Draft:
+    return draft.keys({key: u32(draft.metadata[key].data + more)})
+
+
+def _per_block(draft: Draft, item_type: ValueType, surplus: int) -> Draft:
+    count = draft.metadata[_BLOCKS].data + surplus
+    return draft.keys({_HEADS: Value.array(item_type, [draft.metadata[_HEADS].data] * count)})
+
+
+def _rotary_buffers(draft: Draft) -> Draft:
+    blocks = range(draft.metadata[_BLOCKS].data)
+    return draft.with_tensor(*(ones(f"blk.{index}.attn_rot_embd.weight", (8,)) for index in blocks))
+
+
+def _zeroed(draft: Draft, name: str) -> Draft:
+    return draft.with_data(name, bytes(len(draft.data(name))))
+
+
+def _labelled(draft: Draft, label: str) -> Draft:
+    return draft.keys({FILE_TYPE_KEY: u32(FILE_TYPE_IDS[label])})
+
+
+FAULTS = (
+    refused("no-architecture", "keys.architecture", lambda d: d.keys({_ARCHITECTURE: None})),
+    refused("ollama-spelling", "keys.architecture-spelling", lambda d: d.keys({_ARCHITECTURE: text("gptoss")})),
+    refused("bundled-vision", "tensors.bundled-vision", lambda d: d.with_tensor(ones("v.blk.0.attn_q.weight", (8, 8)))),
+    refused("rotary-buffers", "tensors.unexpected", _rotary_buffers),
+    refused("tensor-missing", "tensors.missing", lambda d: d.without("blk.1.ffn_up.weight")),
+    refused("tensor-shape", "tensors.shape", lambda d: d.reshaped("blk.1.ffn_up.weight")),
+    refused("no-tensors", "tensors.missing", lambda d: d.without(*d.tensors)),
+    refused("embedding-rows", "tensors.vocabulary-size", lambda d: d.reshaped("token_embd.weight")),
+    silent(
+        "expert-gate-missing", "tensors.incomplete", lambda d: d.without("blk.0.ffn_gate_exps.weight"), base="llama/moe"
+    ),
+    acceptable("mtp-without-tensors", "tensors.mtp-absent", lambda d: d, base="qwen35/trunk-only"),
+    refused(
+        "mtp-not-counted", "keys.contradicts-tensors", lambda d: _plus(d, "qwen35.block_count", -1), base="qwen35/mtp"
+    ),
+    refused(
+        "mtp-not-declared",
+        "keys.contradicts-tensors",
+        lambda d: d.keys({"glm4moe.nextn_predict_layers": None}),
+        base="glm4moe/mtp",
+    ),
+    refused(
+        "mtp-array-too-short",
+        "keys.array-length",
+        lambda d: d.keys({"qwen35.attention.recurrent_layers": Value.array(ValueType.BOOL, [True, False])}),
+        base="qwen35/mtp",
+    ),
+    refused("key-missing", "keys.missing", lambda d: d.keys({_EPSILON: None})),
+    refused("head-count-missing", "keys.missing", lambda d: d.keys({_HEADS: None})),
+    refused("key-type", "keys.type", lambda d: d.keys({_BLOCKS: replace(d.metadata[_BLOCKS], type=ValueType.U64)})),
+    refused("item-type", "keys.type", lambda d: _per_block(d, ValueType.F32, 0)),
+    refused("array-after-pruning", "keys.array-length", lambda d: _per_block(d, ValueType.U32, 2)),
+    refused("no-blocks", "keys.value", lambda d: d.keys({_BLOCKS: u32(0)})),
+    refused("unknown-rope-scaling", "keys.value", lambda d: d.keys({"llama.rope.scaling.type": text("ntk")})),
+    silent("epsilon-nan", "keys.impossible", lambda d: d.keys({_EPSILON: f32(float("nan"))})),
+    silent("rope-base-0", "keys.impossible", lambda d: d.keys({"llama.rope.freq_base": f32(0)})),
+    refused("width-contradicted", "keys.contradicts-tensors", lambda d: _plus(d, "llama.feed_forward_length", 32)),
+    refused("kv-heads-missing", "keys.contradicts-tensors", lambda d: d.keys({_KV_HEADS: None})),
+    refused("block-count-contradicted", "keys.contradicts-tensors", lambda d: _plus(d, _BLOCKS, 1)),
+    # These bytes are NaN as an F32 weight, and as the F16 scale that opens a quantized block.
+    silent("nan", "values.not-finite", lambda d: d.with_data(_QUERY, b"\xff\xff\xff\x7f")),
+    silent("infinite-norm", "values.not-finite", lambda d: d.with_data("output_norm.weight", b"\0\0\x80\x7f")),
+    silent("infinite-scale", "values.not-finite", lambda d: d.with_data(_QUERY, b"\0\x7c"), base="llama/q8_0"),
+    silent("zero-matrix", "values.zero-matrix", lambda d: _zeroed(d, _QUERY)),
+    acceptable("zero-output-projection", "values.idle-matrix", lambda d: _zeroed(d, "blk.0.attn_output.weight")),
+    acceptable("wrong-file-type", "label.file-type", lambda d: _labelled(d, "BF16")),
+    acceptable("wrong-file-name", "label.file-name", lambda d: {"model-bf16.gguf": d}),
+    acceptable("fallen-back", "label.fallback", lambda d: _labelled(d, "Q4_K_M"), base="llama/f16"),
+)
