@@ -40,19 +40,34 @@ def values_can_describe_a_model(subject: Subject) -> Iterator[Problem]:
 
     Such are NaN, a negative epsilon, a RoPE base or context length of 0, and KV heads that do not divide the heads.
     """
-    shape = subject.shape
-    for key in shape.architecture.keys.values():
-        if not key.scoped or key.inert or subject.effective(key) is None or not shape.reads(key):
-            continue
-        stored = shape.stored(key)
-        if stored is None or stored.type is not ValueType.F32:
-            continue
-        if math.isnan(stored.data) or (key.name.endswith("epsilon") and not 0 <= stored.data < 1):
-            yield Problem(shape.full_name(key), "a number" if math.isnan(stored.data) else "0 to 1", stored.data)
+    for key, expected, actual in (*_impossible_floats(subject), *_impossible_sizes(subject)):
+        yield Problem(subject.shape.full_name(key), expected, actual, "no model can have this value")
+
+
+def _impossible_floats(subject: Subject) -> Iterator[tuple[Key[Any], str, float]]:
+    for key in subject.shape.architecture.keys.values():
+        stored = subject.shape.stored(key)
+        is_used = stored and not key.inert and subject.effective(key) is not None and subject.shape.reads(key)
+        if stored and is_used and stored.type is ValueType.F32:
+            if math.isnan(stored.data):
+                yield key, "a number", stored.data
+            elif key.name.endswith("epsilon") and not 0 <= stored.data < 1:
+                yield key, "0 to 1", stored.data
+            elif key.name == keys.ROPE_FREQ_BASE.name and not 0 < stored.data < math.inf and _attention_blocks(subject):
+                yield key, "above 0", stored.data
+
+
+def _impossible_sizes(subject: Subject) -> Iterator[tuple[Key[Any], str, int]]:
+    if subject.effective(keys.CONTEXT_LENGTH) == 0:
+        yield keys.CONTEXT_LENGTH, "above 0", 0
     heads, kv_heads = subject.effective(keys.HEAD_COUNT), subject.effective(keys.HEAD_COUNT_KV)
-    positive: list[Key[Any]] = [keys.CONTEXT_LENGTH, keys.ROPE_FREQ_BASE]
-    for key in positive if heads and any(heads) else positive[:1]:
-        if (value := subject.effective(key)) is not None and (value <= 0 or value == math.inf):
-            yield Problem(shape.full_name(key), "above 0", value)
-    if heads and kv_heads and (uneven := [(h, kv) for h, kv in zip(heads, kv_heads, strict=True) if kv and h % kv]):
-        yield Problem(shape.full_name(keys.HEAD_COUNT_KV), f"a divisor of head_count, {uneven[0][0]}", uneven[0][1])
+    for index in _attention_blocks(subject) if heads and kv_heads else ():
+        if kv_heads[index] and heads[index] % kv_heads[index]:
+            yield keys.HEAD_COUNT_KV, f"a divisor of head_count, {heads[index]}", kv_heads[index]
+            return
+
+
+def _attention_blocks(subject: Subject) -> list[int]:
+    """Recurrent models may hold anything in the keys that only attention uses."""
+    blocks = range(len(subject.effective(keys.HEAD_COUNT) or ()))
+    return [index for index in blocks if f"blk.{index}.attn_output.weight" in subject.model.tensors]

@@ -31,7 +31,7 @@ def _partial_block(draft: Draft) -> Draft:
 
 
 def moved_last_tensor(draft: Draft, distance: int) -> bytes:
-    """The last tensor's offset changed, and the data before it grown if it moves on."""
+    """The last tensor and its data, moved by some bytes."""
     *others, last = draft.tensors.values()
     offset, length = (
         sum(align(len(draft.data(each.name)), 32) for each in others),
@@ -39,7 +39,7 @@ def moved_last_tensor(draft: Draft, distance: int) -> bytes:
     )
     row = struct.pack("<IQ", last.type.id, offset)
     data = _patched(draft, row, struct.pack("<IQ", last.type.id, offset + distance))
-    return data[:-length] + bytes(max(distance, 0)) + data[-length:]
+    return data[: min(distance, 0) - length] + bytes(max(distance, 0)) + data[-length:]
 
 
 def _unpadded(draft: Draft) -> bytes:
@@ -55,11 +55,10 @@ def _shards(draft: Draft) -> dict[str, Content]:
 
 
 def _foreign_shard(draft: Draft) -> dict[str, Content]:
+    """The last shard of a model with one tensor more, whose other tensors have the same names and shapes."""
     shards = draft.shards([5, 5])
-    return {
-        **shards,
-        _SHARDS[2]: draft.without(_NORM).shards([4, 5])[_SHARDS[2]].keys({SPLIT_TENSOR_COUNT: Value(ValueType.I32, 7)}),
-    }
+    count = Value(ValueType.I32, len(draft.tensors) + 1)
+    return {**shards, _SHARDS[2]: shards[_SHARDS[2]].keys({SPLIT_TENSOR_COUNT: count})}
 
 
 def _swapped_shards(draft: Draft) -> dict[str, Content]:

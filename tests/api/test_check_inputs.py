@@ -91,7 +91,11 @@ def test_an_ollama_store(tmp_path, monkeypatch):
 
 
 WAIVER = """[tool.gguf-conformance]
-waivers = [{ rule = "tensors.missing", reason = "Our runtime has no final norm.", paths = ["a.gguf"], subjects = "output_norm.*" }]
+[[tool.gguf-conformance.waivers]]
+rule = "tensors.missing"
+reason = "Our runtime has no final norm."
+paths = ["a.gguf"]
+subjects = "output_norm.*"
 """
 
 
@@ -116,7 +120,7 @@ def test_ignoring_a_rule_cannot_make_an_unknown_architecture_pass(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('reason = "Our runtime has no final norm.", ', "", "waiver 1 needs a text 'reason'"),
+        ('reason = "Our runtime has no final norm."', "", "waiver 1 needs a text 'reason'"),
         ("tensors.missing", "tensor.missing", "there is no rule 'tensor.missing'"),
         ("paths", "files", "unknown field 'files'"),
         ("]\n", "\n", "no valid waivers"),

@@ -1,18 +1,26 @@
 """What holds for the tiny models of every architecture, with no llama.cpp."""
 
+from dataclasses import replace
+
 from gguf_conformance import check
 from gguf_conformance.architectures import Use, keys
 from gguf_conformance.architectures.registry import architectures
-from gguf_conformance.architectures.shape import Shape, StoredSource
-from gguf_conformance.compare.metadata import Change, Kind, Side, differences
+from gguf_conformance.container import ValueType, open_model
 from gguf_conformance.generators.cases import cases_of
-from gguf_conformance.generators.models import metadata_of, write_model
-from gguf_conformance.generators.plan import plan
-from tests.support.catalogue import every_architecture
+from gguf_conformance.generators.models import write_model
+from gguf_conformance.rules.judge import judge
+from tests.support.catalogue import every_architecture, sampled_architectures
+from tests.support.coverage import uncovered
+from tests.support.drafts import Draft, u32
 from tests.support.findings import subjects, warnings
 
 # These mean the same in every architecture, so it is enough that some case has them.
 SHARED = {key.name for key in (*keys.TOKENIZER, *keys.PRECISION, keys.ROPE_SCALE_LINEAR, keys.NEXTN_PREDICT_LAYERS)}
+TRUE_WARNINGS = {
+    # Every tensor of its MTP block is optional.
+    "dots3note/mtp-minimal": ["tensors.mtp-absent"],
+    "llama/untyped-tokens": ["chat.marker-type"],
+}
 
 
 @every_architecture
@@ -21,29 +29,8 @@ def test_every_case_passes_check(name, tmp_path):
         write_model(case, tmp_path / "model.gguf")
         [result] = check(tmp_path / "model.gguf").results
         assert (result.status, subjects(result), result.blocked) == ("pass", {}, None), case.id
-        assert set(warnings(result)) <= ({"tensors.mtp-absent"} if case.variant.part == "trunk" else set()), case.id
-
-
-def loss_is_named(architecture, metadata, shapes, name):
-    rest = {each: value for each, value in metadata.items() if each != name}
-    sides = [Side(Shape(architecture, StoredSource(each, shapes)), each) for each in (metadata, rest)]
-    return any(
-        isinstance(change, Change) and change.name == name and change.kind in (Kind.HPARAM, Kind.VOCABULARY)
-        for change in differences(*sides)
-    )
-
-
-def uncovered(name, wanted):
-    """Those of the keys whose loss no case of the architecture would show."""
-    architecture, wanted = architectures()[name], set(wanted)
-    for case in cases_of(name).values():
-        planned = plan(architecture, case.variant)
-        metadata, shapes = metadata_of(case, planned), {slot.name: slot.shape for slot in planned.slots}
-        stored = {key: full for key in wanted if (full := planned.shape.full_name(architecture.keys[key])) in metadata}
-        wanted -= {key for key, full in stored.items() if loss_is_named(architecture, metadata, shapes, full)}
-        if not wanted:
-            break
-    return wanted
+        expected = ["tensors.mtp-absent"] if case.variant.name == "trunk-only" else TRUE_WARNINGS.get(case.id, [])
+        assert list(warnings(result)) == expected, case.id
 
 
 @every_architecture
@@ -54,3 +41,18 @@ def test_losing_any_hparam_fails_some_case(name):
 
 def test_losing_any_shared_key_fails_some_case():
     assert uncovered("qwen35", uncovered("llama", SHARED)) == set()
+
+
+@sampled_architectures
+def test_no_value_of_an_hparam_breaks_check(name, tmp_path):
+    """A declaration meets real files, so it must survive any number without an exception or a long loop."""
+    seen, verdicts = set(), set()
+    for case in cases_of(name).values():
+        draft = Draft.of(case) if case.variant.tensor_type == "F32" else Draft({}, {})
+        for key, value in draft.metadata.items():
+            if key.startswith(f"{name}.") and ValueType.U32 in (value.type, value.item_type) and key not in seen:
+                seen.add(key)
+                for number in (0, 1, 0xFFFFFFFF):
+                    changed = replace(value, data=(number,) * len(value.data)) if value.item_type else u32(number)
+                    verdicts.add(bool(subjects(judge(open_model(draft.keys({key: changed}).write(tmp_path / "a"))))))
+    assert verdicts == {True, False}

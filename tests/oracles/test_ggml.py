@@ -38,8 +38,8 @@ def test_encoders_give_ggmls_bytes(oracle, type_name, row):
     assert ENCODERS[type_name](row) == oracle.call("quantized", TENSOR_TYPES[type_name].id, row.tobytes(), timeout=60)
 
 
-# ggml has no check for these.
-UNCHECKED_BY_GGML = ("NVFP4", "Q8_1")
+# ggml has no check for the first two, and narrows a double to a float, where a large one becomes infinite.
+UNCHECKED_BY_GGML = ("NVFP4", "Q8_1", "F64")
 
 
 @pytest.mark.parametrize("type_name", [name for name in FLOAT_FIELDS if name not in UNCHECKED_BY_GGML])

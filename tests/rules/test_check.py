@@ -120,7 +120,7 @@ def test_overlapping_tensors(llama_draft, path):
 
 def test_data_cut_short_and_other_byte_order(llama_draft, path):
     path.write_bytes(llama_draft.write(path, byte_order="big").read_bytes()[:-100])
-    assert set(subjects(check(path))) == {"container.byte-order", "container.data-truncated"}
+    assert set(subjects(check(path, depth="header"))) == {"container.byte-order", "container.data-truncated"}
 
 
 def test_stray_tensors_in_every_block_are_one_finding_with_llama_cpps_numbers(llama_draft, path):

@@ -32,10 +32,10 @@ def corpus(tmp_path_factory):
     return {case["id"].partition("/")[2]: folder / case["path"] for case in cases}
 
 
-def assert_verdict(fault, path):
+def assert_verdict(fault, path, also=()):
     report = check(path, profile=fault.profile, kind=fault.kind)
     errors, warned, noted = (set(subjects(report, severity)) for severity in Severity)
-    expected = {fault.rule} | ALSO.get(fault.name, set())
+    expected = {fault.rule} | ALSO.get(fault.name, set()) | set(also)
     assert (errors, warned) == {"invalid": (expected, set()), "acceptable": (set(), expected), "valid": (set(), set())}[
         fault.expect
     ]
@@ -56,7 +56,9 @@ def real(smollm2):
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", [each for each in FAULTS if each.base == ANY_LLAMA], ids=lambda fault: fault.name)
 def test_in_a_real_model(fault, real, tmp_path):
-    assert_verdict(fault, fault.write(real, tmp_path))
+    # Read out of step, quantized bytes make scales that are not finite.
+    also = ["values.not-finite"] if fault.name == "appended-download" else []
+    assert_verdict(fault, fault.write(real, tmp_path), also)
     shutil.rmtree(tmp_path)
 
 

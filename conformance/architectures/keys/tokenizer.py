@@ -69,7 +69,7 @@ TOKENS = _list("tokens", ValueType.STRING, REQUIRED, meaning=_name_empty_tokens)
 SCORES: Key[tuple[float, ...]] = _list(
     "scores",
     ValueType.F32,
-    lambda model: (0.0,) * model.vocab,
+    lambda model: (0.0,) * len(model[TOKENS]),
     use=Use.MINIMAL,
     item_types=(ValueType.F32, ValueType.I32),
     meaning=_one_per_token("scores"),
@@ -77,7 +77,7 @@ SCORES: Key[tuple[float, ...]] = _list(
 TOKEN_TYPES: Key[tuple[int, ...]] = _list(
     "token_type",
     ValueType.I32,
-    lambda model: (1,) * model.vocab,
+    lambda model: (1,) * len(model[TOKENS]),
     use=Use.MINIMAL,
     meaning=_one_per_token("token_type"),
 )
