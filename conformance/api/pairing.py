@@ -1,22 +1,34 @@
 """Hold projectors, adapters and importance matrices against the models checked with them."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gguf_conformance.reports import Result
 
-from ..rules.companions import FIT_RULES, Pair
+from ..rules.companions import FIT_RULES, Outline, Pair
 from .examine import Examined
 
 
+def _folder(examined: Examined) -> str:
+    return os.path.dirname(str(examined.source.files[0]))
+
+
+def _models(candidates: Sequence[Examined]) -> list[Outline]:
+    return [
+        each.outline for each in candidates if each.outline and each.outline.role == "model" and each.outline.shapes
+    ]
+
+
 def with_fit(examined: Examined, everything: Sequence[Examined]) -> Result:
-    """A companion must fit some model of its group. Files named one by one form a group, as does each folder."""
+    """A companion must fit one of the models in its own folder or, if there are none, one of its group."""
     result, outline = examined.result, examined.outline
     if outline is None or outline.role == "model":
         return result
     fits = FIT_RULES[outline.role]
-    neighbours = (each.outline for each in everything if each.source.group == examined.source.group)
-    bases = [base for base in neighbours if base and base.role == "model" and base.shapes]
+    group = [each for each in everything if each.source.group == examined.source.group]
+    beside = [each for each in group if _folder(each) == _folder(examined)]
+    bases = _models(beside) or _models(group)
     verdicts = [fits(Pair(outline, base)) for base in bases]
     if not all(verdicts):
         return result

@@ -23,7 +23,7 @@ class Source:
     """Files whose names make them one model."""
 
     files: tuple[Location, ...]
-    # Files of one group may be one another's companions.
+    # Each folder that the user names is a group, as are the files named one by one. They may be companions.
     group: str
     # What to call the model, if not its path.
     label: str | None = None

@@ -23,6 +23,8 @@ _MAIN_TYPES = {
     "IQ2_M": ("IQ2_S",),
     "IQ3_XS": ("IQ3_S", "IQ3_XXS"),
     "IQ3_M": ("IQ3_S",),
+    # Q8_K itself is never stored; this is a publisher's name for Q8_0 with some tensors unquantized.
+    "Q8_K_XL": ("Q8_0",),
     "MXFP4_MOE": ("MXFP4",),
 }
 

@@ -70,7 +70,7 @@ def _half_pairs(model: Model, first: str, second: str) -> Iterator[Problem]:
         yield Problem("tensors", message=f"the file has no {first} and {second} tensors")
 
 
-@rule("adapter.keys", Severity.ERROR)
+@rule("adapter.keys", Severity.ERROR, says="llama.cpp needs these keys to load an adapter")
 def adapter_is_declared(model: Model) -> Iterator[Problem]:
     """A LoRA adapter says what it is and which architecture it is for. Its alpha, if given, is an f32."""
     alpha = {"adapter.lora.alpha": ValueType.F32} if "adapter.lora.alpha" in model.metadata else {}
@@ -134,7 +134,7 @@ def projector_fits_its_model(pair: Pair) -> Iterator[Problem]:
         )
 
 
-@rule("imatrix.contents", Severity.ERROR)
+@rule("imatrix.contents", Severity.ERROR, says="llama-quantize needs these keys")
 def imatrix_is_whole(model: Model) -> Iterator[Problem]:
     """An importance matrix has its three keys, and F32 sums and counts for each weight."""
     wanted = {

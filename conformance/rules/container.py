@@ -36,7 +36,7 @@ def is_little_endian(model: Model) -> Iterator[Problem]:
             yield Problem(file.path.name, "little", "big", message)
 
 
-@rule("container.alignment", Severity.ERROR)
+@rule("container.alignment", Severity.ERROR, says="ggml takes only a u32 that is a power of two")
 def alignment_is_usable(model: Model) -> Iterator[Problem]:
     """`general.alignment` is a u32 and a power of two.
 
@@ -59,7 +59,7 @@ def keys_are_named_once(model: Model) -> Iterator[Problem]:
                 yield Problem(name, 1, count, "written more than once; remove all but one")
 
 
-@rule("container.nested-array", Severity.ERROR)
+@rule("container.nested-array", Severity.ERROR, says="an array of arrays, which ggml cannot read")
 def arrays_are_flat(model: Model) -> Iterator[Problem]:
     """Arrays do not hold arrays.
 
@@ -83,7 +83,7 @@ def long_names(model: Model, limit: int) -> Iterator[Problem]:
             yield Problem(name, f"at most {limit} bytes", length)
 
 
-@rule("container.name-length", Severity.ERROR)
+@rule("container.name-length", Severity.ERROR, says="the name is too long for ggml")
 def tensor_names_fit(model: Model) -> Iterator[Problem]:
     """A tensor's name is at most 63 bytes long.
 
@@ -97,10 +97,12 @@ def tensor_types_are_known(model: Model) -> Iterator[Problem]:
     """Each tensor has a type that ggml knows."""
     for tensor in all_tensors(model):
         if retired := RETIRED_TYPES.get(tensor.type_id):
-            yield Problem(tensor.name, None, retired, f"llama.cpp has retired {retired}; quantize the model again")
+            yield Problem(
+                tensor.name, "a known type", retired, f"llama.cpp has retired {retired}; quantize the model again"
+            )
         elif tensor.type is None:
             message = f"type {tensor.type_id} belongs to a fork, or to a newer llama.cpp than this tool knows"
-            yield Problem(tensor.name, None, tensor.type_name, message)
+            yield Problem(tensor.name, "a known type", tensor.type_name, message)
 
 
 @rule("container.tensor-shape", Severity.ERROR)
@@ -110,7 +112,7 @@ def shapes_are_storable(model: Model) -> Iterator[Problem]:
         if len(tensor.shape) > _MOST_DIMENSIONS:
             yield Problem(tensor.name, f"at most {_MOST_DIMENSIONS}", len(tensor.shape), "too many dimensions")
         elif max(tensor.element_count, *tensor.shape, 0) >= 1 << 63:
-            yield Problem(tensor.name, None, tensor.shape, "more elements than ggml can count")
+            yield Problem(tensor.name, "under 2^63 elements", tensor.shape, "more elements than ggml can count")
         elif tensor.type and not tensor.has_whole_blocks:
             message = f"rows are not whole {tensor.type.name} blocks; such tensors need another type"
             yield Problem(tensor.name, f"rows of a multiple of {tensor.type.block_size}", tensor.shape, message)

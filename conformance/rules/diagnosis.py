@@ -9,7 +9,7 @@ from ..architectures import Key, KeyFault, Need, Shape, Slot, Use, keys
 from ..architectures.inventory import absent_parts, part_of, slots
 from ..architectures.key import Form
 from ..architectures.shape import StoredSource
-from ..container import Model, Value, ValueType
+from ..container import Model, ValueType
 
 _BLOCK = re.compile(r"blk\.(\d{1,9})\.(nextn\.)?")
 
@@ -30,25 +30,26 @@ def blame_keys(model: Model, shape: Shape, found: Mapping[str, Slot]) -> list[Ke
         if zeros := [key for key in absent if key.use is Use.MINIMAL and key.default == 0]:
             return [KeyFault("missing", shape.full_name(key), message, key.type_label) for key in zeros]
     extra = [name for name in model.tensors if name not in found]
+    missing = [slot.name for slot in _missing(shape, found, model)] if model.tensors else []
     # One odd tensor is more likely at fault than any key.
     if len(wrong) > 1:
         guesses = _sizes(shape, wrong)
-    elif len(extra) > 1 or (model.tensors and sum(1 for _ in _missing(shape, found, model)) > 1):
+    elif len(extra) + len(missing) > 1:
         guesses = _block_counts(model)
     else:
         return []
-    affected = ", ".join([slot.name for slot, _ in wrong[:2]] + extra[:2])
-    for key, value in guesses:
-        if _fits_entirely(model, shape, {shape.full_name(key): key.encode(value)}):
-            stored = shape.stored(key)
-            if key is keys.BLOCK_COUNT and shape[keys.NEXTN_PREDICT_LAYERS] and value > shape.block_count:
-                message = "it leaves out MTP blocks, which it must count"
-            else:
-                message = "every tensor fits this other value" + (
-                    f"; as it is, {affected} and others do not" * bool(affected)
-                )
-            return [KeyFault("contradiction", shape.full_name(key), message, value, stored and stored.data)]
-    return []
+    fitting = {key.name: (key, value) for key, value in guesses if _fits_entirely(model, shape, key, value)}
+    affected = [*(slot.name for slot, _ in wrong), *extra, *missing]
+    state = "have other shapes" if wrong else "have no place" if extra else "are missing"
+    message = f"{affected[0]} and {len(affected) - 1} more {state}; with the expected value, every tensor fits"
+    if keys.BLOCK_COUNT.name in fitting and any(".nextn." in name for name in extra):
+        message = f"it leaves out MTP blocks, which it must count: {message}"
+    elif len(fitting) > 1:
+        message += ", for any one of these keys"
+    return [
+        KeyFault("contradiction", shape.full_name(key), message, value, (stored := shape.stored(key)) and stored.data)
+        for key, value in fitting.values()
+    ]
 
 
 def _missing(shape: Shape, found: Mapping[str, Slot], model: Model) -> Iterator[Slot]:
@@ -60,7 +61,9 @@ def _missing(shape: Shape, found: Mapping[str, Slot], model: Model) -> Iterator[
 def _sizes(shape: Shape, wrong: list[tuple[Slot, tuple[int, ...]]]) -> Iterator[tuple[Key[Any], int]]:
     """Each sizing key, scaled by the ratios in which the first tensors differ from their slots."""
     pairs = (pair for slot, actual in wrong[:4] for pair in zip(slot.shape, actual, strict=False))
-    ratios = dict.fromkeys((expected, actual) for expected, actual in pairs if expected and expected != actual)
+    ratios = dict.fromkeys(pair for pair in pairs if all(pair) and pair[0] != pair[1])
+    # A head count divides the embedding into heads, so sizes also shrink as it grows.
+    ratios |= dict.fromkeys((actual, expected) for expected, actual in ratios)
     sizing = [
         key
         for key in shape.consulted
@@ -79,7 +82,8 @@ def _block_counts(model: Model) -> Iterator[tuple[Key[Any], int]]:
         yield keys.NEXTN_PREDICT_LAYERS, len({match[1] for match in blocks if match[2]})
 
 
-def _fits_entirely(model: Model, shape: Shape, changes: Mapping[str, Value]) -> bool:
+def _fits_entirely(model: Model, shape: Shape, key: Key[Any], value: int) -> bool:
+    changes = {shape.full_name(key): key.encode(value)}
     shapes = {name: tensor.shape for name, tensor in model.tensors.items()}
     trial, found = Shape(shape.architecture, StoredSource({**model.metadata, **changes}, shapes)), {}
     with suppress(KeyFault):

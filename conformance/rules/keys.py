@@ -17,7 +17,7 @@ def _of_kind(faults: Iterable[KeyFault], kind: KeyFaultKind) -> Iterator[Problem
             yield Problem(fault.subject, fault.expected, fault.actual, fault.message)
 
 
-@rule("keys.architecture", Severity.ERROR)
+@rule("keys.architecture", Severity.ERROR, says="the file does not name its architecture")
 def architecture_is_named(model: Model) -> Iterator[Problem]:
     """`general.architecture` is present, and a string."""
     if model.path in model.missing:

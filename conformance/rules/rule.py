@@ -24,7 +24,7 @@ class Blocked(Exception):
 
 @dataclass(frozen=True)
 class Problem:
-    """Problems with one message become one finding. Without a message, the rule's summary serves."""
+    """Problems with one message become one finding. Without a message, it is the rule's `says`."""
 
     subject: str
     expected: Any = None
@@ -60,6 +60,7 @@ class Rule(Generic[T]):
     severity: Severity
     follows: Authority
     function: Callable[[T], Iterable[Problem]]
+    says: str = ""
 
     @property
     def summary(self) -> str:
@@ -77,7 +78,7 @@ class Rule(Generic[T]):
         for problem in problems:
             by_message[problem.message].append(problem.item())
         return [
-            Finding(rule=self.id, severity=self.severity, message=message or self.summary, items=tuple(items))
+            Finding(rule=self.id, severity=self.severity, message=message or self.says, items=tuple(items))
             for message, items in by_message.items()
         ]
 
@@ -86,12 +87,12 @@ RULES: dict[str, Rule[Any]] = {}
 
 
 def rule(
-    rule_id: str, severity: Severity, follows: Authority = LLAMA_CPP
+    rule_id: str, severity: Severity, follows: Authority = LLAMA_CPP, *, says: str = ""
 ) -> Callable[[Callable[[T], Iterable[Problem]]], Rule[T]]:
     def register(function: Callable[[T], Iterable[Problem]]) -> Rule[T]:
         if rule_id in RULES:
             raise ValueError(f"{rule_id} is defined twice")
-        RULES[rule_id] = made = Rule(rule_id, severity, follows, function)
+        RULES[rule_id] = made = Rule(rule_id, severity, follows, function, says)
         return made
 
     return register

@@ -81,7 +81,7 @@ def _mismatch(file: GgufFile, key: str, value_type: ValueType, expected: int) ->
         yield Problem(key, f"{value_type.label} {expected}", actual, detail=file.path.name)
 
 
-@rule("shards.numbering", Severity.ERROR)
+@rule("shards.numbering", Severity.ERROR, says="the split keys are wrong; a shard may be renamed or from another set")
 def shards_belong_together(model: Model) -> Iterator[Problem]:
     """The split keys agree with the shards' names and tensors; otherwise one is renamed or from another set."""
     if not is_complete(model):

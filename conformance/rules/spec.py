@@ -16,7 +16,7 @@ from .rule import SPEC, Blocked, Problem, rule
 _QUANTIZATION_VERSION = "general.quantization_version"
 
 
-@rule("spec.alignment", Severity.ERROR, SPEC)
+@rule("spec.alignment", Severity.ERROR, SPEC, says="not a u32 that is a multiple of 8")
 def alignment_is_a_multiple_of_8(model: Model) -> Iterator[Problem]:
     """`general.alignment` is a u32 and a multiple of 8."""
     for file in model.files:
@@ -25,7 +25,7 @@ def alignment_is_a_multiple_of_8(model: Model) -> Iterator[Problem]:
             yield Problem(ALIGNMENT_KEY, "a multiple of 8", value.plain(), detail=value.type_label)
 
 
-@rule("spec.name-length", Severity.ERROR, SPEC)
+@rule("spec.name-length", Severity.ERROR, SPEC, says="the name is too long")
 def tensor_names_fit(model: Model) -> Iterator[Problem]:
     """A tensor's name is at most 64 bytes long."""
     return container.long_names(model, 64)
@@ -71,7 +71,7 @@ def values_are_well_formed(model: Model) -> Iterator[Problem]:
         )
 
 
-@rule("spec.required-key", Severity.WARNING, SPEC)
+@rule("spec.required-key", Severity.WARNING, SPEC, says="the specification requires these keys")
 def general_keys_are_present(model: Model) -> Iterator[Problem]:
     """The file names its architecture and, if it is quantized, its quantization version.
 

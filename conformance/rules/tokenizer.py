@@ -20,7 +20,7 @@ def pre_tokenizer_is_known(subject: Subject) -> Iterator[Problem]:
     """A BPE vocabulary names a pre-tokenizer that llama.cpp has."""
     if (name := subject.needs(keys.PRE_TOKENIZER)) and name not in defaults.PRE_TOKENIZERS:
         message = f"not known to {DESCRIBES}; the file is for a fork or a newer version"
-        yield Problem(keys.PRE_TOKENIZER.name, None, name, message)
+        yield Problem(keys.PRE_TOKENIZER.name, "a known name", name, message)
 
 
 @rule("tokenizer.pre-missing", Severity.WARNING)
@@ -34,7 +34,7 @@ def pre_tokenizer_is_named(subject: Subject) -> Iterator[Problem]:
         yield Problem(keys.PRE_TOKENIZER.name, "a name", None, "text will be split wrongly; convert the model again")
 
 
-@rule("tokenizer.merges-empty", Severity.ERROR)
+@rule("tokenizer.merges-empty", Severity.ERROR, says="the merges are empty, so text falls apart into bytes")
 def merges_are_present(subject: Subject) -> Iterator[Problem]:
     """A BPE vocabulary's merges are not an empty list.
 
@@ -68,7 +68,7 @@ def tokens_are_distinct(subject: Subject) -> Iterator[Problem]:
                 )
 
 
-@rule("tokenizer.array-surplus", Severity.WARNING)
+@rule("tokenizer.array-surplus", Severity.WARNING, says="longer than the token list")
 def arrays_are_as_long_as_the_token_list(subject: Subject) -> Iterator[Problem]:
     """The scores and token types have no more entries than there are tokens.
 
@@ -85,7 +85,7 @@ def arrays_are_as_long_as_the_token_list(subject: Subject) -> Iterator[Problem]:
             yield Problem(key.name, count, len(stored.data))
 
 
-@rule("tokenizer.special-id-range", Severity.WARNING)
+@rule("tokenizer.special-id-range", Severity.WARNING, says="not a token's id, so llama.cpp takes a default")
 def special_ids_are_in_range(subject: Subject) -> Iterator[Problem]:
     """Special token ids index the vocabulary.
 

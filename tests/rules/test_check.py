@@ -228,3 +228,20 @@ def test_a_target_adds_what_only_loading_shows(llama, llama_draft, path):
     assert (report.exit_code, report.target.version, report.results[0].findings) == (0, "0.3.38", ())
     Draft.of("plamo2/headless-mixers").write(path)
     assert (subjects(check(path)), subjects(check(path, target="llama-cpp-python"))) == ({}, {"load.run": ["logits"]})
+
+
+def test_a_companion_is_held_against_the_model_beside_it(llama_draft, tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+    llama_draft.write(tmp_path / "a" / "model.gguf")
+    adapter(wide := Draft.of("llama/q8_0")).write(tmp_path / "a" / "lora.gguf")
+    wide.write(tmp_path / "b" / "model.gguf")
+    assert subjects(check(tmp_path)) == {"adapter.fit": ["blk.0.attn_q.weight"]}
+    assert check([tmp_path / "a" / "lora.gguf", tmp_path / "b" / "model.gguf"], strict=True).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "name", ["m-Q8_0.gguf", "m.q8_0-00001-of-00001.gguf", "BF16-tuned-UD-Q8_K_XL.gguf", "f1600.gguf"]
+)
+def test_true_labels_in_file_names(tmp_path, name):
+    assert check(Draft.of("llama/q8_0").write(tmp_path / name), strict=True).exit_code == 0

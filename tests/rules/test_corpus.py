@@ -40,6 +40,7 @@ def assert_verdict(fault, path, also=()):
         fault.expect
     ]
     assert fault.rule in {None, *errors, *warned, *noted}
+    assert all(finding.message for result in report.results for finding in result.findings)
     assert report.exit_code == (fault.expect == "invalid")
 
 
