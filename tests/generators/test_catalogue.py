@@ -11,7 +11,7 @@ from gguf_conformance.generators.models import write_model
 from gguf_conformance.rules.judge import judge
 from tests.support.catalogue import every_architecture, sampled_architectures
 from tests.support.coverage import uncovered
-from tests.support.drafts import Draft, u32
+from tests.support.drafts import Draft, rewrite, u32
 from tests.support.findings import subjects, warnings
 
 # These mean the same in every architecture, so it is enough that some case has them.
@@ -54,5 +54,5 @@ def test_no_value_of_an_hparam_breaks_check(name, tmp_path):
                 seen.add(key)
                 for number in (0, 1, 0xFFFFFFFF):
                     changed = replace(value, data=(number,) * len(value.data)) if value.item_type else u32(number)
-                    verdicts.add(bool(subjects(judge(open_model(draft.keys({key: changed}).write(tmp_path / "a"))))))
+                    verdicts.add(bool(subjects(judge(open_model(rewrite(draft.keys({key: changed}), tmp_path / "a"))))))
     assert verdicts == {True, False}

@@ -8,7 +8,7 @@ from gguf_conformance.rules.judge import judge
 from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.worker import Failure
 from tests.support.catalogue import sampled_architectures
-from tests.support.drafts import Draft, zeros
+from tests.support.drafts import Draft, rewrite, zeros
 from tests.support.findings import subjects
 
 # Rules for files that the loader accepts and that then do not work.
@@ -26,7 +26,9 @@ def alterations(case, seen):
     draft, planned = Draft.of(case), plan(case.architecture, case.variant)
     yield "a stray tensor", draft.with_tensor(zeros("blk.0.attn_rot_embd.weight", (4,)))
     for slot in planned.slots:
-        if is_new("tensor", slot.name, slot.need, slot.mtp, case.variant.part):
+        # Models deep enough to reach a loader's special case only repeat their first blocks.
+        name = slot.name if (slot.block or 0) < 4 else f"blk.3.{slot.local_name}"
+        if is_new("tensor", name, slot.need, slot.mtp, case.variant.part):
             yield f"without {slot.name}", draft.without(slot.name)
             yield f"{slot.name} reshaped", draft.reshaped(slot.name)
     # A key that all architectures read alike has its type tested on one.
@@ -48,7 +50,7 @@ def test_check_agrees_with_the_loader(name, oracle, tmp_path):
         if case.variant.tensor_type != "F32":
             continue
         for what, draft in alterations(case, seen):
-            errors = subjects(judge(open_model(draft.write(path))).findings)
+            errors = subjects(judge(open_model(rewrite(draft, path))).findings)
             outcome = oracle.call("load", str(path), LoadOptions(mtp=True), timeout=60)
             if isinstance(outcome, Failure) and not errors:
                 disagreements.append(f"{case.id}, {what}: missed; the loader says {outcome.message}")
