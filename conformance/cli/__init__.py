@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -47,6 +48,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # As an interrupt, so that workers and temporary files are cleaned up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="gguf-conformance")
     except ConformanceError as error:

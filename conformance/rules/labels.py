@@ -47,16 +47,22 @@ def _can_take(tensor: TensorInfo, label: str) -> bool:
 def _contradiction(model: Model, label: str) -> str | None:
     """The type that the tensors mostly have, if they do not bear the label out."""
     # Experts trained in MXFP4 stay so whatever the rest becomes.
-    eligible = [
-        each for each in _matrices(model) if _can_take(each, label) and (each.type_name != "MXFP4" or "MXFP4" in label)
-    ]
-    counts = _weights_by_type(eligible or [each for each in _matrices(model) if each.type_name != "MXFP4"])
-    is_custom = sum(TENSOR_TYPES[name].is_quantized for name in counts) >= _CUSTOM_MIX
-    if not eligible and _fell_back(model, label):
+    matrices = [each for each in _matrices(model) if each.type_name != "MXFP4" or "MXFP4" in label]
+    eligible = [each for each in matrices if _can_take(each, label)]
+    counts = _weights_by_type(eligible or matrices)
+    if sum(TENSOR_TYPES[name].is_quantized for name in counts) >= _CUSTOM_MIX:
         return None
-    if is_custom or sum(counts[name] for name in main_types(label)) >= _LEAST_SHARE * counts.total():
+    # The few tensors that did not fall back may be just those that the recipe stores more finely.
+    block_size = TENSOR_TYPES[main_types(label)[0]].block_size
+    if _mostly_fell_back(model, label) and all(each.type and each.type.block_size == block_size for each in eligible):
+        return None
+    if sum(counts[name] for name in main_types(label)) >= _LEAST_SHARE * counts.total():
         return None
     return counts.most_common(1)[0][0]
+
+
+def _mostly_fell_back(model: Model, label: str) -> bool:
+    return 2 * _fell_back(model, label).total() > _weights_by_type(_matrices(model)).total()
 
 
 def _fell_back(model: Model, label: str) -> Counter[str]:
@@ -103,11 +109,11 @@ def most_weights_have_the_labelled_type(model: Model) -> Iterator[Problem]:
     K-quants and I-quants need rows that are multiples of 256. llama-quantize stores other tensors in a larger type and
     keeps the label, so the file is not the size or quality that the label suggests.
     """
-    if label := _stated_label(model) or _named_label(model):
-        fallen, total = _fell_back(model, label), _weights_by_type(_matrices(model)).total()
-        if 2 * fallen.total() > total:
-            message = f"{fallen.total() / total:.0%} of the blocks' weights have rows that {label} cannot store"
-            yield Problem(FILE_TYPE_KEY, label, fallen.most_common(1)[0][0], message)
+    if (label := _stated_label(model) or _named_label(model)) and _mostly_fell_back(model, label):
+        fallen = _fell_back(model, label)
+        share = fallen.total() / _weights_by_type(_matrices(model)).total()
+        message = f"{share:.0%} of the blocks' weights have rows that {label} cannot store"
+        yield Problem(FILE_TYPE_KEY, label, fallen.most_common(1)[0][0], message)
 
 
 LABEL_RULES = (file_type_matches_the_tensors, file_name_matches_the_tensors, most_weights_have_the_labelled_type)
