@@ -37,9 +37,17 @@ def _q4_0(weights: Floats) -> bytes:
     return _blocks(scales, codes[:, :16] | (codes[:, 16:] << np.uint8(4)))
 
 
+def _bf16(weights: Floats) -> bytes:
+    bits = np.ascontiguousarray(weights, np.float32).view(np.uint32)
+    # Ties go to even. A NaN is made quiet instead, since rounding could turn it into infinity.
+    rounded = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16
+    return np.where(np.isnan(weights), (bits >> 16) | 64, rounded).astype("<u2").tobytes()
+
+
 ENCODERS: dict[str, Callable[[Floats], bytes]] = {
     "F32": lambda weights: weights.astype("<f4", copy=False).tobytes(),
     "F16": lambda weights: weights.astype("<f2").tobytes(),
+    "BF16": _bf16,
     "Q8_0": _q8_0,
     "Q4_0": _q4_0,
 }

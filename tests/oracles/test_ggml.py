@@ -32,7 +32,7 @@ def test_ggml_parses_exactly_the_files_that_pass_the_container_rules(oracle, tmp
 weights = st.integers(-1016, 1016).map(lambda eighths: eighths / 8) | st.just(-0.0) | st.floats(2**-20, 8, width=32)
 
 
-@pytest.mark.parametrize("type_name", ["F16", "Q8_0", "Q4_0"])
+@pytest.mark.parametrize("type_name", ["F16", "BF16", "Q8_0", "Q4_0"])
 @given(row=arrays(np.float32, 64, elements=weights))
 def test_encoders_give_ggmls_bytes(oracle, type_name, row):
     assert ENCODERS[type_name](row) == oracle.call("quantized", TENSOR_TYPES[type_name].id, row.tobytes(), timeout=60)

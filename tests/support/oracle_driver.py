@@ -7,7 +7,7 @@ from gguf_conformance.targets.llama.driver import LlamaDriver
 
 FUNCTIONS = (
     r"llama_model_init_from_user|gguf_(init_from_file|free)|ggml_(get_name|type_name|type_size|blck_size|quantize_chunk)"
-    r"|llama_model_quantize(_default_params)?|ggml_validate_row_data"
+    r"|llama_model_quantize(_default_params)?|ggml_validate_row_data|ggml_get_type_traits"
 )
 
 
@@ -48,6 +48,16 @@ class OracleDriver(LlamaDriver):
         lib, out = self.lib, bytearray(len(weights))
         source, target = lib.ffi.from_buffer("float[]", weights), lib.ffi.from_buffer(out)
         return bytes(out[: lib.ggml_quantize_chunk(type_id, source, target, 0, 1, len(source), lib.ffi.NULL)])
+
+    def dequantized(self, type_id, data):
+        lib = self.lib
+        count = len(data) // lib.ggml_type_size(type_id) * lib.ggml_blck_size(type_id)
+        out = bytearray(4 * count)
+        # `to_float` follows the name, three sizes and a flag.
+        address = lib.ffi.cast("void **", lib.ggml_get_type_traits(type_id))[5]
+        to_float = lib.ffi.cast("void(*)(void *, void *, int64_t)", address)
+        to_float(lib.ffi.from_buffer(data), lib.ffi.from_buffer(out), count)
+        return bytes(out)
 
     def quantize_file(self, source, target, file_type):
         params = self.lib.ffi.new("llama_model_quantize_params *", self.lib.llama_model_quantize_default_params())
