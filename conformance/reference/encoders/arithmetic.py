@@ -1,0 +1,81 @@
+"""C's float32 arithmetic and bit packing, on many blocks at once."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Bytes = NDArray[np.uint8]
+
+ZERO = np.float32(0)
+ONE = np.float32(1)
+# A group whose largest weight is below this counts as all zeros.
+NEGLIGIBLE = np.float32(1e-15)
+
+# Adding 1.5 * 2**23 rounds to an integer, and leaves it in the mantissa with a bias.
+_ROUNDER = np.float32(3 << 22)
+_BIAS = 1 << 22
+_ROUNDER_EXPONENT = 0x4B000000
+
+
+def columns(weights: Floats, size: int) -> Floats:
+    """One column for each group of `size` weights, the layout that `total` needs."""
+    return np.ascontiguousarray(weights.reshape(-1, size).T)
+
+
+def total(terms: Floats) -> Floats:
+    """Each column's sum, added from top to bottom. numpy would sum a lone column pairwise."""
+    sums: Floats = terms.sum(axis=0) if terms.shape[1] > 1 else terms.cumsum(axis=0)[-1]
+    return sums
+
+
+def extreme(values: Floats, axis: int) -> Floats:
+    """The first value of the largest magnitude, with its sign. The axis is kept."""
+    # Adding zero turns -0.0 into 0.0, the extreme that ggml finds in a block of zeros.
+    return np.take_along_axis(values, np.abs(values).argmax(axis=axis, keepdims=True), axis=axis) + ZERO
+
+
+def quotient(numerator: Floats | float, denominators: Floats) -> Floats:
+    """Zero where the denominator is. ggml multiplies by such an inverse; dividing by the scale gives other codes."""
+    return np.where(denominators != 0, numerator / denominators, ZERO)
+
+
+def nearest(values: Floats, lowest: int = -_BIAS, highest: int = _BIAS) -> Floats:
+    """ggml's `nearest_int`, clamped. Ties go to even, and huge values wrap as they do there. Overwrites `values`."""
+    values += _ROUNDER
+    bits = values.view(np.int32)
+    bits &= 2 * _BIAS - 1
+    bits.clip(np.int32(lowest + _BIAS), np.int32(highest + _BIAS), out=bits)
+    bits |= _ROUNDER_EXPONENT
+    values -= _ROUNDER
+    return values
+
+
+def round_away(values: Floats) -> Floats:
+    """Halves round away from zero. Adding 0.5 first would itself round, so double the exact remainder."""
+    whole = np.trunc(values)
+    rounded: Floats = whole + np.trunc((values - whole) * np.float32(2))
+    return rounded
+
+
+def low_byte(values: Floats) -> Bytes:
+    """C's cast on x86: truncate and wrap. The inverse of a denormal scale is infinite, and then the cast gives 0."""
+    return np.where(np.isfinite(values), values, ZERO).astype(np.int32).astype(np.uint8)
+
+
+def as_stored(scales: Floats) -> Floats:
+    return scales.astype(np.float16).astype(np.float32)
+
+
+def half(scales: Floats) -> Bytes:
+    return scales.astype("<f2").reshape(-1, 1).view(np.uint8)
+
+
+def pack(codes: NDArray[Any], bits: int, stride: int) -> Bytes:
+    """Pack the low `bits` of each row's codes. Codes that share a byte are `stride` apart, the first lowest."""
+    fields = codes.reshape(len(codes), -1, 8 // bits, stride) & np.uint8((1 << bits) - 1)
+    packed = fields[:, :, 0]
+    for place in range(1, 8 // bits):
+        packed = packed | fields[:, :, place] << np.uint8(place * bits)
+    return packed.reshape(len(codes), -1)

@@ -1,0 +1,69 @@
+"""Types with one scale for each block and evenly spaced levels."""
+
+import numpy as np
+
+from .arithmetic import Bytes, Floats, columns, extreme, half, low_byte, pack, quotient, round_away, total
+
+
+def _rounded(weights: Floats, size: int, top: int) -> tuple[Bytes, Floats]:
+    """The scales that put each block's largest magnitude at `top`, and the weights in those units."""
+    blocks = weights.reshape(-1, size)
+    scales = np.abs(blocks).max(axis=1, keepdims=True) / np.float32(top)
+    return half(scales), round_away(blocks * quotient(1, scales))
+
+
+def q8_0(weights: Floats) -> Bytes:
+    scales, levels = _rounded(weights, 32, 127)
+    return np.hstack([scales, low_byte(levels)])
+
+
+def _nibbles(codes: Bytes, bits: int) -> list[Bytes]:
+    fifth_bits = [np.packbits(codes & 16, axis=1, bitorder="little")] if bits == 5 else []
+    return [*fifth_bits, pack(codes, 4, 16)]
+
+
+def centred(weights: Floats, bits: int) -> Bytes:
+    """Q4_0 and Q5_0. The extreme weight takes the lowest level, which has no positive twin."""
+    blocks, middle = weights.reshape(-1, 32), 1 << (bits - 1)
+    scales = extreme(blocks, 1) / np.float32(-middle)
+    codes = np.minimum(low_byte(blocks * quotient(1, scales) + np.float32(middle + 0.5)), np.uint8(2 * middle - 1))
+    return np.hstack([half(scales), *_nibbles(codes, bits)])
+
+
+def offset(weights: Floats, bits: int) -> Bytes:
+    """Q4_1 and Q5_1."""
+    blocks = weights.reshape(-1, 32)
+    # Of 0.0 and -0.0, ggml stores the first.
+    lows = np.take_along_axis(blocks, blocks.argmin(axis=1, keepdims=True), axis=1)
+    scales = np.abs(blocks.max(axis=1, keepdims=True) - lows) / np.float32((1 << bits) - 1)
+    codes = low_byte((blocks - lows) * quotient(1, scales) + np.float32(0.5))
+    return np.hstack([half(scales), half(lows), *_nibbles(codes, bits)])
+
+
+def q1_0(weights: Floats) -> Bytes:
+    scales = total(np.abs(columns(weights, 128))) / np.float32(128)
+    return np.hstack([half(scales), np.packbits(weights.reshape(-1, 128) >= 0, axis=1, bitorder="little")])
+
+
+def q2_0(weights: Floats) -> Bytes:
+    scales, levels = _rounded(weights, 64, 1)
+    return np.hstack([scales, pack(low_byte(levels + np.float32(1)), 2, 1)])
+
+
+def tq2_0(weights: Floats) -> Bytes:
+    scales, levels = _rounded(weights, 256, 1)
+    return np.hstack([pack(low_byte(levels) + np.uint8(1), 2, 32), scales])
+
+
+def tq1_0(weights: Floats) -> Bytes:
+    scales, levels = _rounded(weights, 256, 1)
+    runs = np.split(low_byte(levels) + np.uint8(1), [160, 240], axis=1)
+    return np.hstack([*(_base_3(run, stride) for run, stride in zip(runs, (32, 16, 4), strict=True)), scales])
+
+
+def _base_3(trits: Bytes, stride: int) -> Bytes:
+    """Up to five trits in a byte, as a fraction of 256 that is rounded up."""
+    digits = trits.reshape(len(trits), -1, stride)
+    numbers = (digits * np.array([81, 27, 9, 3, 1], np.int32)[: digits.shape[1], None]).sum(axis=1)
+    packed: Bytes = ((numbers * 256 + 242) // 243).astype(np.uint8)
+    return packed

@@ -1,0 +1,107 @@
+"""Turn tensors into other types piece by piece, on several processes, in bounded memory."""
+
+import math
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..container import Tensor, TensorType
+from ..container.floats import FLOAT_FIELDS, survey
+from ..errors import ConformanceError
+from .dequantize import dequantize
+from .quantize import ENCODERS
+
+# Whole blocks of every type.
+_PIECE_WEIGHTS = 1 << 19
+# Starting a process costs about as much as encoding this many.
+_WEIGHTS_WORTH_A_PROCESS = 1 << 22
+
+_Job = tuple[str, bytes, TensorType, TensorType]
+
+
+def pieces(tensor: Tensor) -> Iterator[bytes]:
+    """A tensor's data, cut at the same weights whatever its type."""
+    size, held = tensor.type.byte_count((_PIECE_WEIGHTS,)), b""
+    for chunk in tensor.chunks():
+        held += chunk
+        whole = len(held) - len(held) % size
+        yield from (held[start : start + size] for start in range(0, whole, size))
+        held = held[whole:]
+    if held:
+        yield held
+
+
+def piece_count(tensor: Tensor) -> int:
+    return -(-math.prod(tensor.shape) // _PIECE_WEIGHTS)
+
+
+@cache
+def _f16_by_bf16() -> NDArray[np.uint16]:
+    every_value = dequantize(np.arange(1 << 16, dtype="<u2").tobytes(), "BF16")
+    return np.frombuffer(ENCODERS["F16"](every_value), np.uint16)
+
+
+def transcode(name: str, data: bytes, source: TensorType, target: TensorType) -> bytes:
+    """Whole blocks of the tensor `name` in another type. Numbers that are not finite, before or after, are errors."""
+    if source.name in FLOAT_FIELDS and survey(data, source, "little")[0]:
+        raise ConformanceError(f"{name} holds NaN or infinity; the input is damaged")
+    if source == target:
+        return data
+    if (source.name, target.name) == ("BF16", "F16"):
+        encoded = _f16_by_bf16().take(np.frombuffer(data, "<u2")).tobytes()
+    else:
+        encoded = ENCODERS[target.name](dequantize(data, source.name))
+    if survey(encoded, target, "little")[0]:
+        largest = np.abs(dequantize(data, source.name)).max()
+        what = f"the F16 scales of {target.name}" if target.is_quantized else target.name
+        raise ConformanceError(f"{name} holds a value of magnitude {largest:.6g}, past the range of {what}")
+    return encoded
+
+
+def transcoded(work: Sequence[tuple[Tensor, TensorType]], processes: int) -> Generator[bytes, None, None]:
+    """The pieces of each tensor in its new type, in order. Close it to stop the processes."""
+    jobs = ((tensor.name, piece, tensor.type, target) for tensor, target in work for piece in pieces(tensor))
+    # Floats are converted faster than they can be sent to another process.
+    weights = sum(math.prod(tensor.shape) for tensor, target in work if target.is_quantized and target != tensor.type)
+    processes = min(processes, weights // _WEIGHTS_WORTH_A_PROCESS)
+    if processes <= 1:
+        yield from (transcode(*job) for job in jobs)
+    else:
+        yield from _on_a_pool(jobs, processes)
+
+
+def _on_a_pool(jobs: Iterable[_Job], processes: int) -> Iterator[bytes]:
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start)
+    # `pool.map` would read the whole model before it gave the first piece.
+    pending: deque[Future[bytes]] = deque()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(transcode, *job))
+            if len(pending) > 4 * processes:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    except BrokenProcessPool:
+        raise ConformanceError("a quantizing process was killed or could not start; try --jobs 1") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A pool's processes would wait for ever on a parent that was killed."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
