@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from .api.diff import diff
     from .api.generate import generate
     from .api.inspect import inspect
+    from .api.merge import merge
+    from .api.quantize import quantize
     from .api.run import run
+    from .api.split import split
     from .api.verify import verify
 
 __all__ = [
@@ -31,7 +34,10 @@ __all__ = [
     "diff",
     "generate",
     "inspect",
+    "merge",
+    "quantize",
     "run",
+    "split",
     "verify",
 ]
 

@@ -10,6 +10,12 @@ from gguf_conformance.architectures.registry import architectures
 
 from .plan import plan
 
+# Rows of whole 256-weight blocks: the source for K-quant mixes, and two K-quants. They are slow to encode, so only
+# a dense, a latent-attention, a hybrid and an encoder architecture have them.
+WIDE_F16 = Variant("f16-wide", tensor_type="F16", wide=True)
+_K_QUANTS = (WIDE_F16, Variant("q4_k", tensor_type="Q4_K", wide=True), Variant("q6_k", tensor_type="Q6_K", wide=True))
+_WITH_K_QUANTS = ("llama", "deepseek2", "qwen35", "bert")
+
 
 @dataclass(frozen=True)
 class Case:
@@ -50,6 +56,8 @@ def cases_of(name: str) -> dict[str, Case]:
 
 def _shared_variants(architecture: Architecture) -> Iterator[Variant]:
     yield from (shared.PLAIN, shared.MINIMAL, shared.UNIFORM_ARRAYS, shared.ALL_KEYS, shared.ALL_TENSORS, shared.Q8_0)
+    if architecture.name in _WITH_K_QUANTS:
+        yield from _K_QUANTS
     if any(
         slot.name == "output.weight" and slot.need > Need.UNCHECKED for slot in plan(architecture, shared.PLAIN).slots
     ):

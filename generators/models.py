@@ -39,7 +39,7 @@ def metadata_of(case: Case, planned: Plan) -> dict[str, Value]:
             # Not the architecture's name: some words in this key change tokenization.
             "general.name": Value(ValueType.STRING, f"Tiny model ({case.variant.name})"),
             "general.license": Value(ValueType.STRING, "mit"),
-            "general.file_type": Value(ValueType.U32, FILE_TYPE_IDS[case.variant.tensor_type]),
+            "general.file_type": Value(ValueType.U32, _file_type(case.variant.tensor_type)),
         }
     if TENSOR_TYPES[case.variant.tensor_type].is_quantized:
         metadata["general.quantization_version"] = Value(ValueType.U32, _QUANTIZATION_VERSION)
@@ -47,3 +47,8 @@ def metadata_of(case: Case, planned: Plan) -> dict[str, Value]:
     if described and planned.shape.reads(keys.TOKENS):
         metadata["tokenizer.chat_template"] = Value(ValueType.STRING, CHAT_TEMPLATE)
     return metadata
+
+
+def _file_type(tensor_type: str) -> int:
+    """Q4_K is no mix; Q4_K_S is the one nearest to it."""
+    return FILE_TYPE_IDS[tensor_type if tensor_type in FILE_TYPE_IDS else f"{tensor_type}_S"]

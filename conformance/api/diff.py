@@ -35,7 +35,7 @@ _PRECONDITIONS = (
 def diff(a: PathLike, b: PathLike, *, strict: bool = False, hashes: bool = False) -> Report:
     """How model B differs from model A, by meaning. `hashes` lists the SHA-256 of every tensor."""
     paths = existing_file(a), existing_file(b)
-    (left, left_faults), (right, right_faults) = map(_read, paths)
+    (left, left_faults), (right, right_faults) = map(read_unambiguous, paths)
     if left is None or right is None:
         result = Result(id=str(paths[1]), status=Status.FAIL, findings=(*left_faults, *right_faults))
     else:
@@ -50,7 +50,7 @@ def diff(a: PathLike, b: PathLike, *, strict: bool = False, hashes: bool = False
     return make_report("diff", [result], strict=strict)
 
 
-def _read(path: Path) -> tuple[Model | None, list[Finding]]:
+def read_unambiguous(path: Path) -> tuple[Model | None, list[Finding]]:
     try:
         model = open_model(path)
         findings, _ = apply(_PRECONDITIONS, model)

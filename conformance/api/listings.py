@@ -10,7 +10,8 @@ from gguf_conformance.generators.cases import cases_of
 from ..errors import ConformanceError
 from ..rules.rule import RULES, Rule
 from ..suites import SUITES
-from ..suites.selection import case_modes, select_cases
+from ..suites.coverage import case_modes
+from ..suites.selection import select_cases
 from .inputs import names
 
 
@@ -46,4 +47,6 @@ def list_architectures(globs: str | Iterable[str] = ()) -> list[dict[str, Any]]:
 def list_cases(globs: str | Iterable[str] = ()) -> list[dict[str, str]]:
     """The id of every result of a full run."""
     cases = select_cases(names(globs))
-    return [{"id": mode.result_id(suite, case.id)} for suite in SUITES for case in cases for mode in case_modes(case)]
+    return [
+        {"id": mode.result_id(suite, case.id)} for suite in SUITES for case in cases for mode in case_modes(suite, case)
+    ]

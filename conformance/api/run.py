@@ -11,7 +11,7 @@ from pathlib import Path
 from gguf_conformance.reports import Report, Result, Status
 
 from ..errors import ConformanceError
-from ..suites import SUITES
+from ..suites import QUICK_SUITES, SUITES
 from ..suites.jobs import Job, Settings
 from ..suites.selection import Selection, matches
 from ..targets.discovery import LLAMA_CPP_PYTHON, REFERENCE, NotInstalled, find_target
@@ -44,12 +44,12 @@ def run(
 
     With `jobs` above 1, a calling script needs the usual `if __name__ == "__main__"` guard.
     """
-    chosen = names(suites) or list(SUITES)
+    paths = model_files(models)
+    chosen = names(suites) or list(QUICK_SUITES if paths else SUITES)
     if unknown := [suite for suite in chosen if suite not in SUITES]:
-        raise ConformanceError(f"there is no suite '{unknown[0]}'; the suites are {' and '.join(SUITES)}")
+        raise ConformanceError(f"there is no suite '{unknown[0]}'; the suites are {', '.join(SUITES)}")
     if not 0 < timeout <= 1e6 or jobs < 1:
         raise ConformanceError("jobs must be at least 1, and the timeout above 0 and at most 1000000 seconds")
-    paths = model_files(models)
     known = None if baseline in (None, NO_BASELINE) else read_baseline(existing_file(baseline))
     keep_in = None if keep is None else expand(keep)
     if keep_in:

@@ -10,7 +10,7 @@ import typer
 
 from ..errors import ConformanceError, DamagedFile
 from ..version import VERSION
-from . import check, diff, explain, generate, inspect, listing, run, verify
+from . import check, diff, explain, generate, inspect, listing, rewrite, run, verify
 from .output import complain
 
 app = typer.Typer(
@@ -26,6 +26,9 @@ app.command()(check.check)
 app.command()(verify.verify)
 app.command()(diff.diff)
 app.command()(generate.generate)
+app.command()(rewrite.quantize)
+app.command()(rewrite.split)
+app.command()(rewrite.merge)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
 app.command("list")(listing.listing)

@@ -9,7 +9,9 @@ from .output import finish, json_destination, progress_bar
 
 def run(
     target: Annotated[str | None, Option(metavar="NAME", help="llama-cpp-python (the default) or reference.")] = None,
-    suite: Annotated[list[str] | None, Option(metavar="NAME", help="load or resave. Repeatable; default both.")] = None,
+    suite: Annotated[
+        list[str] | None, Option(metavar="NAME", help="load, resave, quantize or split. Repeatable.")
+    ] = None,
     arch: Architectures = None,
     case: Annotated[list[str] | None, Option(metavar="GLOB", help="Only results with such an id. Repeatable.")] = None,
     model: Annotated[

@@ -12,7 +12,7 @@ from ..rules.keys import KEY_RULES
 from ..rules.rule import apply
 from .metadata import Change, Side, differences
 from .rules import DIFF_RULES, Differences
-from .tensors import pair_tensors
+from .tensors import TensorPair, pair_tensors
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,17 @@ def compare(a: Model, b: Model, skipped: Collection[str] = ()) -> Comparison:
     pairs = pair_tensors(a, b)
     refused, _ = apply(KEY_RULES, [each for each in found if isinstance(each, KeyFault)])
     differing, _ = apply(DIFF_RULES, Differences(a, b, changes, pairs, frozenset(skipped)))
-    identical = sum(pair.identical for pair in pairs)
+    return summarize(refused + differing, pairs)
+
+
+def summarize(findings: list[Finding], pairs: list[TensorPair]) -> Comparison:
     return Comparison(
-        refused + differing,
-        TensorCounts(expected=len(a.tensors), actual=len(b.tensors), identical=identical),
+        findings,
+        TensorCounts(
+            expected=sum(pair.before is not None for pair in pairs),
+            actual=sum(pair.after is not None for pair in pairs),
+            identical=sum(pair.identical for pair in pairs),
+        ),
         tuple(
             TensorHashes(name=pair.name, expected_sha256=pair.before_sha256, actual_sha256=pair.after_sha256)
             for pair in pairs

@@ -21,7 +21,7 @@ _NEED_IMPORTANCE = re.compile(r"IQ[12]_\w+|IQ3_(XXS|XS)|Q2_K_S")
 # For rows that are not whole blocks. Rows that do not fit these either become F16.
 _FALLBACKS = {
     **dict.fromkeys(("Q2_0", "Q2_K", "Q3_K", "TQ1_0", "TQ2_0"), "Q4_0"),
-    **{"IQ4_XS": "IQ4_NL", "Q4_K": "Q5_0", "Q5_K": "Q5_1", "Q6_K": "Q8_0"},
+    "IQ4_XS": "IQ4_NL", "Q4_K": "Q5_0", "Q5_K": "Q5_1", "Q6_K": "Q8_0",
 }
 # The first that matches decides.
 _ROLES = {

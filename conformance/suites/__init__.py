@@ -1,3 +1,5 @@
 """Cases crossed with checks."""
 
-SUITES = ("load", "resave")
+SUITES = ("load", "resave", "quantize", "split")
+# What runs on the user's own models unless others are named, since quantizing a real model takes long.
+QUICK_SUITES = ("load", "resave")

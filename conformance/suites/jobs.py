@@ -14,18 +14,25 @@ from gguf_conformance.reports.model import status_of
 from ..container import Model, open_model
 from ..container.remote import Location
 from ..rules.subject import Subject
+from ..targets.driver import LoadOptions
 from ..targets.target import Session, Target
 from ..targets.worker import Failure, Worker
 from .load import judge_load
 from .modes import Mode
 from .observe import Observation, Steps, observe, steps_for
+from .quantize import judge_quantize
 from .resave import judge_resave
+from .split import OWN_TOOL, judge_shards, judge_tool, tensors_per_shard
 from .trial import Trial, target_loads_the_model
 
 # What a slow disk manages, in bytes a second. A large file gets that much more time.
 _SLOW_DISK = 10e6
 # Room for the keys that a saver adds.
 _SPARE_BYTES = 16 << 20
+# How many copies of the model a suite has on disk at once.
+_COPIES = {"resave": 1, "quantize": 2, "split": 3}
+# What one slow core quantizes, in weights a second.
+_SLOW_QUANTIZER = 1e6
 
 UNKNOWN_TO_TARGET = "the target does not know the architecture"
 
@@ -87,32 +94,43 @@ class _Run:
         return open_model(path)
 
     def results(self) -> Iterator[Result]:
+        # Modes that differ only in what is written share one run of the original.
+        originals: dict[LoadOptions, Observation] = {}
         for mode, suites in self.job.runs:
             saved = self.folder / (f"saved-{mode.name}.gguf" if mode.name else "saved.gguf")
             steps = self._steps(mode)
-            if "resave" in suites:
-                self._require_room()
-            original = observe(self._session(self.model.path, mode), steps.calls, saved if "resave" in suites else None)
-            trial = Trial(self.model, self.shape, mode, steps, original)
+            if suites != ("load",):
+                self._require_room(max(_COPIES.get(suite, 0) for suite in suites))
+            options = mode.options(self.settings.threads)
+            if "resave" in suites or options not in originals:
+                session = self._session(self.model.path, mode)
+                originals[options] = observe(session, steps.calls, saved if "resave" in suites else None)
+            trial = Trial(self.model, self.shape, mode, steps, originals[options])
             for suite in suites:
                 yield self._result(suite, trial, saved)
             if not self.settings.keep:
-                saved.unlink(missing_ok=True)
+                for path in set(self.folder.iterdir()) - {self.model.path, self.companion}:
+                    path.unlink()
 
     def _steps(self, mode: Mode) -> Steps:
         if self.shape is None:
             return Steps(skipped={"outputs": "the file's keys are faulty; see `gguf-conformance check`"})
         return steps_for(self.shape, mode, self.companion, self.cannot_run)
 
-    def _require_room(self) -> None:
+    def _require_room(self, copies: int) -> None:
         """llama.cpp's saver reports no errors, so a full disk would look like its fault."""
-        if shutil.disk_usage(self.folder).free < self.model.size + _SPARE_BYTES:
+        if shutil.disk_usage(self.folder).free < copies * self.model.size + _SPARE_BYTES:
             where = self.settings.scratch.parent
-            raise OSError(f"{where} has no room for a copy of {self.model.size:,} bytes; point TMPDIR elsewhere")
+            raise OSError(
+                f"{where} has no room for a copy of {copies * self.model.size:,} bytes; point TMPDIR elsewhere"
+            )
 
     def _session(self, path: Location, mode: Mode) -> Session:
-        timeout = self.settings.timeout + self.model.size // _SLOW_DISK
-        return Session(self.worker, path, mode.options(self.settings.threads), timeout)
+        return Session(self.worker, path, mode.options(self.settings.threads), self._timeout)
+
+    @property
+    def _timeout(self) -> float:
+        return self.settings.timeout + self.model.size // _SLOW_DISK
 
     def _result(self, suite: str, trial: Trial, saved: Path) -> Result:
         result_id = trial.mode.result_id(suite, self.job.case_id)
@@ -123,14 +141,37 @@ class _Run:
         if suite == "load":
             return _judged(result_id, judge_load(trial))
 
-        def reload(names: list[str]) -> Observation:
-            return observe(self._session(saved, trial.mode), {name: trial.steps.calls[name] for name in names})
+        def reload(path: Path) -> Observation:
+            calls = {name: call for name, call in trial.steps.calls.items() if name not in trial.original.failures}
+            return observe(self._session(path, trial.mode), calls)
 
-        findings, comparison = judge_resave(trial, saved, reload)
+        def merge(first: Path, out: Path) -> Failure | None:
+            failure: Failure | None = self.worker.call("merge", str(first), str(out), timeout=self._timeout)
+            return failure
+
+        if suite == "resave":
+            findings, comparison = judge_resave(trial, saved, reload)
+        elif suite == "split" and trial.mode.name != OWN_TOOL:
+            findings, comparison = judge_shards(trial, self.folder, reload), None
+        elif (failure := self._rewrite(suite, trial.mode, saved)) and failure.kind == "unsupported":
+            return Result(id=result_id, status=Status.UNSUPPORTED, reason=failure.message)
+        elif suite == "split":
+            findings, comparison = judge_tool(trial, saved.with_suffix(""), failure, merge)
+        else:
+            findings, comparison = judge_quantize(trial, saved, failure, reload)
         result = _judged(result_id, findings)
         if comparison is None:
             return result
         return replace(result, tensors=comparison.counts, hashes=comparison.hashes if self.settings.hashes else None)
+
+    def _rewrite(self, suite: str, mode: Mode, saved: Path) -> Failure | None:
+        """Have the target quantize or split the model."""
+        timeout = self._timeout + self.model.parameter_count // _SLOW_QUANTIZER
+        request: tuple[object, ...] = (str(saved), mode.name.upper(), self.settings.threads)
+        if suite == "split":
+            request = (str(saved.with_suffix("")), tensors_per_shard(self.model))
+        failure: Failure | None = self.worker.call(suite, str(self.model.path), *request, timeout=timeout)
+        return failure
 
 
 def _judged(result_id: str, findings: list[Finding]) -> Result:

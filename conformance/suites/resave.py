@@ -11,14 +11,13 @@ from gguf_conformance.reports import Finding, Severity
 from ..architectures.inventory import slots
 from ..architectures.registry import is_declared
 from ..compare import Comparison, compare
-from ..container import FormatError, open_model
+from ..container import Model
 from ..container.values import same
-from ..rules.judge import judge_files
 from ..rules.rule import Problem, apply, rule
-from ..rules.unreadable import judge_unreadable
 from ..targets.worker import Failure
 from .observe import TOKEN_IDS, Observation, probe_texts
 from .trial import Trial, failure_problem, skipped_steps_are_noted
+from .written import read_written
 
 # The file comparison covers these exactly, and with MTP loading off the count rightly drops.
 _NOT_COMPARED = ("n_params",)
@@ -85,20 +84,14 @@ def _distance(before: list[bytes], after: list[bytes]) -> str:
 
 
 def judge_resave(
-    trial: Trial, saved: Path, reload: Callable[[list[str]], Observation]
+    trial: Trial, saved: Path, reload: Callable[[Path], Observation]
 ) -> tuple[list[Finding], Comparison | None]:
-    """`reload` observes the saved file, taking the named steps."""
-    failure = trial.original.save_failure
-    if failure or not saved.exists():
-        return target_saves_the_model(failure or Failure("refused", "it reported no error, and wrote no file")), None
-    try:
-        copy = open_model(saved)
-    except FormatError as error:
-        return judge_unreadable(error), None
-    if findings := judge_files(copy).findings:
-        return findings, None
+    """`reload` observes a file, taking the steps that worked on the original."""
+    copy = read_written(saved, trial.original.save_failure, target_saves_the_model)
+    if not isinstance(copy, Model):
+        return copy, None
     comparison = compare(trial.model, copy, _skipped_tensors(trial))
-    reloaded = reload([name for name in trial.original.outputs if name not in trial.original.failures])
+    reloaded = reload(saved)
     runtime_rules = (saved_file_loads, runtime_hparams_are_unchanged, outputs_are_unchanged)
     findings, _ = apply(runtime_rules, RoundTrip(trial.original, reloaded))
     return [*comparison.findings, *findings, *skipped_steps_are_noted(trial.not_run(or_failed=True))], comparison

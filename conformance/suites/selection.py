@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gguf_conformance.generators.cases import Case, cases_of
-from gguf_conformance.generators.plan import start
 from gguf_conformance.reports import Result, Severity, Status
 
 from ..architectures import KeyFault
@@ -18,11 +17,10 @@ from ..rules.keys import architecture_is_named
 from ..rules.rule import Problem, rule
 from ..rules.unreadable import judge_unreadable
 from ..targets.target import Target
+from .coverage import case_modes, model_modes
 from .jobs import UNKNOWN_TO_TARGET, Job
-from .modes import Mode, has_mtp, modes_for
+from .modes import Mode, has_mtp
 
-# The one generated type that llama.cpp repacks on both x86 and Arm.
-_REPACKED_TYPE = "Q4_0"
 UNDECLARED = "undeclared"
 
 
@@ -37,11 +35,6 @@ def select_cases(globs: Sequence[str], also_known: Sequence[str] = ()) -> list[C
         if not any(matches(name, [glob]) for name in (*architectures(), *also_known)):
             raise ConformanceError(f"no architecture matches '{glob}'; see `gguf-conformance list architectures`")
     return [case for name in architectures() if matches(name, globs) for case in cases_of(name).values()]
-
-
-def case_modes(case: Case, repacks: bool = True) -> list[Mode]:
-    repack = repacks and case.variant.tensor_type == _REPACKED_TYPE
-    return modes_for(has_mtp=has_mtp(start(case.architecture, case.variant)), repack=repack)
 
 
 @rule("target.undeclared-architecture", Severity.WARNING)
@@ -62,7 +55,8 @@ class Selection:
     def generated(self) -> Iterator[Job | Result]:
         known = list(self.target.architectures or ())
         for case in select_cases(self.architectures, known):
-            yield from self._work(case.architecture.name, case.id, case_modes(case, self.target.repacks), None)
+            modes = {suite: case_modes(suite, case, self.target.repacks) for suite in self.suites}
+            yield from self._work(case.architecture.name, case.id, modes, None)
         for name in known:
             result_id = f"{self.suites[0]}/{name}/{UNDECLARED}"
             if name not in architectures() and matches(name, self.architectures) and matches(result_id, self.cases):
@@ -89,20 +83,21 @@ class Selection:
             else:
                 yield from self._work(name, case_id, self._modes(model), path)
 
-    def _modes(self, model: Model) -> list[Mode]:
+    def _modes(self, model: Model) -> dict[str, list[Mode]]:
         try:
             mtp = has_mtp(shape_of(model))
         except KeyFault:
             mtp = False
-        return modes_for(has_mtp=mtp, repack=model.is_quantized and self.target.repacks)
+        repack = model.is_quantized and self.target.repacks
+        return {suite: model_modes(suite, mtp=mtp, repack=repack) for suite in self.suites}
 
-    def _work(self, name: str, case_id: str, modes: list[Mode], path: Path | None) -> Iterator[Job | Result]:
+    def _work(self, name: str, case_id: str, modes: dict[str, list[Mode]], path: Path | None) -> Iterator[Job | Result]:
         runs = []
-        for mode in modes:
+        for mode in dict.fromkeys(mode for own in modes.values() for mode in own):
             suites = []
             for suite in self.suites:
                 result_id = mode.result_id(suite, case_id)
-                if not matches(result_id, self.cases):
+                if mode not in modes[suite] or not matches(result_id, self.cases):
                     continue
                 if reason := self._unsupported(name, suite):
                     yield Result(id=result_id, status=Status.UNSUPPORTED, reason=reason)

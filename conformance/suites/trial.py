@@ -1,4 +1,4 @@
-"""One model in one mode: what both suites start from."""
+"""One model in one mode: what every suite starts from."""
 
 import re
 from collections.abc import Iterator, Mapping

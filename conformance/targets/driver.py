@@ -56,3 +56,10 @@ class Driver(Protocol):
         """For each sequence, the float32 outputs of all its positions."""
 
     def unload(self) -> None: ...
+
+    def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
+        """`mix` is one of llama-quantize's names. This and the next two need no loaded model."""
+
+    def split(self, source: str, prefix: str, max_tensors: int) -> None: ...
+
+    def merge(self, first_shard: str, out: str) -> None: ...

@@ -7,6 +7,8 @@ from gguf_conformance.reports import Severity
 
 from ..architectures.registry import architectures
 from ..container import FormatError, Model, open_model, resave
+from ..reference.quantize_model import little_endian_tensors, save_quantized
+from ..reference.shards import group_tensors, write_shards
 from ..rules.judge import judge
 from .driver import CannotDo, Evaluation, LoadOptions, Refused
 
@@ -40,3 +42,14 @@ class ReferenceDriver:
 
     def unload(self) -> None:
         pass
+
+    def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
+        model = open_model(Path(source))
+        save_quantized(Path(out), model.metadata, little_endian_tensors(model), mix, requantize=True)
+
+    def split(self, source: str, prefix: str, max_tensors: int) -> None:
+        model = open_model(Path(source))
+        write_shards(model, group_tensors(model, max_tensors=max_tensors), Path(prefix))
+
+    def merge(self, first_shard: str, out: str) -> None:
+        resave(open_model(Path(first_shard)), Path(out))

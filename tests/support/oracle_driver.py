@@ -7,7 +7,7 @@ from gguf_conformance.targets.llama.driver import LlamaDriver
 
 FUNCTIONS = (
     r"llama_model_init_from_user|gguf_(init_from_file|free)|ggml_(get_name|type_name|type_size|blck_size|quantize_chunk)"
-    r"|llama_model_quantize(_default_params)?|ggml_validate_row_data|ggml_get_type_traits"
+    r"|ggml_validate_row_data|ggml_get_type_traits"
 )
 
 
@@ -58,12 +58,6 @@ class OracleDriver(LlamaDriver):
         to_float = lib.ffi.cast("void(*)(void *, void *, int64_t)", address)
         to_float(lib.ffi.from_buffer(data), lib.ffi.from_buffer(out), count)
         return bytes(out)
-
-    def quantize_file(self, source, target, file_type):
-        params = self.lib.ffi.new("llama_model_quantize_params *", self.lib.llama_model_quantize_default_params())
-        params.ftype, params.allow_requantize = getattr(self.lib, f"LLAMA_FTYPE_MOSTLY_{file_type}"), True
-        if self.lib.llama_model_quantize(os.fsencode(source), os.fsencode(target), params):
-            raise Refused("llama_model_quantize failed")
 
     def is_valid_data(self, type_id, data):
         return self.lib.ggml_validate_row_data(type_id, self.lib.ffi.from_buffer(data), len(data))

@@ -7,6 +7,7 @@ from typing import Any
 from ..driver import CannotDo, Evaluation, LoadOptions, Refused
 from .evaluate import evaluate
 from .library import ARCH_NAME, ARCH_SUPPORTS_SAVE, Library
+from .programs import run_program
 
 _MODEL_GETTERS = (
     *("n_ctx_train", "n_embd", "n_embd_inp", "n_embd_out", "n_layer", "n_layer_nextn", "n_head", "n_head_kv"),
@@ -22,6 +23,7 @@ _MOST_ARCHITECTURES = 4096
 class LlamaDriver:
     def __init__(self, bindings: str, folder: str) -> None:
         self.lib = Library(bindings, folder)
+        self.folder = folder
         self.model: Any = None
         self.options = LoadOptions()
 
@@ -98,3 +100,17 @@ class LlamaDriver:
         model, self.model = self.model, None
         if model:
             self.lib.llama_model_free(model)
+
+    def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
+        lib = self.lib
+        params = lib.ffi.new("llama_model_quantize_params *", lib.llama_model_quantize_default_params())
+        params.ftype = getattr(lib, "LLAMA_FTYPE_ALL_F32" if mix == "F32" else f"LLAMA_FTYPE_MOSTLY_{mix}")
+        params.nthread, params.allow_requantize = threads, True
+        if lib.llama_model_quantize(os.fsencode(source), os.fsencode(out), params):
+            raise Refused("llama_model_quantize failed")
+
+    def split(self, source: str, prefix: str, max_tensors: int) -> None:
+        run_program(self.folder, "llama-gguf-split", "--split", "--split-max-tensors", str(max_tensors), source, prefix)
+
+    def merge(self, first_shard: str, out: str) -> None:
+        run_program(self.folder, "llama-gguf-split", "--merge", first_shard, out)

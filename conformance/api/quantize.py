@@ -1,0 +1,54 @@
+"""Quantize a model as llama-quantize does."""
+
+from collections.abc import Callable
+
+from gguf_conformance.reports import Report
+
+from ..architectures.registry import ARCHITECTURE_KEY, architecture_name, architectures
+from ..errors import ConformanceError
+from ..reference.mixes import mix_named
+from ..reference.quantize_model import describe, little_endian_tensors, save_quantized
+from ..rules.companions import role_of
+from .inputs import PathLike
+from .rewriting import destination, report_of, source_model
+
+
+def quantize(
+    source: PathLike,
+    out: PathLike,
+    type: str,
+    *,
+    pure: bool = False,
+    allow_requantize: bool = False,
+    force: bool = False,
+    jobs: int = 1,
+    progress: Callable[[int, int], None] | None = None,
+) -> Report:
+    """Write `source`, a file or any of its shards, as one file. The notes say what share of weights has each type.
+
+    With `jobs` above 1, a calling script needs the usual `if __name__ == "__main__"` guard.
+    """
+    mix = mix_named(type)
+    if jobs < 1:
+        raise ConformanceError("jobs must be at least 1")
+    with source_model(source) as model:
+        if (role := role_of(model)) != "model":
+            raise ConformanceError(f"{model.path} is not a model; its kind is '{role}'")
+        name = architecture_name(model)
+        if name is None or not model.tensors:
+            raise ConformanceError(f"{model.path} has no {ARCHITECTURE_KEY if name is None else 'tensors'}")
+        path, tensors = destination(out, model, force), little_endian_tensors(model)
+        choices = save_quantized(
+            path,
+            model.metadata,
+            tensors,
+            mix,
+            pure=pure,
+            requantize=allow_requantize,
+            processes=jobs,
+            progress=progress,
+        )
+    notes = describe(choices)
+    if name not in architectures():
+        notes.append(f"the architecture '{name}' is not known, so tensors that it needs as floats may be quantized")
+    return report_of("quantize", [path], notes)

@@ -1,0 +1,83 @@
+"""The commands that write one model from another."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from .output import progress_bar, say
+
+if TYPE_CHECKING:
+    from gguf_conformance.reports import Report
+
+Source = Annotated[str, Argument(metavar="IN", help="A GGUF file, or any one of its shards.")]
+Out = Annotated[str, Argument(metavar="OUT", help="The file to write.")]
+Force = Annotated[bool, Option("--force", help="Replace existing output. An input is never replaced.")]
+
+
+def quantize(
+    source: Source,
+    out: Out,
+    mix: Annotated[str, Argument(metavar="TYPE", help="One of llama-quantize's names, such as Q8_0 or Q4_K_M.")],
+    pure: Annotated[bool, Option("--pure", help="Use the main type for every tensor, not a mix.")] = False,
+    allow_requantize: Annotated[bool, Option("--allow-requantize", help="Accept quantized input.")] = False,
+    force: Force = False,
+    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Processes. Default: one for each core.")] = None,
+) -> None:
+    """Quantize a model, to the bytes that llama-quantize gives."""
+    from ..api import quantize as api
+
+    with progress_bar("quantizing") as progress:
+        report = api.quantize(
+            source,
+            out,
+            mix,
+            pure=pure,
+            allow_requantize=allow_requantize,
+            force=force,
+            jobs=jobs or os.cpu_count() or 1,
+            progress=progress,
+        )
+    _tell(report)
+
+
+def split(
+    source: Source,
+    prefix: Annotated[str, Argument(metavar="PREFIX", help="The start of the shards' names.")],
+    max_tensors: Annotated[int | None, Option(metavar="N", help="The most tensors in a shard.")] = None,
+    max_size: Annotated[str | None, Option(metavar="SIZE", help="The most data in a shard, such as 2G.")] = None,
+    no_tensor_first_split: Annotated[
+        bool, Option("--no-tensor-first-split", help="Put only the keys in the first shard.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Write a model as PREFIX-00001-of-0000N.gguf and the rest."""
+    from ..api import split as api
+
+    with progress_bar("splitting") as progress:
+        report = api.split(
+            source,
+            prefix,
+            max_tensors=max_tensors,
+            max_size=max_size,
+            no_tensor_first_split=no_tensor_first_split,
+            force=force,
+            progress=progress,
+        )
+    _tell(report)
+
+
+def merge(source: Source, out: Out, force: Force = False) -> None:
+    """Join a model's shards into one file."""
+    from ..api import merge as api
+
+    _tell(api.merge(source, out, force=force))
+
+
+def _tell(report: Report) -> None:
+    from gguf_conformance.reports.display import printable
+
+    lines = [*(f"wrote {result.id}" for result in report.results), *report.notes]
+    say("".join(f"{printable(line)}\n" for line in lines))
