@@ -11,9 +11,9 @@ from typing import Any
 from gguf_conformance.reports import Report, Result, Severity, State
 
 from ..container.remote import Location
+from ..container.text_file import read_text
 from ..errors import ConformanceError
 from .examine import Examined
-from .text_file import read_text
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:gguf-conformance:certificate"

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from .text_file import read_text
+from ..container.text_file import read_text
 
 
 def read_toml(path: Path) -> dict[str, Any]:
