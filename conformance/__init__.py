@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .api.check import check
     from .api.diff import diff
     from .api.generate import generate
+    from .api.hybrid import hybrid
     from .api.inspect import inspect
     from .api.merge import merge
     from .api.quantize import quantize
@@ -33,6 +34,7 @@ __all__ = [
     "check",
     "diff",
     "generate",
+    "hybrid",
     "inspect",
     "merge",
     "quantize",

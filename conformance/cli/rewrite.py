@@ -24,7 +24,7 @@ def quantize(
     pure: Annotated[bool, Option("--pure", help="Use the main type for every tensor, not a mix.")] = False,
     allow_requantize: Annotated[bool, Option("--allow-requantize", help="Accept quantized input.")] = False,
     force: Force = False,
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Processes. Default: one for each core.")] = None,
+    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use. Default: all.")] = None,
 ) -> None:
     """Quantize a model, to the bytes that llama-quantize gives."""
     from ..api import quantize as api
@@ -74,6 +74,19 @@ def merge(source: Source, out: Out, force: Force = False) -> None:
     from ..api import merge as api
 
     _tell(api.merge(source, out, force=force))
+
+
+def hybrid(
+    checkpoint: Annotated[str, Argument(metavar="CHECKPOINT", help="The folder of the FP8 checkpoint.")],
+    gguf: Annotated[str, Argument(metavar="GGUF", help="The same model as GGUF: a file, a shard or their folder.")],
+    out: Annotated[str, Argument(metavar="OUT", help="The folder to write to.")],
+) -> None:
+    """Merge an FP8 checkpoint with a GGUF's routed experts, for KTransformers."""
+    from ..api import hybrid as api
+
+    with progress_bar("merging") as progress:
+        report = api.hybrid(checkpoint, gguf, out, progress=progress)
+    _tell(report)
 
 
 def _tell(report: Report) -> None:

@@ -1,7 +1,8 @@
 """Write a file so that it appears whole or not at all."""
 
 import os
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -21,3 +22,15 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_set(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Temporary names for files of one folder. None gets its own until all are written, and the first gets it last."""
+    with tempfile.TemporaryDirectory(".partial", ".", paths[0].parent) as folder:
+        partials = [Path(folder, f"{number}.partial") for number in range(len(paths))]
+        yield partials
+        # An older set must not look whole while its files are being replaced.
+        paths[0].unlink(missing_ok=True)
+        for partial, path in zip(reversed(partials), reversed(paths), strict=True):
+            partial.replace(path)

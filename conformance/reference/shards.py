@@ -1,10 +1,10 @@
 """Cut a model into shards, with llama-gguf-split's names and keys."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..container import Model, Tensor, TensorInfo, Value, ValueType, save
+from ..container.atomic import atomic_set
 from ..container.layout import ALIGNMENT_KEY, DEFAULT_ALIGNMENT, align
 from ..container.model import SPLIT_COUNT, SPLIT_NO, SPLIT_TENSOR_COUNT
 from ..errors import ConformanceError
@@ -42,12 +42,10 @@ def shard_names(prefix: Path, count: int) -> list[Path]:
 def write_shards(
     model: Model, groups: Groups, prefix: Path, progress: Callable[[int, int], None] | None = None
 ) -> list[Path]:
-    """No shard gets its name until all are written, and the first, which loaders open, gets it last."""
     paths, first = shard_names(prefix, len(groups)), model.files[0]
     # Later shards have no keys and so the default alignment, and llama-gguf-split pads every shard to that.
     metadata = {name: value for name, value in model.metadata.items() if name != ALIGNMENT_KEY}
-    with tempfile.TemporaryDirectory(".partial", ".", prefix.parent) as folder:
-        partials = [Path(folder, f"{number}.partial") for number in range(len(groups))]
+    with atomic_set(paths) as partials:
         for number, (group, partial) in enumerate(zip(groups, partials, strict=True)):
             numbering = {
                 SPLIT_NO: Value(ValueType.U16, number),
@@ -58,8 +56,4 @@ def write_shards(
             save(partial, numbering if number else metadata | numbering, tensors, byte_order=first.byte_order)
             if progress:
                 progress(number + 1, len(groups))
-        # An older set must not look whole while its shards are being replaced.
-        paths[0].unlink(missing_ok=True)
-        for partial, path in reversed(list(zip(partials, paths, strict=True))):
-            partial.replace(path)
     return paths
