@@ -64,6 +64,9 @@ def _shared_variants(architecture: Architecture) -> Iterator[Variant]:
         yield shared.TIED
     if mtp := architecture.mtp:
         yield from (shared.MTP, shared.MTP_TWO_BLOCKS, shared.MTP_MINIMAL, shared.MTP_ALL_TENSORS, shared.ZERO_MAIN)
+        if architecture.name in _WITH_K_QUANTS:
+            for base in (shared.MTP, shared.ZERO_MAIN):
+                yield base.but(name=f"{base.name}-{WIDE_F16.name}", tensor_type=WIDE_F16.tensor_type, wide=True)
         if mtp.trunk_probe:
             yield shared.MTP_ONLY
         if mtp.mtp_probe:

@@ -21,7 +21,10 @@ _NEED_IMPORTANCE = re.compile(r"IQ[12]_\w+|IQ3_(XXS|XS)|Q2_K_S")
 # For rows that are not whole blocks. Rows that do not fit these either become F16.
 _FALLBACKS = {
     **dict.fromkeys(("Q2_0", "Q2_K", "Q3_K", "TQ1_0", "TQ2_0"), "Q4_0"),
-    "IQ4_XS": "IQ4_NL", "Q4_K": "Q5_0", "Q5_K": "Q5_1", "Q6_K": "Q8_0",
+    "IQ4_XS": "IQ4_NL",
+    "Q4_K": "Q5_0",
+    "Q5_K": "Q5_1",
+    "Q6_K": "Q8_0",
 }
 # The first that matches decides.
 _ROLES = {
@@ -110,8 +113,16 @@ def _traits(metadata: Mapping[str, Value], tensors: Sequence[Tensor]) -> _Traits
 
     blocks, experts, heads = count("block_count"), count("expert_count"), count("attention.head_count")
     kv_heads, roles = count("attention.head_count_kv", heads), Counter(_role_of(each.name) for each in tensors)
+    main_blocks = blocks - count("nextn_predict_layers")
+    # These loaders count more blocks than the file has: a router's, or one for each pass of a loop.
+    if architecture == "graniteswitch":
+        blocks = main_blocks + 1
+    elif architecture == "nanbeige" and count("num_loops") > 1:
+        blocks = main_blocks * count("num_loops")
+    elif architecture == "inkling2_loop":
+        blocks += (count("loop.count", 1) - 1) * (count("loop.end") - count("loop.start"))
     is_llama_65b = architecture.startswith("llama") and heads == kv_heads
-    is_70b = _BLOCKS_OF_70B.get(architecture) == blocks - count("nextn_predict_layers") and not is_llama_65b
+    is_70b = _BLOCKS_OF_70B.get(architecture) == main_blocks and not is_llama_65b
     return _Traits(
         architecture, blocks, experts, 0 < 4 * kv_heads <= heads, is_70b, not roles["output"], roles["value"]
     )

@@ -1,4 +1,4 @@
-"""Turn tensors into other types piece by piece, on several processes, in bounded memory."""
+"""Turn tensors into other types piece by piece, on several cores, in bounded memory."""
 
 import math
 import multiprocessing
@@ -6,8 +6,8 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 
@@ -22,10 +22,8 @@ from .quantize import ENCODERS
 
 # Whole blocks of every type.
 _PIECE_WEIGHTS = 1 << 19
-# Starting a process costs about as much as encoding this many.
+# Starting a process costs about as much as searching this many.
 _WEIGHTS_WORTH_A_PROCESS = 1 << 22
-
-_Job = tuple[str, bytes, TensorType, TensorType]
 
 
 def pieces(tensor: Tensor) -> Iterator[bytes]:
@@ -67,32 +65,35 @@ def transcode(name: str, data: bytes, source: TensorType, target: TensorType) ->
     return encoded
 
 
-def transcoded(work: Sequence[tuple[Tensor, TensorType]], processes: int) -> Generator[bytes, None, None]:
-    """The pieces of each tensor in its new type, in order. Close it to stop the processes."""
+def transcoded(work: Sequence[tuple[Tensor, TensorType]], workers: int) -> Generator[bytes, None, None]:
+    """The pieces of each tensor in its new type, in order. Close it to stop the workers."""
     jobs = ((tensor.name, piece, tensor.type, target) for tensor, target in work for piece in pieces(tensor))
-    # Floats are converted faster than they can be sent to another process.
-    weights = sum(math.prod(tensor.shape) for tensor, target in work if target.is_quantized and target != tensor.type)
-    processes = min(processes, weights // _WEIGHTS_WORTH_A_PROCESS)
-    if processes <= 1:
+    if workers == 1:
         yield from (transcode(*job) for job in jobs)
-    else:
-        yield from _on_a_pool(jobs, processes)
-
-
-def _on_a_pool(jobs: Iterable[_Job], processes: int) -> Iterator[bytes]:
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start)
-    # `pool.map` would read the whole model before it gave the first piece.
+        return
+    searched = sum(math.prod(tensor.shape) for tensor, target in work if _needs_search(tensor.type, target))
+    count = min(workers, searched // _WEIGHTS_WORTH_A_PROCESS)
+    threads = ThreadPoolExecutor(workers)
+    searchers = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start) if count > 1 else threads
+    # A pool's `map` would read the whole model before it gave the first piece.
     pending: deque[Future[bytes]] = deque()
     try:
-        for job in jobs:
-            pending.append(pool.submit(transcode, *job))
-            if len(pending) > 4 * processes:
+        for name, piece, source, target in jobs:
+            pool = searchers if _needs_search(source, target) else threads
+            pending.append(pool.submit(transcode, name, piece, source, target))
+            if len(pending) > 4 * workers:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
     except BrokenProcessPool:
         raise ConformanceError("a quantizing process was killed or could not start; try --jobs 1") from None
     finally:
-        pool.shutdown(cancel_futures=True)
+        threads.shutdown(cancel_futures=True)
+        searchers.shutdown(cancel_futures=True)
+
+
+def _needs_search(source: TensorType, target: TensorType) -> bool:
+    """A search is many short numpy calls, which threads would queue for. Other work costs less than sending it away."""
+    return source != target and (target.name.endswith("_K") or target.name.startswith("IQ"))
 
 
 def _start() -> None:

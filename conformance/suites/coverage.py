@@ -7,6 +7,7 @@ variant, so the other two take a few of each architecture.
 from gguf_conformance.generators.cases import WIDE_F16, Case
 from gguf_conformance.generators.plan import start
 
+from ..architectures.variants import MTP, PLAIN, Q8_0, ZERO_MAIN
 from ..reference.mixes import MIXES
 from .modes import Mode, has_mtp, modes_for
 from .split import METADATA_FIRST, OWN_TOOL, SHARDS
@@ -14,24 +15,35 @@ from .split import METADATA_FIRST, OWN_TOOL, SHARDS
 # A generated type that llama.cpp repacks on both x86 and Arm.
 _REPACKED_TYPE = "Q4_0"
 _USUAL_MIX = "Q4_K_M"
-_SAMPLED_VARIANTS = ("plain", "mtp", "zero-main")
+_MTP_VARIANTS = (MTP.name, ZERO_MAIN.name)
 # A splitting tool knows nothing of architectures.
 _TOOL_CASES = ("llama/plain", "llama/q4_k", "qwen35/mtp", "qwen35/zero-main")
 
 
 def case_modes(suite: str, case: Case, repacks: bool = True) -> list[Mode]:
-    mtp, is_sampled = has_mtp(start(case.architecture, case.variant)), case.variant.name in _SAMPLED_VARIANTS
-    if suite == "quantize":
-        if case.id == f"llama/{WIDE_F16.name}":
-            return [Mode(mix.lower(), mtp) for mix in MIXES]
-        return model_modes(suite, mtp=mtp) if is_sampled or case.variant.name == WIDE_F16.name else []
-    if suite == "split":
-        return [
-            mode
-            for mode in model_modes(suite, mtp=mtp)
-            if (case.id in _TOOL_CASES if mode.name == OWN_TOOL else is_sampled)
-        ]
-    return model_modes(suite, mtp=mtp, repack=repacks and case.variant.tensor_type == _REPACKED_TYPE)
+    names = {"quantize": _mixes, "split": _shardings}.get(suite)
+    chosen = names(case) if names else ()
+    if names and not chosen:
+        return []
+    mtp = has_mtp(start(case.architecture, case.variant))
+    repack = repacks and case.variant.tensor_type == _REPACKED_TYPE
+    return [Mode(name.lower(), mtp) for name in chosen] or modes_for(has_mtp=mtp, repack=repack)
+
+
+def _mixes(case: Case) -> tuple[str, ...]:
+    variant = case.variant
+    if case.id == f"llama/{WIDE_F16.name}":
+        return MIXES
+    # Every architecture has this variant, whose rows are whole blocks. Q4_0 is twenty times quicker than a K-quant.
+    if variant.name == Q8_0.name:
+        return ("Q4_0",)
+    is_wide_source = variant.wide and variant.tensor_type == WIDE_F16.tensor_type
+    return (_USUAL_MIX,) if is_wide_source or variant.name in _MTP_VARIANTS or case.id == "llama/plain" else ()
+
+
+def _shardings(case: Case) -> tuple[str, ...]:
+    loaded = (SHARDS, METADATA_FIRST) if case.variant.name in (PLAIN.name, *_MTP_VARIANTS) else ()
+    return (*loaded, OWN_TOOL) if case.id in _TOOL_CASES else loaded
 
 
 def model_modes(suite: str, *, mtp: bool, repack: bool = False) -> list[Mode]:

@@ -75,7 +75,7 @@ def half(scales: Floats) -> Bytes:
 def pack(codes: NDArray[Any], bits: int, stride: int) -> Bytes:
     """Pack the low `bits` of each row's codes. Codes that share a byte are `stride` apart, the first lowest."""
     fields = codes.reshape(len(codes), -1, 8 // bits, stride) & np.uint8((1 << bits) - 1)
-    packed = fields[:, :, 0]
+    packed: Bytes = fields[:, :, 0]
     for place in range(1, 8 // bits):
         packed = packed | fields[:, :, place] << np.uint8(place * bits)
     return packed.reshape(len(codes), -1)

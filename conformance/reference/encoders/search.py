@@ -45,7 +45,7 @@ def fit_affine(x: Floats, importance: Floats, search: AffineSearch) -> tuple[Flo
         weighted = importance * codes
         sum_l, sum_ll, sum_lx = total(weighted), total(weighted * codes), total(weighted * x)
         determinant = sum_w * sum_ll - sum_l * sum_l
-        new_low = (sum_ll * sum_x - sum_l * sum_lx) / determinant
+        new_low: Floats = (sum_ll * sum_x - sum_l * sum_lx) / determinant
         new_scale = np.where(new_low > 0, sum_lx / sum_ll, (sum_w * sum_lx - sum_x * sum_l) / determinant)
         new_low = np.minimum(new_low, ZERO)
         new_error = error(new_scale, new_low, codes)

@@ -1,0 +1,72 @@
+"""The type that each tensor gets, against llama_model_quantize."""
+
+import pytest
+
+from gguf_conformance.architectures import keys
+from gguf_conformance.container import open_model
+from gguf_conformance.generators.cases import Case, cases_of, find_case
+from gguf_conformance.reference.mixes import MIXES, choose_types
+from tests.support.catalogue import sampled_architectures
+from tests.support.drafts import Draft, zeros
+
+
+def disagreements(oracle, draft, mixes, folder):
+    source, out, found = draft.write(folder / "in.gguf"), folder / "out.gguf", {}
+    for mix in mixes:
+        assert oracle.call("quantize", str(source), str(out), mix, 1, timeout=60) is None
+        theirs = [(tensor.name, tensor.type_name) for tensor in open_model(out).tensors.values()]
+        ours = [
+            (each.tensor.name, each.type.name)
+            for each in choose_types(draft.metadata, list(draft.tensors.values()), mix)
+        ]
+        found |= {(mix, *left): right for left, right in zip(ours, theirs, strict=True) if left != right}
+    return found
+
+
+def with_thin_matrices(case):
+    """The quantizer reads no shapes from the keys, so two rows of 256 can stand for every matrix."""
+    draft = Draft.of(case)
+    for name, tensor in draft.tensors.items():
+        if len(tensor.shape) > 1 and tensor.type.name == "F32":
+            draft = draft.with_tensor(zeros(name, (256, 2)))
+    return draft
+
+
+@sampled_architectures
+def test_every_tensor_of_an_architecture(oracle, name, tmp_path):
+    cases = cases_of(name)
+    case = cases.get("mtp-all-tensors") or cases.get("all-tensors") or cases["plain"]
+    assert disagreements(oracle, with_thin_matrices(case), ("Q2_K", "Q4_K_M", "MXFP4_MOE"), tmp_path) == {}
+
+
+@pytest.mark.parametrize(
+    ("case_id", "values"),
+    [
+        ("llama/tied", {keys.BLOCK_COUNT: 17}),
+        ("llama/moe", {keys.BLOCK_COUNT: 9, keys.EXPERT_COUNT: 8}),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [
+                ("llama/plain", {keys.BLOCK_COUNT: 80}),
+                ("llama/plain", {keys.BLOCK_COUNT: 80, keys.HEAD_COUNT: 4, keys.HEAD_COUNT_KV: 4}),
+                ("llama/plain", {keys.HEAD_COUNT: 4, keys.HEAD_COUNT_KV: 1}),
+                ("qwen2/plain", {keys.BLOCK_COUNT: 80}),
+                ("falcon/plain", {keys.BLOCK_COUNT: 33}),
+                ("nanbeige/plain", {keys.BLOCK_COUNT: 9}),
+                ("deepseek2/plain", {keys.BLOCK_COUNT: 17}),
+            ]
+        ),
+    ],
+)
+def test_every_mix_at_depths_that_change_it(oracle, case_id, values, tmp_path):
+    case = find_case(case_id)
+    draft = with_thin_matrices(Case(case.architecture, case.variant.but(values)))
+    assert disagreements(oracle, draft, MIXES, tmp_path) == {}
+
+
+@pytest.mark.parametrize("row", [24, 96, 192])
+def test_rows_that_are_not_whole_blocks(oracle, row, tmp_path):
+    draft = with_thin_matrices("llama/plain")
+    for name in ("token_embd.weight", "output.weight", "blk.0.attn_q.weight", "blk.1.ffn_down.weight"):
+        draft = draft.with_tensor(zeros(name, (row, 2)))
+    assert disagreements(oracle, draft, [mix for mix in MIXES if mix != "Q1_0"], tmp_path) == {}

@@ -1,0 +1,107 @@
+"""Quantizers and splitters with a fault. They run in the worker, like any driver."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import cffi
+import numpy as np
+
+from gguf_conformance.container import open_model
+from gguf_conformance.reference.dequantize import dequantize
+from gguf_conformance.reference.quantize import ENCODERS
+from gguf_conformance.reports import TargetInfo
+from gguf_conformance.targets.driver import Refused
+from gguf_conformance.targets.llama.driver import LlamaDriver
+from gguf_conformance.targets.reference import ReferenceDriver
+from gguf_conformance.targets.target import Target
+from tests.support.drafts import Draft, bit_flipped, held, u32, zeros
+
+# A matrix of a plain model whose rows are whole blocks of 32.
+VICTIM = "blk.0.attn_output.weight"
+NORM = "output_norm.weight"
+
+
+def weights_of(tensor):
+    return dequantize(b"".join(tensor.chunks()), tensor.type.name)
+
+
+def spoil(draft, fault):
+    victim = draft.tensors[VICTIM]
+    data = b"".join(victim.chunks())
+    if fault == "crash":
+        os.abort()
+    return {
+        "type": lambda: draft.with_tensor(zeros(victim.name, victim.shape, "Q8_0")),
+        "lost": lambda: draft.without(victim.name),
+        "block": lambda: draft.with_tensor(
+            held(victim, bytes(victim.type.block_bytes) + data[victim.type.block_bytes :])
+        ),
+        "scaled": lambda: draft.with_tensor(held(victim, ENCODERS[victim.type.name](weights_of(victim) * 1.03))),
+        "norm": lambda: bit_flipped(draft, NORM),
+        "licence": lambda: draft.keys({"general.license": None}),
+        "template": lambda: draft.keys({"tokenizer.chat_template": None}),
+        "label": lambda: draft.keys({"general.file_type": u32(1)}),
+    }[fault]()
+
+
+class FaultyTools(ReferenceDriver):
+    def __init__(self, step, fault):
+        self.step, self.fault = step, fault
+
+    def _after(self, step, path):
+        if step == self.step:
+            spoil(Draft.read(Path(path)), self.fault).write(Path(path))
+
+    def quantize(self, source, out, mix, threads):
+        super().quantize(source, out, mix, threads)
+        self._after("quantize", out)
+
+    def split(self, source, prefix, max_tensors):
+        whole = Draft.read(Path(source)).write(Path(prefix).with_name("copy.gguf"))
+        self._after("split", whole)
+        super().split(str(whole), prefix, max_tensors)
+
+    def merge(self, first_shard, out):
+        super().merge(first_shard, out)
+        self._after("merge", out)
+
+
+class FaultyShardLoader(LlamaDriver):
+    """Refuses a first shard with no tensors, and mixes up its outputs with any other shards."""
+
+    def load(self, path, options):
+        files = open_model(Path(path)).files
+        if not files[0].tensors:
+            raise Refused("no tensors")
+        self.is_sharded = len(files) > 1
+        return super().load(path, options)
+
+    def evaluate(self, evaluation):
+        return super().evaluate(evaluation)[:: -1 if self.is_sharded else 1]
+
+
+class RebuiltEncoders(ReferenceDriver):
+    """Encodes with another compilation of ggml-quants.c."""
+
+    def __init__(self, library):
+        self.library = library
+
+    def quantize(self, source, out, mix, threads):
+        super().quantize(source, out, mix, threads)
+        original, draft = Draft.read(Path(source)), Draft.read(Path(out))
+        for tensor in [each for each in draft.tensors.values() if each.type.is_quantized]:
+            name, ffi = f"quantize_row_{tensor.type.name.lower().replace('_k', '_K')}_ref", cffi.FFI()
+            ffi.cdef(f"void {name}(void *, void *, int64_t);")
+            weights = np.ascontiguousarray(weights_of(original.tensors[tensor.name]))
+            data = bytearray(tensor.type.byte_count(tensor.shape))
+            # The rest of ggml is not linked, and these functions do not call it.
+            library = ffi.dlopen(self.library, ffi.RTLD_LAZY)
+            getattr(library, name)(ffi.from_buffer(weights), ffi.from_buffer(data), weights.size)
+            draft = draft.with_tensor(held(tensor, bytes(data)))
+        draft.write(Path(out))
+
+
+def target_of(driver, *arguments, base=None):
+    info, name = TargetInfo(name="faulty", version="1"), f"{__name__}:{driver.__name__}"
+    return replace(base, info=info, driver=name) if base else Target(info, name, arguments)
