@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .api.inspect import inspect
     from .api.merge import merge
     from .api.quantize import quantize
+    from .api.report import report
     from .api.run import run
     from .api.split import split
     from .api.verify import verify
@@ -38,6 +39,7 @@ __all__ = [
     "inspect",
     "merge",
     "quantize",
+    "report",
     "run",
     "split",
     "verify",

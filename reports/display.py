@@ -11,7 +11,8 @@ WIDTH = 120
 
 def printable(text: str) -> str:
     """One line, with control characters escaped so that a file cannot drive the terminal."""
-    text = well_formed(text)
+    # GitHub's runner obeys this sequence anywhere in a log.
+    text = well_formed(text).replace("##[", "##\\x5b")
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

@@ -39,4 +39,5 @@ def to_plain(value: Any) -> Any:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(to_plain(value), indent=1, allow_nan=False) + "\n"
+    """`##[`, which GitHub's runner obeys in a log, can only be inside a string, where an escape keeps its value."""
+    return json.dumps(to_plain(value), indent=1, allow_nan=False).replace("##[", "##\\u005b") + "\n"

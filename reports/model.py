@@ -48,6 +48,10 @@ class Item:
     expected_sha256: str | None = None
     actual_sha256: str | None = None
 
+    @property
+    def has_values(self) -> bool:
+        return self.expected is not None or self.actual is not None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
@@ -91,6 +95,16 @@ class Result:
     def is_judged(self) -> bool:
         return self.status in (Status.PASS, Status.FAIL, Status.KNOWN)
 
+    def failing(self, strict: bool) -> list[Finding]:
+        """The findings that make the verdict a failure."""
+        severities = (Severity.ERROR, Severity.WARNING) if strict else (Severity.ERROR,)
+        return [
+            finding
+            for finding in self.findings
+            if (finding.state is State.NEW and finding.severity in severities)
+            or (strict and finding.state is State.FIXED)
+        ]
+
 
 def status_of(findings: Iterable[Finding]) -> Status:
     states = {finding.state for finding in findings if finding.severity is Severity.ERROR}
@@ -106,6 +120,8 @@ class TargetInfo:
     commit: str | None = None
     # The suite's own code is under test, so a pass says nothing about llama.cpp.
     self_check: bool = False
+    # The argument to `--target` that selects it, if it is not the default. Each machine may have its own.
+    given: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +142,8 @@ class Report:
     # For `check`: the profile, depth and kind that it was asked for.
     scope: Mapping[str, str] | None = None
     strict: bool = False
+    # Each `K/N` that the results cover, if they are not the whole run.
+    shards: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
     rules: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     results: tuple[Result, ...]

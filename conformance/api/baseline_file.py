@@ -9,7 +9,7 @@ from gguf_conformance.fixtures import FOLDER
 from gguf_conformance.reports import TargetInfo
 
 from ..errors import ConformanceError
-from .toml_file import allow_only, globs, read_toml, tables, text
+from ..toml_file import allow_only, globs, read_toml, tables, text
 
 FORMAT_VERSION = 1
 
@@ -40,7 +40,7 @@ class Baseline:
 def shipped_baseline(target: TargetInfo) -> Baseline | None:
     """The baseline for exactly this version of the target, if there is one."""
     path = FOLDER / f"{target.name}-{target.version}.toml"
-    return read_baseline(path, path.name) if path.exists() else None
+    return read_baseline(path, path.name) if path in set(FOLDER.iterdir()) else None
 
 
 def read_baseline(path: Path, name: str | None = None) -> Baseline:

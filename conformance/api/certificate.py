@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ def statement(report: Report, examined: Sequence[Examined]) -> dict[str, Any]:
             "result": "partial" if any(model["limits"] for model in models) else "pass",
             **(report.scope or {}),
             "strict": report.strict,
-            "target": report.target,
+            "target": report.target and replace(report.target, given=None),
             "models": models,
         },
     }

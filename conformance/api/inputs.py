@@ -15,6 +15,10 @@ def expand(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))
 
 
+def paths_of(given: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
 def existing_file(given: PathLike) -> Path:
     path = expand(given)
     if path.is_dir():
@@ -31,7 +35,7 @@ def existing_file(given: PathLike) -> Path:
 def model_files(given: PathLike | Iterable[PathLike]) -> list[Path]:
     """The files named, and the GGUF files at any depth in the folders named."""
     files = []
-    for each in [given] if isinstance(given, str | os.PathLike) else given:
+    for each in paths_of(given):
         path = expand(each)
         if not path.is_dir():
             files.append(existing_file(path))

@@ -8,9 +8,10 @@ from typing import Any
 from gguf_conformance.generators.cases import cases_of
 
 from ..errors import ConformanceError
-from ..rules.rule import RULES, Rule
+from ..rules.rule import LLAMA_CPP, RULES, Rule
 from ..suites import SUITES
 from ..suites.coverage import case_modes
+from ..suites.reject import REJECT, faults_for
 from ..suites.selection import select_cases
 from .inputs import names
 
@@ -47,6 +48,7 @@ def list_architectures(globs: str | Iterable[str] = ()) -> list[dict[str, Any]]:
 def list_cases(globs: str | Iterable[str] = ()) -> list[dict[str, str]]:
     """The id of every result of a full run."""
     cases = select_cases(names(globs))
-    return [
-        {"id": mode.result_id(suite, case.id)} for suite in SUITES for case in cases for mode in case_modes(suite, case)
-    ]
+    ids = [mode.result_id(suite, case.id) for suite in SUITES for case in cases for mode in case_modes(suite, case)]
+    chosen = {case.architecture.name for case in cases}
+    ids += [f"{REJECT}/{case_id}" for case_id in faults_for(LLAMA_CPP) if case_id.partition("/")[0] in chosen]
+    return [{"id": each} for each in ids]

@@ -13,16 +13,15 @@ from gguf_conformance.reports import Report, Result, Status
 from ..errors import ConformanceError
 from ..suites import QUICK_SUITES, SUITES
 from ..suites.jobs import Job, Settings
-from ..suites.selection import Selection, matches
+from ..suites.reject import REJECT
+from ..suites.selection import Selection, matches, suites_of
 from ..targets.discovery import LLAMA_CPP_PYTHON, REFERENCE, NotInstalled, find_target
 from ..targets.target import Target
-from .baseline import apply_baseline, baseline_info, validate
-from .baseline_file import read_baseline, shipped_baseline
 from .execute import execute
-from .inputs import PathLike, existing_file, expand, model_files, names
+from .expectations import Expectations
+from .inputs import PathLike, expand, model_files, names
+from .report import parse_shard
 from .verdict import make_report
-
-NO_BASELINE = "none"
 
 
 def run(
@@ -33,6 +32,9 @@ def run(
     cases: str | Iterable[str] = (),
     models: PathLike | Iterable[PathLike] = (),
     baseline: PathLike | None = None,
+    against: PathLike | None = None,
+    write_baseline: PathLike | None = None,
+    shard: str | None = None,
     strict: bool = False,
     keep: PathLike | None = None,
     hashes: bool = False,
@@ -50,32 +52,33 @@ def run(
         raise ConformanceError(f"there is no suite '{unknown[0]}'; the suites are {', '.join(SUITES)}")
     if not 0 < timeout <= 1e6 or jobs < 1:
         raise ConformanceError("jobs must be at least 1, and the timeout above 0 and at most 1000000 seconds")
-    known = None if baseline in (None, NO_BASELINE) else read_baseline(existing_file(baseline))
+    if paths and REJECT in chosen:
+        raise ConformanceError("the reject suite uses the fault corpus, so it cannot take --model")
+    if shard and write_baseline:
+        raise ConformanceError("a baseline needs the whole run; leave out --shard")
+    number, count = parse_shard(shard) if shard is not None else (1, 1)
+    expected = Expectations.read(baseline, against, write_baseline)
     keep_in = None if keep is None else expand(keep)
     if keep_in:
         keep_in.mkdir(parents=True, exist_ok=True)
 
     with tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
-        found, notes = _choose_target(target, Path(scratch), may_fall_back=known is None and not strict)
-        if baseline is None:
-            known = shipped_baseline(found.info)
-        if known:
-            validate(known)
+        found, notes = _choose_target(target, Path(scratch), may_fall_back=not (expected.is_gate or strict))
+        chosen = chosen if names(suites) else suites_of(found, chosen)
         selection = Selection(found, chosen, names(architectures), names(cases))
         work = list(selection.own(paths) if paths else selection.generated())
         if not work:
             raise ConformanceError("nothing matches the selection; see `gguf-conformance list cases`")
         threads = (os.cpu_count() or 1) if paths else 1
         settings = Settings(found, Path(scratch), timeout, threads, hashes, keep_in is not None)
-        results = _results(work, settings, 1 if paths else jobs, progress)
+        results = _results(work[number - 1 :: count], settings, 1 if paths else jobs, progress)
         results.sort(key=lambda result: chosen.index(result.id.partition("/")[0]))
-        if known:
-            results = apply_baseline(known, results, None if paths else lambda glob: _ran_all(selection, glob))
+        ran_all = None if paths else lambda glob: count == 1 and _ran_all(selection, glob)
+        judged, known = expected.judge(results, found.info, ran_all)
         if keep_in:
-            results = [_keep(result, keep_in) for result in results]
-    return make_report(
-        "run", results, strict=strict, target=found.info, baseline=known and baseline_info(known, results), notes=notes
-    )
+            judged = [_keep(result, keep_in) for result in judged]
+    shards = (f"{number}/{count}",) if count > 1 else None
+    return make_report("run", judged, strict=strict, target=found.info, baseline=known, notes=notes, shards=shards)
 
 
 def _choose_target(target: str | Target | None, scratch: Path, may_fall_back: bool) -> tuple[Target, tuple[str, ...]]:

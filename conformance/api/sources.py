@@ -10,7 +10,7 @@ from pathlib import Path
 from ..container.model import shard_paths
 from ..container.remote import Location, RemoteFile
 from ..errors import ConformanceError
-from .inputs import PathLike, expand, model_files
+from .inputs import PathLike, expand, model_files, paths_of
 
 _HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.*[^/])")
 _OLLAMA_LAYERS = {f"application/vnd.ollama.image.{kind}": kind for kind in ("model", "projector", "adapter")}
@@ -33,7 +33,7 @@ class Source:
 
 def find_sources(given: PathLike | Iterable[PathLike]) -> list[Source]:
     found: dict[object, Source] = {}
-    for each in [given] if isinstance(given, str | os.PathLike) else given:
+    for each in paths_of(given):
         for source in _sources(each):
             key = source.label or os.path.abspath(str(shard_paths(source.files[0])[0]))
             if known := found.get(key):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gguf_conformance.reports import Report, Result, Severity, State, Status, Verdict
+from gguf_conformance.reports import Report, Result, Status, Verdict
 
 from ..rules.rule import RULES
 from ..version import VERSION
@@ -13,7 +13,7 @@ def make_report(command: str, results: Sequence[Result], *, strict: bool, **deta
     used = sorted({finding.rule for result in results for finding in result.findings})
     return Report(
         command=command,
-        verdict=_verdict(command, results, strict),
+        verdict=verdict_of(command, results, strict),
         tool={"name": "gguf-conformance", "version": VERSION},
         strict=strict,
         rules={rule_id: {"summary": RULES[rule_id].summary} for rule_id in used},
@@ -22,11 +22,9 @@ def make_report(command: str, results: Sequence[Result], *, strict: bool, **deta
     )
 
 
-def _verdict(command: str, results: Sequence[Result], strict: bool) -> Verdict:
-    failing = {Severity.ERROR, Severity.WARNING} if strict else {Severity.ERROR}
-    for finding in (finding for result in results for finding in result.findings):
-        if (finding.state is State.NEW and finding.severity in failing) or (strict and finding.state is State.FIXED):
-            return Verdict.FAIL
+def verdict_of(command: str, results: Sequence[Result], strict: bool) -> Verdict:
+    if any(result.failing(strict) for result in results):
+        return Verdict.FAIL
     judged = [result.is_judged for result in results]
     # A run may meet cases that its target lacks; a file named by the user must be judged.
     is_enough = any(judged) and (command == "run" or all(judged))

@@ -7,8 +7,8 @@ from typing import Any
 from ..errors import ConformanceError
 from ..rules.rule import RULES
 from ..suites.selection import matches
+from ..toml_file import allow_only, globs, read_toml, tables, text
 from .baseline_file import Baseline, Defect, Match
-from .toml_file import allow_only, globs, read_toml, tables, text
 
 _TOOL = "gguf-conformance"
 

@@ -10,7 +10,7 @@ import typer
 
 from ..errors import ConformanceError, DamagedFile
 from ..version import VERSION
-from . import check, diff, explain, generate, inspect, listing, rewrite, run, verify
+from . import check, diff, explain, generate, inspect, listing, report, rewrite, run, verify
 from .output import complain
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ app.command()(run.run)
 app.command()(check.check)
 app.command()(verify.verify)
 app.command()(diff.diff)
+app.command()(report.report)
 app.command()(generate.generate)
 app.command()(rewrite.quantize)
 app.command()(rewrite.split)

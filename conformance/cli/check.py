@@ -2,9 +2,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..errors import ConformanceError
-from .options import Json, Strict, Verbose
-from .output import finish, json_destination, progress_bar
+from .options import Html, Json, Junit, Markdown, Sarif, Strict, Verbose
+from .output import Outputs, progress_bar
 
 
 def check(
@@ -29,15 +28,16 @@ def check(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Check on this Dask cluster.")] = None,
     strict: Strict = False,
     json: Json = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    sarif: Sarif = None,
+    html: Html = None,
     verbose: Verbose = False,
 ) -> None:
     """Judge files. Needs no llama.cpp."""
     from ..api import check as api
-    from ..api.inputs import expand
 
-    destination = json_destination(json, [*paths, config])
-    if json and certificate and expand(json).resolve() == expand(certificate).resolve():
-        raise ConformanceError("--json and --certificate name the same file")
+    outputs = Outputs([*paths, config, certificate], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
     with progress_bar("checking") as progress:
         report = api.check(
             paths,
@@ -53,4 +53,4 @@ def check(
             scheduler=scheduler,
             progress=progress,
         )
-    finish(report, destination, verbose)
+    outputs.finish(report, verbose)

@@ -2,8 +2,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from .options import Hashes, Json, Strict, Verbose
-from .output import finish, json_destination
+from .options import Hashes, Html, Json, Junit, Markdown, Sarif, Strict, Verbose
+from .output import Outputs
 
 
 def diff(
@@ -12,10 +12,14 @@ def diff(
     strict: Strict = False,
     hashes: Hashes = False,
     json: Json = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    sarif: Sarif = None,
+    html: Html = None,
     verbose: Verbose = False,
 ) -> None:
     """Compare two models by meaning."""
     from ..api import diff as api
 
-    destination = json_destination(json, [a, b])
-    finish(api.diff(a, b, strict=strict, hashes=hashes), destination, verbose)
+    outputs = Outputs([a, b], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
+    outputs.finish(api.diff(a, b, strict=strict, hashes=hashes), verbose)

@@ -11,3 +11,7 @@ Hashes = Annotated[bool, typer.Option("--hashes", help="List the SHA-256 of ever
 Architectures = Annotated[
     list[str] | None, typer.Option("--arch", metavar="GLOB", help="Only these architectures. Repeatable.")
 ]
+Junit = Annotated[str | None, typer.Option("--junit", metavar="FILE", help="Write JUnit XML.")]
+Markdown = Annotated[str | None, typer.Option("--markdown", metavar="FILE", help="Write a pull request comment.")]
+Sarif = Annotated[str | None, typer.Option("--sarif", metavar="FILE", help="Write SARIF.")]
+Html = Annotated[str | None, typer.Option("--html", metavar="FILE", help="Write one self-contained page.")]

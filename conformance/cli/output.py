@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import typer
+
+from ..errors import ConformanceError
 
 if TYPE_CHECKING:
     from gguf_conformance.reports import Report
@@ -26,7 +30,8 @@ def complain(message: str) -> None:
 def say(text: str) -> None:
     """Write to stdout. A reader that has gone, as `head` does, leaves the exit code as it is."""
     try:
-        sys.stdout.write(text)
+        # GitHub's runner obeys a line that starts with two colons.
+        sys.stdout.write(re.sub(r"(?m)^([^\S\n]*)::", r"\1\\x3a:", text))
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -40,23 +45,48 @@ def json_destination(name: str | None, inputs: Iterable[str | None] = ()) -> Pat
 
 def emit(document: Callable[[], str], text: Callable[[], str], destination: Path | str | None) -> None:
     """With JSON on stdout, nothing else goes there."""
-    from ..container.atomic import atomic_write
-
     say(document() if destination == STDOUT else text())
     if isinstance(destination, Path):
-        # Renaming over a device, a pipe or a link would replace it.
-        is_special = destination.exists() and not destination.is_file()
-        with destination.open("wb") if is_special else atomic_write(destination.resolve()) as stream:
-            stream.write(document().encode())
+        _write(destination, document())
 
 
-def finish(report: Report, destination: Path | str | None, verbose: bool) -> NoReturn:
-    from gguf_conformance.reports.text import render
+def _write(path: Path, text: str) -> None:
+    from ..container.atomic import atomic_write
 
-    for note in report.notes if destination == STDOUT else ():
-        complain(note)
-    emit(report.to_json, lambda: render(report, verbose=verbose), destination)
-    raise typer.Exit(report.exit_code)
+    # Renaming over a device, a pipe or a link would replace it.
+    is_special = path.exists() and not path.is_file()
+    with path.open("wb") if is_special else atomic_write(path.resolve()) as stream:
+        stream.write(text.encode())
+
+
+class Outputs:
+    """Where each format of a report goes. Made before the work, so that a bad destination costs nothing."""
+
+    def __init__(self, inputs: Iterable[str | None], **names: str | None) -> None:
+        inputs = list(inputs)
+        self._places = {kind: place for kind, name in names.items() if (place := json_destination(name, inputs))}
+        places = [place.resolve() if isinstance(place, Path) else place for place in self._places.values()]
+        others = {Path(os.path.expanduser(name)).resolve() for name in inputs if name}
+        if len(set(places)) < len(places) or others.intersection(places):
+            raise ConformanceError("two outputs, or an input and an output, have the same destination")
+
+    def finish(self, report: Report, verbose: bool) -> NoReturn:
+        from gguf_conformance.reports.text import render
+
+        if STDOUT in self._places.values():
+            for note in report.notes:
+                complain(note)
+        else:
+            say(render(report, verbose=verbose))
+        for kind, place in self._places.items():
+            text = (
+                report.to_json() if kind == "json" else import_module(f"gguf_conformance.reports.{kind}").render(report)
+            )
+            if isinstance(place, Path):
+                _write(place, text)
+            else:
+                say(text)
+        raise typer.Exit(report.exit_code)
 
 
 @contextmanager

@@ -3,14 +3,20 @@ from typing import Annotated
 
 from typer import Option
 
-from .options import Architectures, Hashes, Json, Strict, Verbose
-from .output import finish, json_destination, progress_bar
+from .options import Architectures, Hashes, Html, Json, Junit, Markdown, Sarif, Strict, Verbose
+from .output import Outputs, progress_bar
 
 
 def run(
-    target: Annotated[str | None, Option(metavar="NAME", help="llama-cpp-python (the default) or reference.")] = None,
+    target: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|DIR|FILE.toml",
+            help="llama-cpp-python (the default), gguf-py, reference, a build, or commands.",
+        ),
+    ] = None,
     suite: Annotated[
-        list[str] | None, Option(metavar="NAME", help="load, resave, quantize or split. Repeatable.")
+        list[str] | None, Option(metavar="NAME", help="load, resave, quantize, split or reject. Repeatable.")
     ] = None,
     arch: Architectures = None,
     case: Annotated[list[str] | None, Option(metavar="GLOB", help="Only results with such an id. Repeatable.")] = None,
@@ -20,18 +26,32 @@ def run(
     baseline: Annotated[
         str | None, Option(metavar="FILE|none", help="Known defects. Default: those shipped for the target's version.")
     ] = None,
+    against: Annotated[str | None, Option(metavar="REPORT.json", help="Fail only on what is new since this.")] = None,
+    write_baseline: Annotated[str | None, Option(metavar="FILE", help="Record all findings as known.")] = None,
+    shard: Annotated[str | None, Option(metavar="K/N", help="Run one part of N; `report` merges them.")] = None,
     keep: Annotated[str | None, Option(metavar="DIR", help="Keep the files of failed cases here.")] = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Processes. Default: one for each core.")] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="For each step; a large file gets more.")] = 60.0,
     strict: Strict = False,
     hashes: Hashes = False,
     json: Json = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    sarif: Sarif = None,
+    html: Html = None,
     verbose: Verbose = False,
 ) -> None:
     """Run suites against a target, on generated models or on your own."""
     from ..api import run as api
 
-    destination = json_destination(json, [baseline, *(model or ())])
+    outputs = Outputs(
+        [baseline, against, write_baseline, *(model or ())],
+        json=json,
+        junit=junit,
+        markdown=markdown,
+        sarif=sarif,
+        html=html,
+    )
     with progress_bar("running") as progress:
         report = api.run(
             target=target,
@@ -40,6 +60,9 @@ def run(
             cases=case or (),
             models=model or (),
             baseline=baseline,
+            against=against,
+            write_baseline=write_baseline,
+            shard=shard,
             strict=strict,
             keep=keep,
             hashes=hashes,
@@ -47,4 +70,4 @@ def run(
             timeout=timeout,
             progress=progress,
         )
-    finish(report, destination, verbose)
+    outputs.finish(report, verbose)

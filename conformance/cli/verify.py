@@ -2,8 +2,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from .options import Json, Strict, Verbose
-from .output import finish, json_destination
+from .options import Html, Json, Junit, Markdown, Sarif, Strict, Verbose
+from .output import Outputs
 
 
 def verify(
@@ -11,10 +11,14 @@ def verify(
     path: Annotated[str, Argument(metavar="PATH", help="The model, named in any way that `check` takes.")],
     strict: Strict = False,
     json: Json = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    sarif: Sarif = None,
+    html: Html = None,
     verbose: Verbose = False,
 ) -> None:
     """Confirm that a certificate is about these bytes."""
     from ..api import verify as api
 
-    destination = json_destination(json, [certificate, path])
-    finish(api.verify(certificate, path, strict=strict), destination, verbose)
+    outputs = Outputs([certificate, path], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
+    outputs.finish(api.verify(certificate, path, strict=strict), verbose)

@@ -10,6 +10,7 @@ from gguf_conformance.generators.plan import start
 from ..architectures.variants import MTP, PLAIN, Q8_0, ZERO_MAIN
 from ..reference.mixes import MIXES
 from .modes import Mode, has_mtp, modes_for
+from .reject import REJECT
 from .split import METADATA_FIRST, OWN_TOOL, SHARDS
 
 # A generated type that llama.cpp repacks on both x86 and Arm.
@@ -21,6 +22,8 @@ _TOOL_CASES = ("llama/plain", "llama/q4_k", "qwen35/mtp", "qwen35/zero-main")
 
 
 def case_modes(suite: str, case: Case, repacks: bool = True) -> list[Mode]:
+    if suite == REJECT:
+        return []
     names = {"quantize": _mixes, "split": _shardings}.get(suite)
     chosen = names(case) if names else ()
     if names and not chosen:

@@ -21,9 +21,10 @@ from .load import judge_load
 from .modes import Mode
 from .observe import Observation, Steps, observe, steps_for
 from .quantize import judge_quantize
+from .reject import REJECT, faults_for, run_fault
 from .resave import judge_resave
 from .split import OWN_TOOL, judge_shards, judge_tool, tensors_per_shard
-from .trial import Trial, target_loads_the_model
+from .trial import Trial, target_loads_the_model, unsupported_reason
 
 # What a slow disk manages, in bytes a second. A large file gets that much more time.
 _SLOW_DISK = 10e6
@@ -33,8 +34,6 @@ _SPARE_BYTES = 16 << 20
 _COPIES = {"resave": 1, "quantize": 2, "split": 3}
 # What one slow core quantizes, in weights a second.
 _SLOW_QUANTIZER = 1e6
-
-UNKNOWN_TO_TARGET = "the target does not know the architecture"
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,11 @@ def run_job(job: Job, settings: Settings, worker: Worker) -> list[Result]:
     folder = Path(tempfile.mkdtemp(dir=settings.scratch))
     results: list[Result] = []
     try:
-        results.extend(_Run(job, settings, worker, folder).results())
+        if job.runs[0][1] == (REJECT,):
+            fault = faults_for(settings.target.profile)[job.case_id]
+            results.append(run_fault(job.result_ids()[0], fault, folder, worker, settings.timeout))
+        else:
+            results.extend(_Run(job, settings, worker, folder).results())
     except Exception as error:
         worker.close()
         reason = str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
@@ -134,7 +137,8 @@ class _Run:
 
     def _result(self, suite: str, trial: Trial, saved: Path) -> Result:
         result_id = trial.mode.result_id(suite, self.job.case_id)
-        if reason := _unsupported(trial.original, suite):
+        save_failure = trial.original.save_failure if suite == "resave" else None
+        if reason := unsupported_reason(trial.original.loaded) or unsupported_reason(save_failure):
             return Result(id=result_id, status=Status.UNSUPPORTED, reason=reason)
         if findings := target_loads_the_model(trial):
             return _judged(result_id, findings)
@@ -176,13 +180,3 @@ class _Run:
 
 def _judged(result_id: str, findings: list[Finding]) -> Result:
     return Result(id=result_id, status=status_of(findings), findings=tuple(findings))
-
-
-def _unsupported(original: Observation, suite: str) -> str | None:
-    """For targets that cannot list what they support, and say so only when asked."""
-    for failure in (original.loaded, original.save_failure if suite == "resave" else None):
-        if isinstance(failure, Failure) and failure.kind == "unsupported":
-            return failure.message
-    if isinstance(original.loaded, Failure) and "unknown model architecture" in original.loaded.message:
-        return UNKNOWN_TO_TARGET
-    return None

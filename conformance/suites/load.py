@@ -43,6 +43,10 @@ def getters_agree_with_the_file(trial: Trial) -> Iterator[Problem]:
     expected = {"n_params": trial.model.parameter_count}
     if trial.shape and is_declared(trial.shape):
         expected |= _expected_getters(trial.shape)
+        # Builds from before the two counts were told apart count every block.
+        hparams = trial.original.hparams
+        if "n_layer_nextn" not in hparams and hparams.get("n_layer") == trial.shape.block_count:
+            del expected["n_layer"]
     for name, value in expected.items():
         if (actual := trial.original.hparams.get(name, value)) != value:
             yield Problem(name, value, actual, "the target reports other values than the file holds")

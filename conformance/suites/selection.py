@@ -14,12 +14,15 @@ from ..container import FormatError, Model, open_model
 from ..errors import ConformanceError
 from ..rules.judge import judge_files
 from ..rules.keys import architecture_is_named
-from ..rules.rule import Problem, rule
+from ..rules.rule import SPEC, Problem, rule
 from ..rules.unreadable import judge_unreadable
 from ..targets.target import Target
 from .coverage import case_modes, model_modes
-from .jobs import UNKNOWN_TO_TARGET, Job
+from .jobs import Job
 from .modes import Mode, has_mtp
+from .reject import REJECT, faults_for
+from .split import OWN_TOOL
+from .trial import UNKNOWN_TO_TARGET
 
 UNDECLARED = "undeclared"
 
@@ -44,6 +47,21 @@ def architectures_are_declared(name: str) -> Iterator[Problem]:
         yield Problem(name, message="the target knows this architecture and the suite does not, so it is not tested")
 
 
+def _lacking(target: Target, suite: str, mode: Mode) -> str | None:
+    needs = {"resave": {"resave"}, "quantize": {"quantize"}}.get(suite, {"load"})
+    if mode.name == OWN_TOOL:
+        needs = {"split", "merge"}
+    elif suite == "split" and target.profile == SPEC:
+        return "the specification says nothing of shards"
+    return f"the target has no {min(absent)} operation" if (absent := needs & target.lacks) else None
+
+
+def suites_of(target: Target, suites: Sequence[str]) -> list[str]:
+    """Those that the target can take some part in."""
+    modes = {"split": (Mode(), Mode(OWN_TOOL))}
+    return [suite for suite in suites if not all(_lacking(target, suite, mode) for mode in modes.get(suite, [Mode()]))]
+
+
 @dataclass(frozen=True)
 class Selection:
     target: Target
@@ -57,6 +75,9 @@ class Selection:
         for case in select_cases(self.architectures, known):
             modes = {suite: case_modes(suite, case, self.target.repacks) for suite in self.suites}
             yield from self._work(case.architecture.name, case.id, modes, None)
+        for case_id in faults_for(self.target.profile) if REJECT in self.suites else ():
+            if matches(name := case_id.partition("/")[0], self.architectures):
+                yield from self._work(name, case_id, {REJECT: [Mode()]}, None)
         for name in known:
             result_id = f"{self.suites[0]}/{name}/{UNDECLARED}"
             if name not in architectures() and matches(name, self.architectures) and matches(result_id, self.cases):
@@ -97,9 +118,9 @@ class Selection:
             suites = []
             for suite in self.suites:
                 result_id = mode.result_id(suite, case_id)
-                if mode not in modes[suite] or not matches(result_id, self.cases):
+                if mode not in modes.get(suite, ()) or not matches(result_id, self.cases):
                     continue
-                if reason := self._unsupported(name, suite):
+                if reason := _lacking(self.target, suite, mode) or self._unsupported(name, suite):
                     yield Result(id=result_id, status=Status.UNSUPPORTED, reason=reason)
                 else:
                     suites.append(suite)

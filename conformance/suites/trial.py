@@ -13,6 +13,8 @@ from ..targets.worker import Failure
 from .modes import Mode
 from .observe import Observation, Steps
 
+UNKNOWN_TO_TARGET = "the target does not know the architecture"
+
 _NAMED = re.compile(r"(?:tensor|key|in model:) '?([\w-]+(?:\.[\w-]+)+)|^'([^']+)':")
 
 
@@ -30,6 +32,15 @@ class Trial:
         failures = self.original.failures.items()
         absent = {name: failure.message for name, failure in failures if or_failed or failure.kind == "unsupported"}
         return self.steps.skipped | absent
+
+
+def unsupported_reason(outcome: object) -> str | None:
+    """For targets that cannot list what they support, and say so only when asked."""
+    if not isinstance(outcome, Failure):
+        return None
+    if outcome.kind == "unsupported":
+        return outcome.message
+    return UNKNOWN_TO_TARGET if "unknown model architecture" in outcome.message else None
 
 
 def failure_problem(step: str, failure: Failure, what: str) -> Problem:

@@ -1,18 +1,24 @@
 """Find a target by name, and ask it what it knows."""
 
 import importlib.metadata
+import os
 from dataclasses import replace
 from pathlib import Path
 
 from gguf_conformance.reports import TargetInfo
 
 from ..errors import ConformanceError
+from ..rules.rule import SPEC
 from ..version import VERSION
+from .command_file import read_command_file
+from .commands import OPERATIONS
+from .llama.build import find_build
 from .llama.header import write_bindings
 from .target import Target
 from .worker import Failure, WorkerError
 
 LLAMA_CPP_PYTHON = "llama-cpp-python"
+GGUF_PY = "gguf-py"
 REFERENCE = "reference"
 
 _SURVEY_TIMEOUT = 60.0
@@ -25,11 +31,32 @@ class NotInstalled(ConformanceError):
 def find_target(name: str, scratch: Path) -> Target:
     """`scratch` takes files that workers need, and must outlive them."""
     if name == REFERENCE:
-        info = TargetInfo(name=REFERENCE, version=VERSION, self_check=True)
+        info = TargetInfo(name=REFERENCE, version=VERSION, self_check=True, given=name)
         return surveyed(Target(info, f"{__package__}.reference:ReferenceDriver"))
-    if name in (LLAMA_CPP_PYTHON, "llama.cpp"):
-        return surveyed(_llama_cpp_python(scratch))
-    raise ConformanceError(f"unknown target '{name}'; use {LLAMA_CPP_PYTHON} or {REFERENCE}")
+    # A checkout is most often called llama.cpp, and testing another build in its place would mislead.
+    if name == LLAMA_CPP_PYTHON or (name == "llama.cpp" and not os.path.isdir(name)):
+        root, version = installed_package()
+        info = TargetInfo(name=LLAMA_CPP_PYTHON, version=version)
+        return surveyed(_llama_cpp(info, root / "include", root / "llama_cpp" / "lib", scratch))
+    if name == GGUF_PY:
+        info = TargetInfo(name=GGUF_PY, version=importlib.metadata.version("gguf"), given=name)
+        lacks = frozenset({"quantize", "split"})
+        return Target(info, f"{__package__}.gguf_py:GgufPyDriver", profile=SPEC, lacks=lacks)
+    path = Path(os.path.expanduser(name))
+    if name and path.is_dir():
+        build = find_build(path.absolute())
+        info = TargetInfo(name="llama.cpp", version=build.version or "unreleased", given=name)
+        return surveyed(_llama_cpp(info, build.include, build.libraries, scratch))
+    if path.suffix.lower() == ".toml":
+        described = read_command_file(path)
+        arguments = (described.commands, described.refusal_codes)
+        lacks = frozenset(OPERATIONS) - set(described.commands)
+        driver = f"{__package__}.commands:CommandDriver"
+        return Target(described.info, driver, arguments, profile=described.profile, lacks=lacks)
+    raise ConformanceError(
+        f"unknown target '{name}'; use {LLAMA_CPP_PYTHON}, {GGUF_PY}, {REFERENCE}, a folder with a llama.cpp build, "
+        "or a .toml file of commands"
+    )
 
 
 def surveyed(target: Target) -> Target:
@@ -56,13 +83,7 @@ def installed_package() -> tuple[Path, str]:
     return Path(str(package.locate_file(""))), package.version
 
 
-def _llama_cpp_python(scratch: Path) -> Target:
-    root, version = installed_package()
+def _llama_cpp(info: TargetInfo, include: Path, libraries: Path, scratch: Path) -> Target:
     bindings = scratch / "llama_bindings.py"
-    write_bindings(root / "include", bindings)
-    return Target(
-        TargetInfo(name=LLAMA_CPP_PYTHON, version=version),
-        f"{__package__}.llama.driver:LlamaDriver",
-        (str(bindings), str(root / "llama_cpp" / "lib")),
-        repacks=True,
-    )
+    write_bindings(include, bindings)
+    return Target(info, f"{__package__}.llama.driver:LlamaDriver", (str(bindings), str(libraries)), repacks=True)

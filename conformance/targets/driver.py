@@ -11,6 +11,10 @@ class CannotDo(Exception):
     """The implementation lacks what this step needs."""
 
 
+class Crashed(Exception):
+    """A program that the driver started ended badly. The arguments are its exit code and its last words."""
+
+
 class LoadOptions(NamedTuple):
     mtp: bool = False
     # Let the CPU backend rearrange quantized weights, as llama.cpp does by default.
@@ -63,3 +67,28 @@ class Driver(Protocol):
     def split(self, source: str, prefix: str, max_tensors: int) -> None: ...
 
     def merge(self, first_shard: str, out: str) -> None: ...
+
+
+class FileDriver:
+    """A base for drivers that can do only some of this."""
+
+    def survey(self) -> dict[str, Any]:
+        return {"commit": None, "architectures": None}
+
+    def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
+        raise CannotDo("the target has no tokenizer")
+
+    def evaluate(self, evaluation: Evaluation) -> list[bytes]:
+        raise CannotDo("the target has no runtime")
+
+    def unload(self) -> None:
+        pass
+
+    def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
+        raise CannotDo("the target has no quantizer")
+
+    def split(self, source: str, prefix: str, max_tensors: int) -> None:
+        raise CannotDo("the target has no splitting tool")
+
+    def merge(self, first_shard: str, out: str) -> None:
+        raise CannotDo("the target has no merging tool")

@@ -10,10 +10,10 @@ from ..container import FormatError, Model, open_model, resave
 from ..reference.quantize_model import little_endian_tensors, save_quantized
 from ..reference.shards import group_tensors, write_shards
 from ..rules.judge import judge
-from .driver import CannotDo, Evaluation, LoadOptions, Refused
+from .driver import FileDriver, LoadOptions, Refused
 
 
-class ReferenceDriver:
+class ReferenceDriver(FileDriver):
     """Loads what `check` accepts. It has no tokenizer and runs nothing."""
 
     model: Model
@@ -33,15 +33,6 @@ class ReferenceDriver:
 
     def save(self, path: str) -> None:
         resave(self.model, Path(path))
-
-    def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
-        raise CannotDo("the reference has no runtime")
-
-    def evaluate(self, evaluation: Evaluation) -> list[bytes]:
-        raise CannotDo("the reference has no runtime")
-
-    def unload(self) -> None:
-        pass
 
     def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
         model = open_model(Path(source))

@@ -7,7 +7,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from .driver import CannotDo, Refused
+from .driver import CannotDo, Crashed, Refused
 
 
 def main() -> None:
@@ -38,6 +38,8 @@ def main() -> None:
             reply = ("refused", str(error))
         except CannotDo as error:
             reply = ("unsupported", str(error))
+        except Crashed as error:
+            reply = ("program crashed", error.args)
         except Exception as error:
             reply = ("bug", f"{type(error).__name__}: {error}")
         pickle.dump(reply, replies)

@@ -24,6 +24,10 @@ class Target:
     architectures: Mapping[str, bool] | None = None
     # Whether it has a default mode that repacks weights.
     repacks: bool = False
+    # Whether it is held to llama.cpp's loader rules, or to the format alone.
+    profile: str = "llama.cpp"
+    # The operations that it is known to lack, under the names of a target file's commands.
+    lacks: frozenset[str] = frozenset()
 
     def worker(self) -> Worker:
         return Worker(self.driver, self.arguments)

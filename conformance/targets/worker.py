@@ -49,7 +49,7 @@ class Worker:
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
-            process.kill()
+            _kill(process)
             process.wait()
             for stream in (process.stdin, process.stdout, self._log):
                 with suppress(OSError):
@@ -66,6 +66,8 @@ class Worker:
             stderr=self._log,
             # Otherwise ggml starts gdb when it aborts.
             env={**os.environ, "GGML_NO_BACKTRACE": "1"},
+            # So that the programs that it starts can be stopped with it.
+            start_new_session=True,
         )
         try:
             if failure := self._exchange(self._driver, _START_TIMEOUT):
@@ -81,7 +83,7 @@ class Worker:
 
         def expire() -> None:
             expired.set()
-            process.kill()
+            _kill(process)
 
         timer = threading.Timer(timeout, expire)
         timer.daemon = True
@@ -101,7 +103,9 @@ class Worker:
             return Failure("timeout", f"no answer in {timeout:g} s")
         if outcome == "crashed":
             self.close()
-            return Failure("crashed", ": ".join(filter(None, (_ending(process.returncode), explain(self.output)))))
+            return _crash(process.returncode, explain(self.output))
+        if outcome == "program crashed":
+            return _crash(*value)
         if outcome == "bug":
             raise WorkerError(value)
         if outcome == "refused":
@@ -119,8 +123,16 @@ class Worker:
         return data.decode("utf-8", "replace")
 
 
-def _ending(code: int) -> str:
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if hasattr(os, "killpg"):
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+
+
+def _crash(code: int, said: str) -> Failure:
     try:
-        return signal.Signals(-code).name
+        ending = signal.Signals(-code).name
     except ValueError:
-        return f"exit code {code}"
+        ending = f"exit code {code}"
+    return Failure("crashed", f"{ending}: {said}" if said else ending)

@@ -16,7 +16,17 @@ from tests.support.drafts import Draft
 from tests.support.findings import subjects
 
 # Rules about two files or a running target have tests of their own.
-NOT_ABOUT_A_FILE = ("diff.", "load.", "resave.", "runtime.", "target.", "certificate.")
+NOT_ABOUT_A_FILE = (
+    "diff.",
+    "load.",
+    "resave.",
+    "runtime.",
+    "target.",
+    "certificate.",
+    "quantize.",
+    "split.",
+    "reject.",
+)
 # A second rule that is also true of the file.
 ALSO = {"name-of-64-bytes": {"tensors.unexpected"}}
 

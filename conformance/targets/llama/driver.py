@@ -36,7 +36,7 @@ class LlamaDriver:
     def _architectures(self) -> dict[str, bool] | None:
         if not self.lib.has(ARCH_NAME):
             return None
-        can_save = getattr(self.lib, ARCH_SUPPORTS_SAVE) if self.lib.has(ARCH_SUPPORTS_SAVE) else lambda _: True
+        can_save = next((getattr(self.lib, name) for name in ARCH_SUPPORTS_SAVE if self.lib.has(name)), lambda _: True)
         names = (self.lib.text(getattr(self.lib, ARCH_NAME)(index)) for index in range(_MOST_ARCHITECTURES))
         return {name: bool(can_save(index)) for index, name in enumerate(names) if name and "unknown" not in name}
 

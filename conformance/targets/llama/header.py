@@ -24,7 +24,7 @@ FUNCTIONS = re.compile(
     r"|llama_(get_memory|memory_clear|get_logits_ith|get_embeddings_ith|get_embeddings_nextn_ith|set_embeddings_nextn)"
 )
 
-_STAGING = f"const char * {ARCH_NAME}(int); bool {ARCH_SUPPORTS_SAVE}(int);"
+_STAGING = f"const char * {ARCH_NAME}(int);" + "".join(f"bool {name}(int);" for name in ARCH_SUPPORTS_SAVE)
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
 _DIRECTIVE = re.compile(r"^\s*#(?:[^\n]*\\\n)*[^\n]*", re.M)
@@ -39,9 +39,9 @@ def write_bindings(include: Path, module: Path, functions: re.Pattern[str] = FUN
     """Write a Python module whose `ffi` knows these functions and every type that they need."""
     if not (include / "llama.h").is_file():
         raise ConformanceError(f"{include / 'llama.h'} is missing; the build's own header gives its struct layouts")
-    source = "\n".join(
-        (include / name).read_text("utf-8", "replace") for name in _HEADERS if (include / name).is_file()
-    )
+    # A checkout keeps ggml's headers in a folder of their own.
+    paths = [folder / name for name in _HEADERS for folder in (include, include.parent / "ggml" / "include")]
+    source = "\n".join(path.read_text("utf-8", "replace") for path in paths if path.is_file())
     ffi = cffi.FFI()
     try:
         ffi.cdef(select(source, functions) + _STAGING)

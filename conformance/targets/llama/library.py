@@ -9,7 +9,8 @@ from ..driver import CannotDo
 
 # C++ functions that no installed header declares, under their Itanium names.
 ARCH_NAME = "_Z13llm_arch_name8llm_arch"
-ARCH_SUPPORTS_SAVE = "_Z24llama_arch_supports_save8llm_arch"
+# The second is its name in older builds.
+ARCH_SUPPORTS_SAVE = ("_Z24llama_arch_supports_save8llm_arch", "_Z31llama_model_saver_supports_arch8llm_arch")
 
 # In dependency order, so that each finds the ones before it already loaded.
 _LIBRARIES = ("ggml-base", "ggml", "llama")
@@ -47,8 +48,11 @@ class Library:
         return str(self.ffi.string(pointer).decode("utf-8", "surrogateescape")) if pointer else None
 
 
+def library_in(folder: Path, name: str) -> Path | None:
+    return next((path for pattern in _FILE_NAMES if (path := folder / pattern.format(name)).exists()), None)
+
+
 def _locate(folder: Path, name: str) -> Path:
-    for pattern in _FILE_NAMES:
-        if (path := folder / pattern.format(name)).exists():
-            return path
+    if path := library_in(folder, name):
+        return path
     raise CannotDo(f"{folder} has no shared {name} library")

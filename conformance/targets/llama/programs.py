@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from ..driver import CannotDo, Refused
+from ..driver import CannotDo, Crashed, Refused
 
 
 def run_program(library_folder: str, name: str, *arguments: str) -> None:
@@ -15,4 +15,4 @@ def run_program(library_folder: str, name: str, *arguments: str) -> None:
         raise CannotDo(f"this build has no {name}")
     # Our own input carries the calls to the worker.
     if code := subprocess.run([program, *arguments], stdin=subprocess.DEVNULL, check=False).returncode:
-        raise Refused(f"{name} ended with code {code}")
+        raise Refused(f"{name} ended with code {code}") if code > 0 else Crashed(code, name)

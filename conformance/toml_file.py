@@ -1,10 +1,10 @@
-"""Read TOML settings. Anything amiss raises `ValueError` with the place and the cause."""
+"""Read the small files that people write by hand. Anything amiss raises `ValueError` with the place and the cause."""
 
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from ..container.text_file import read_text
+from .container.text_file import read_text
 
 
 def read_toml(path: Path) -> dict[str, Any]:

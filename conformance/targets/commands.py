@@ -1,0 +1,77 @@
+"""Any program as a target, through the commands that a TOML file gives. docs/targets.md has the protocol."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .driver import CannotDo, Crashed, Evaluation, FileDriver, LoadOptions, Refused
+
+# The placeholders that each operation's command must have.
+OPERATIONS = {
+    "load": ("model",),
+    "run": ("model",),
+    "resave": ("model", "out"),
+    "convert": ("source", "out"),
+    "quantize": ("model", "out", "type"),
+    "split": ("model", "prefix", "max_tensors"),
+    "merge": ("model", "out"),
+}
+PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
+# As in automake's test protocol.
+UNSUPPORTED_CODE = 77
+
+
+def fill(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
+    """In one pass, so that braces in a path stay as they are."""
+    return [PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), word) for word in command]
+
+
+class CommandDriver(FileDriver):
+    def __init__(self, commands: Mapping[str, Sequence[str]], refusal_codes: Sequence[int]) -> None:
+        self.commands, self.refusal_codes, self.path = commands, refusal_codes, ""
+
+    def load(self, path: str, options: LoadOptions) -> dict[str, Any]:
+        self.path = path
+        if "load" in self.commands:
+            self._call("load", model=path)
+        return {}
+
+    def evaluate(self, evaluation: Evaluation) -> list[bytes]:
+        if evaluation.draft:
+            raise CannotDo("a command cannot be asked to draft")
+        self._call("run", model=self.path)
+        raise CannotDo("the run command worked, and a command gives no outputs to compare")
+
+    def save(self, path: str) -> None:
+        self._call("resave", model=self.path, out=path)
+
+    def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
+        self._call("quantize", model=source, out=out, type=mix)
+
+    def split(self, source: str, prefix: str, max_tensors: int) -> None:
+        self._call("split", model=source, prefix=prefix, max_tensors=str(max_tensors))
+
+    def merge(self, first_shard: str, out: str) -> None:
+        self._call("merge", model=first_shard, out=out)
+
+    def _call(self, operation: str, **values: str) -> None:
+        if operation not in self.commands:
+            raise CannotDo(f"the target has no {operation} command")
+        # An absolute path cannot be taken for an option.
+        values |= {name: os.path.abspath(values[name]) for name in ("model", "out", "prefix") if name in values}
+        # A file, since a pipe would stay open for as long as any child of the program lived.
+        with tempfile.TemporaryFile() as log:
+            code = subprocess.call(
+                fill(self.commands[operation], values), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+            log.seek(max(log.seek(0, os.SEEK_END) - 4096, 0))
+            said = log.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
+        if code == UNSUPPORTED_CODE:
+            raise CannotDo(said or f"the {operation} command does not support this")
+        if code in self.refusal_codes:
+            raise Refused(said or f"exit code {code}")
+        if code:
+            raise Crashed(code, said)

@@ -1,0 +1,78 @@
+"""Group findings by cause, across results."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from .model import Finding, Report, Result, Severity, State, Status
+
+
+@dataclass
+class Cause:
+    """A finding, and every result that has one like it."""
+
+    finding: Finding
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        if self.finding.state is State.FIXED:
+            return "FIXED"
+        return "FAIL" if self.finding.severity is Severity.ERROR else "WARN"
+
+
+def architecture_of(report: Report, result: Result) -> str:
+    """Empty for results that are named by a path."""
+    return [*result.id.split("/"), ""][1] if report.command == "run" else ""
+
+
+def find_causes(report: Report) -> list[Cause]:
+    """What is new or fixed: errors first, and the widest first."""
+    causes: dict[object, Cause] = {}
+    for result in report.results:
+        scope = architecture_of(report, result) + "."
+        for finding in result.findings:
+            is_news = finding.state is State.NEW and finding.severity is not Severity.INFO
+            if is_news or finding.state is State.FIXED:
+                # Without the architecture and block number, cases with one cause fall together.
+                subjects = frozenset(re.sub(r"\d+", "N", item.subject.removeprefix(scope)) for item in finding.items)
+                # So do all of a run's warnings under one rule.
+                is_general = finding.severity is Severity.WARNING and report.command == "run"
+                cause = causes.setdefault((finding.rule, finding.severity, is_general or subjects), Cause(finding))
+                if not cause.results or cause.results[-1] is not result:
+                    cause.results.append(result)
+    order = list(Severity)
+    return sorted(causes.values(), key=lambda cause: (order.index(cause.finding.severity), -len(cause.results)))
+
+
+def known_defects(report: Report) -> list[tuple[str, int, str]]:
+    """The name, number of cases and reason of each, in the baseline's order, which puts what matters most first."""
+    cases = defaultdict(set)
+    for result in report.results:
+        for finding in result.findings:
+            if finding.state is State.KNOWN and result.is_judged:
+                cases[finding.defect].add(result.id)
+    defects = report.baseline.defects if report.baseline else {}
+    return [(name, len(cases[name]), reason) for name, reason in defects.items() if name in cases]
+
+
+def tally(report: Report) -> str:
+    counts = Counter(result.status for result in report.results)
+    listed = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status]) or "nothing judged"
+    return f"{report.verdict.upper()}{' (strict)' if report.strict else ''}: {listed}"
+
+
+def describe_target(report: Report) -> str:
+    if (target := report.target) is None:
+        return ""
+    commit = f" ({target.commit})" if target.commit else ""
+    return f"{target.name} {target.version}{commit}{', a self-check' if target.self_check else ''}"
+
+
+def column_names(report: Report, result: Result) -> tuple[str, str]:
+    """What `expected` and `actual` are."""
+    if report.command == "diff":
+        return "A", "B"
+    return (
+        ("original", "saved") if report.command == "run" and result.id.startswith("resave/") else ("expected", "actual")
+    )

@@ -1,0 +1,50 @@
+"""One self-contained page: a matrix of architectures by suites, filters, and each failure's values."""
+
+import base64
+import hashlib
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import jinja2
+
+from .causes import architecture_of, column_names, describe_target, known_defects, tally
+from .display import printable, show
+from .model import Report, Result, Status
+
+_TEMPLATES = Path(__file__).parent / "templates"
+# The worst status of a cell's results gives it its colour.
+_WORST_FIRST = (Status.FAIL, Status.ERROR, Status.KNOWN, Status.PASS, Status.BLOCKED, Status.UNSUPPORTED)
+
+
+def render(report: Report) -> str:
+    def status(result: Result) -> Status:
+        return Status.FAIL if result.failing(report.strict) else result.status
+
+    matrix: dict[str, dict[str, Counter[Status]]] = defaultdict(lambda: defaultdict(Counter))
+    for result in report.results:
+        if architecture := architecture_of(report, result):
+            matrix[architecture][result.id.partition("/")[0]][status(result)] += 1
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["show"] = lambda value: show(value, 200)
+    script = (_TEMPLATES / "report.js").read_text("utf-8")
+    return environment.get_template("report.html").render(
+        report=report,
+        headline=tally(report),
+        target=describe_target(report),
+        suites=list(dict.fromkeys(suite for row in matrix.values() for suite in row)),
+        matrix=sorted(matrix.items()),
+        statuses=[each for each in _WORST_FIRST if each in set(map(status, report.results))],
+        results=sorted(report.results, key=lambda result: _WORST_FIRST.index(status(result))),
+        status=status,
+        columns=lambda result: column_names(report, result),
+        defects=known_defects(report),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
