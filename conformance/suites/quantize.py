@@ -24,7 +24,7 @@ from ..rules.rule import Problem, apply, rule
 from ..targets.worker import Failure
 from .load import outputs_are_sane
 from .observe import Observation
-from .trial import Trial, failure_problem, skipped_steps_are_noted
+from .trial import Trial, failure_problem, failure_problems, skipped_steps_are_noted
 from .written import read_written
 
 # Fused multiply-add tips close calls in the scale search either way, so the change in a tensor's RMSE shrinks with its
@@ -121,10 +121,7 @@ def keys_are_kept(files: Quantized) -> Iterator[Problem]:
 @rule("quantize.reload", Severity.ERROR)
 def quantized_model_runs(reloaded: Observation) -> Iterator[Problem]:
     """The target loads the file that it quantized, and can do with it all that it could with the original."""
-    if isinstance(reloaded.loaded, Failure):
-        yield failure_problem("reload", reloaded.loaded, "loading the quantized model")
-    for name, failure in reloaded.failures.items():
-        yield failure_problem(name, failure, f"computing the {name} of the quantized model")
+    return failure_problems(reloaded, "reload", "its own file", "the quantized model")
 
 
 def judge_quantize(

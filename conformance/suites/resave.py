@@ -16,7 +16,7 @@ from ..container.values import same
 from ..rules.rule import Problem, apply, rule
 from ..targets.worker import Failure
 from .observe import TOKEN_IDS, Observation, probe_texts
-from .trial import Trial, failure_problem, skipped_steps_are_noted
+from .trial import Trial, failure_problem, failure_problems, skipped_steps_are_noted
 from .written import read_written
 
 # The file comparison covers these exactly, and with MTP loading off the count rightly drops.
@@ -38,10 +38,7 @@ def target_saves_the_model(failure: Failure) -> Iterator[Problem]:
 @rule("resave.reload", Severity.ERROR)
 def saved_file_loads(trip: RoundTrip) -> Iterator[Problem]:
     """The target loads the file that it saved, and can do with it all that it could with the original."""
-    if isinstance(trip.reloaded.loaded, Failure):
-        yield failure_problem("reload", trip.reloaded.loaded, "loading its own file")
-    for name, failure in trip.reloaded.failures.items():
-        yield failure_problem(name, failure, f"computing the {name} of the reloaded model")
+    return failure_problems(trip.reloaded, "reload", "its own file", "the reloaded model")
 
 
 @rule("resave.runtime-hparam", Severity.ERROR)

@@ -13,7 +13,7 @@ from ..rules.rule import Problem, apply, rule
 from ..targets.worker import Failure
 from .observe import Observation
 from .resave import RoundTrip
-from .trial import Trial, failure_problem, skipped_steps_are_noted
+from .trial import Trial, failure_problem, failure_problems, skipped_steps_are_noted
 from .written import read_written
 
 SHARDS = "shards"
@@ -30,10 +30,7 @@ def tensors_per_shard(model: Model) -> int:
 @rule("split.load", Severity.ERROR)
 def shards_load(trip: RoundTrip) -> Iterator[Problem]:
     """The target loads a model from shards, and can do with it all that it could with the whole file."""
-    if isinstance(trip.reloaded.loaded, Failure):
-        yield failure_problem("load", trip.reloaded.loaded, "loading the shards")
-    for name, failure in trip.reloaded.failures.items():
-        yield failure_problem(name, failure, f"computing the {name} from shards")
+    return failure_problems(trip.reloaded, "load", "the shards", "the sharded model")
 
 
 @rule("split.outputs", Severity.ERROR)

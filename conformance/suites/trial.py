@@ -51,6 +51,14 @@ def failure_problem(step: str, failure: Failure, what: str) -> Problem:
     return Problem(subject, "success", failure.kind, f"the target {outcome} when {what}: {failure.message}")
 
 
+def failure_problems(observed: Observation, step: str, file: str, model: str) -> Iterator[Problem]:
+    """Whatever failed with a file made from the original. `file` and `model` are what the messages call it."""
+    if isinstance(observed.loaded, Failure):
+        yield failure_problem(step, observed.loaded, f"loading {file}")
+    for name, failure in observed.failures.items():
+        yield failure_problem(name, failure, f"computing the {name} of {model}")
+
+
 @rule("load.failed", Severity.ERROR)
 def target_loads_the_model(trial: Trial) -> Iterator[Problem]:
     """The target loads the model, without crashing or hanging."""

@@ -45,9 +45,9 @@ def fit_affine(x: Floats, importance: Floats, search: AffineSearch) -> tuple[Flo
         weighted = importance * codes
         sum_l, sum_ll, sum_lx = total(weighted), total(weighted * codes), total(weighted * x)
         determinant = sum_w * sum_ll - sum_l * sum_l
-        new_low: Floats = (sum_ll * sum_x - sum_l * sum_lx) / determinant
-        new_scale = np.where(new_low > 0, sum_lx / sum_ll, (sum_w * sum_lx - sum_x * sum_l) / determinant)
-        new_low = np.minimum(new_low, ZERO)
+        fitted_low = (sum_ll * sum_x - sum_l * sum_lx) / determinant
+        new_scale = np.where(fitted_low > 0, sum_lx / sum_ll, (sum_w * sum_lx - sum_x * sum_l) / determinant)
+        new_low = np.minimum(fitted_low, ZERO, dtype=np.float32)
         new_error = error(new_scale, new_low, codes)
         wins = (determinant > 0) & (new_error < least) & ~is_flat
         best_inverse, best_origin = np.where(wins, inverse, best_inverse), np.where(wins, low, best_origin)
