@@ -108,7 +108,7 @@ def open_checkpoint(folder: Path) -> Checkpoint:
     notes = tuple(f"{name} is ignored: {winner} decides the weights" for name in present if name not in used)
     checkpoint = Checkpoint(folder, config, tensors, notes)
     for name, tensor in tensors.items():
-        if tensor.dtype in ("F8_E4M3", "F8_E5M2") and not name.endswith(_SCALE_SUFFIXES) and math.prod(tensor.shape):
+        if tensor.dtype in ("F8_E4M3", "F8_E5M2") and not name.endswith(_SCALE_SUFFIXES) and tensor.byte_count:
             checkpoint.scale_block(name)
     return checkpoint
 
