@@ -48,13 +48,19 @@ def attention(
     block: Block,
     *,
     width: int | None = None,
+    kv_length: int | None = None,
     qk_norm: Need | None = None,
     qkv_bias: Need = RARE,
     output_bias: Need | None = None,
 ) -> Iterator[Slot]:
-    """`qkv` and the output projection. `width` is that of all query heads together, if not heads times key length."""
+    """`qkv` and the output projection.
+
+    `width` is that of all query heads together, if not heads times key length. `kv_length` is for loaders that size
+    key and value heads by one length.
+    """
     width = block.heads * block.key_length if width is None else width
-    yield from qkv(block, width, bias=qkv_bias)
+    kv_width = None if kv_length is None else block.kv_heads * kv_length
+    yield from qkv(block, width, kv_width, kv_width, bias=qkv_bias)
     yield from linear(block, "attn_output", width, block.embd, bias=output_bias)
     if qk_norm is not None:
         yield from qk_norms(block, need=qk_norm)

@@ -40,7 +40,7 @@ def cohere2moe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm")
-        yield from b.attention(block)
+        yield from b.attention(block, kv_length=block.value_length)
         if block.index < model[k.LEADING_DENSE_BLOCK_COUNT] and not block.mtp:
             yield from b.gated_ffn(block)
             continue

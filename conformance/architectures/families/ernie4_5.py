@@ -12,7 +12,7 @@ _KEYS = (k.RMS_EPSILON, k.FULL_ROPE, OPTIONAL_SECTIONS)
 
 def _attention(block: Block) -> Iterator[Slot]:
     yield from b.norms(block, "attn_norm", "ffn_norm")
-    yield from b.attention(block, output_bias=RARE)
+    yield from b.attention(block, kv_length=block.value_length, output_bias=RARE)
 
 
 @architecture("ernie4_5", keys=_KEYS, tokenizer="spm")

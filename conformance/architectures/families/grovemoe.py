@@ -34,7 +34,7 @@ def grovemoe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
         yield from b.experts(block, expert_width(block))
         yield block.weight("ffn_gate_chexps", block.embd, width, groups)
         yield block.weight("ffn_up_chexps", block.embd, width, groups)

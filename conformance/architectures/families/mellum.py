@@ -35,6 +35,6 @@ def mellum(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
         yield from b.experts(block, expert_width(block))
         yield from b.nextn(block, embedding=None, head=None, head_norm=REQUIRED)

@@ -27,7 +27,7 @@ def minimax_m2(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block)
+        yield from b.attention(block, kv_length=block.value_length)
         yield block.weight("attn_q_norm", block.heads * block.key_length)
         yield block.weight("attn_k_norm", block.kv_heads * block.key_length)
         yield from b.experts(block, block.ff, router_bias=REQUIRED)
@@ -59,7 +59,7 @@ def minimax_m3(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
         yield from b.dense_or_routed(block, router_bias=REQUIRED)
         if block[k.INDEXER_TYPES]:
             yield block.weight("indexer.q_proj", block.embd, heads * length)

@@ -35,7 +35,7 @@ def qwen2(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, width=block.embd, qkv_bias=OPTIONAL)
+        yield from b.attention(block, kv_length=block.value_length, width=block.embd, qkv_bias=OPTIONAL)
         yield from b.gated_ffn(block)
 
 
@@ -54,7 +54,7 @@ def qwen2moe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, width=block.embd, qkv_bias=OPTIONAL)
+        yield from b.attention(block, kv_length=block.value_length, width=block.embd, qkv_bias=OPTIONAL)
         yield from b.experts(block, expert_width(block))
         yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX)
         yield from b.shared_experts(block, model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or block.ff)
@@ -67,7 +67,7 @@ def qwen3(model: Shape) -> Iterator[Slot]:
     yield from b.linear(model, "dense_2", model.embd, model.embd_out, need=RARE, bias=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
         yield from b.gated_ffn(block)
 
 
@@ -86,7 +86,7 @@ def qwen3vl(model: Shape) -> Iterator[Slot]:
     yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
         yield from b.gated_ffn(block)
 
 
@@ -100,5 +100,5 @@ def qwen3moe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, qk_norm=REQUIRED)
+        yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
         yield from b.experts(block, expert_width(block))

@@ -28,5 +28,5 @@ def smallthinker(model: Shape) -> Iterator[Slot]:
     for block in model.blocks:
         model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block)
+        yield from b.attention(block, kv_length=block.value_length)
         yield from b.experts(block)
