@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Block, Key, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, Block, Key, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -81,6 +81,11 @@ def _routed_block(block: Block) -> Iterator[Slot]:
 def exaone_moe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     # The loader counts this tensor again for each MTP block, and then finds the file one short.
-    yield rope_frequencies(model).but(need=RARE if model.main_block_count == model.block_count else TOLERATED)
+    has_mtp = model.main_block_count < model.block_count
+    model.require(
+        not (has_mtp and model.has("rope_freqs.weight")), k.NEXTN_PREDICT_LAYERS, "0, beside rope_freqs.weight"
+    )
+    if not has_mtp:
+        yield rope_frequencies(model)
     for block in model.all_blocks:
         yield from skipping_mtp(_routed_block(block))
