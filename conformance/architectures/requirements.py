@@ -1,7 +1,6 @@
 """Conditions between keys that the loader enforces for every architecture."""
 
 from . import keys
-from .key import Use
 from .keys.tokenizer_defaults import BYTE
 from .shape import Shape
 
@@ -10,7 +9,8 @@ _MOST_EXPERTS = 1024
 
 def require_consistency(model: Shape) -> None:
     _experts(model)
-    _rope_sections(model)
+    # Reading the order refuses one that this model cannot have.
+    model[keys.ROPE_SECTION_ORDER]
     _hadamard(model)
     _byte_tokens(model)
 
@@ -25,17 +25,6 @@ def _experts(model: Shape) -> None:
         model.require(experts % groups == 0, keys.EXPERT_GROUP_COUNT, f"a divisor of expert_count, {experts}")
         used_groups = model[keys.EXPERT_GROUP_USED_COUNT]
         model.require(0 < used_groups < groups, keys.EXPERT_GROUP_USED_COUNT, f"1 to {groups - 1}")
-
-
-def _rope_sections(model: Shape) -> None:
-    order, declared = keys.ROPE_SECTION_ORDER, model.architecture.keys
-    if model[order] == order.default:
-        return
-    model.require(declared[order.name].use is not Use.PINNED, order, f"{order.default}, without M-RoPE")
-    # Where a model can run without the sections, they are what turns M-RoPE on.
-    sections = declared.get(keys.ROPE_SECTIONS.name)
-    if sections and not sections.required and sections.use is not Use.MINIMAL:
-        model.require(all(model[sections][:2]), sections, "M-RoPE sections, which the section order needs")
 
 
 def _hadamard(model: Shape) -> None:

@@ -27,7 +27,7 @@ _OPTIONAL_SECTIONS = k.ROPE_SECTIONS.optional(0, use=Use.ALL_KEYS)
 
 @architecture(
     "glm4moe",
-    keys=[k.RMS_EPSILON, *_EXPERTS, *k.MROPE, _OPTIONAL_SECTIONS],
+    keys=[k.RMS_EPSILON, *_EXPERTS, *k.OPTIONAL_MROPE],
     variants=[*v.ENCODINGS, v.YARN, Variant("no-shared-experts", {k.EXPERT_SHARED_COUNT: 0})],
     mtp=Mtp(),
 )

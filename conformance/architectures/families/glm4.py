@@ -32,7 +32,7 @@ def _block(block: Block) -> Iterator[Slot]:
     yield from b.nextn(block)
 
 
-@architecture("glm4", keys=[k.RMS_EPSILON, *k.MROPE, OPTIONAL_SECTIONS], mtp=UNUSED_MTP)
+@architecture("glm4", keys=[k.RMS_EPSILON, *k.OPTIONAL_MROPE], mtp=UNUSED_MTP)
 def glm4(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:

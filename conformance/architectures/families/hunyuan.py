@@ -48,7 +48,7 @@ def _attention(block: Block) -> Iterator[Slot]:
 
 
 @architecture("hunyuan-dense", keys=[*_DENSE_KEYS, OPTIONAL_SECTIONS], variants=[_ONE_EXPERT])
-@architecture("hunyuan_vl", keys=[*_DENSE_KEYS, *k.MROPE, OPTIONAL_SECTIONS], variants=[_ONE_EXPERT])
+@architecture("hunyuan_vl", keys=[*_DENSE_KEYS, *k.OPTIONAL_MROPE], variants=[_ONE_EXPERT])
 def hunyuan_dense(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:

@@ -14,6 +14,8 @@ from .arcee import require_square_heads
     keys=[
         k.RMS_EPSILON,
         f32("rope.freq_base_spatial", 7000.0),
+        # It always has M-RoPE, with sections that no key states.
+        k.section_order(),
         # RoPE turns pairs, so a quarter of the default head must be even.
         k.EMBEDDING_LENGTH.but(sample=sized(96, 256)),
     ],

@@ -1,5 +1,10 @@
 """Keys of sliding-window, latent and sparse attention, and of RoPE."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from ...container.values import ValueType
 from ..key import Form, Ints, Key, Use, cycled, f32, flag_array, sized, u32
 from .common import (
@@ -9,6 +14,9 @@ from .common import (
     ROPE_SECTION_ORDER,
     VALUE_LENGTH,
 )
+
+if TYPE_CHECKING:
+    from ..shape import Shape
 
 ATTENTION_SCALE = f32("attention.scale", 0.3, 0.0)
 ATTENTION_VALUE_SCALE = f32("attention.value_scale", 0.8, 0.0)
@@ -34,7 +42,24 @@ def sliding_period(default: int, *, dense_first: bool = False) -> Key[Ints]:
 
 
 ROPE_SECTIONS: Key[Ints] = Key("rope.dimension_sections", ValueType.I32, (2, 1, 1, 0), form=Form.REPEATED, length=4)
-MROPE = (ROPE_SECTIONS, ROPE_SECTION_ORDER.but(use=Use.ALL_KEYS))
+OPTIONAL_SECTIONS = ROPE_SECTIONS.optional(0, use=Use.ALL_KEYS)
+
+
+def section_order(turn_on_mrope: Callable[[Ints], bool] | None = None) -> Key[str]:
+    """The order key of an architecture that has M-RoPE: always, or only with sections that `turn_on_mrope`."""
+
+    def meaning(model: Shape, order: str) -> str:
+        if turn_on_mrope and order != ROPE_SECTION_ORDER.default:
+            is_on = turn_on_mrope(model[ROPE_SECTIONS])
+            model.require(is_on, ROPE_SECTIONS, "M-RoPE sections, which the section order needs")
+        return order
+
+    return ROPE_SECTION_ORDER.but(use=Use.ALL_KEYS, meaning=meaning)
+
+
+MROPE = (ROPE_SECTIONS, section_order())
+# M-RoPE only in files whose first two sections are not empty.
+OPTIONAL_MROPE = (OPTIONAL_SECTIONS, section_order(lambda sections: min(sections[:2]) > 0))
 YARN_LOG_MULTIPLIER = f32("rope.scaling.yarn_log_multiplier", 0.0625, 0.0, use=Use.ALL_KEYS)
 YARN_BETA_FAST = f32("rope.scaling.yarn_beta_fast", 24.0, 32.0, use=Use.ALL_KEYS)
 YARN_BETA_SLOW = f32("rope.scaling.yarn_beta_slow", 2.0, 1.0, use=Use.ALL_KEYS)

@@ -50,8 +50,19 @@ ROPE_DIMENSION_COUNT_SWA = u32(
     "rope.dimension_count_swa", sized(6, 24), lambda model: model[ROPE_DIMENSION_COUNT], use=Use.ALL_KEYS
 )
 ROPE_FREQ_BASE = f32("rope.freq_base", 50000.0, 10000.0)
-# Any order but the default needs M-RoPE.
-ROPE_SECTION_ORDER = text("rope.section_order", "zyxt", "tyxz", use=Use.PINNED, choices=("tyxz", "zyxt"))
+
+
+def _order_without_mrope(model: Shape, order: str) -> str:
+    model.require(
+        order == ROPE_SECTION_ORDER.default, ROPE_SECTION_ORDER, f"{ROPE_SECTION_ORDER.default}, without M-RoPE"
+    )
+    return order
+
+
+# Any order but the default needs M-RoPE. Architectures that have it use `MROPE` or `section_order`.
+ROPE_SECTION_ORDER: Key[str] = text(
+    "rope.section_order", "zyxt", "tyxz", use=Use.PINNED, choices=("tyxz", "zyxt"), meaning=_order_without_mrope
+)
 ROPE_SCALING_TYPE = text(
     "rope.scaling.type", "yarn", "linear", use=Use.ALL_KEYS, choices=("none", "linear", "yarn", "longrope")
 )
