@@ -102,10 +102,17 @@ def _compressor(block: Block, name: str, length: int) -> Iterator[Slot]:
 
 def _mtp_blocks(model: Shape, count: int) -> int:
     """Declared MTP blocks count as main ones unless the first has its projection."""
-    # A tiny model has no tensors yet when this is asked.
-    if not model.has("token_embd.weight") or count > model.block_count:
+    if not 0 < count <= model.block_count:
         return count
-    return count if model.has(f"blk.{model.block_count - count}.nextn.eh_proj.weight") else 0
+    return count if model.chooses("mtp-block", f"blk.{model.block_count - count}.nextn.eh_proj.weight") else 0
+
+
+# The block counts are stated, since the shared sample asks for the MTP count, which here depends on the block count.
+_WITH_MTP = (
+    *(each.but({k.BLOCK_COUNT: 4}) for each in (v.MTP, v.MTP_MINIMAL, v.MTP_ALL_TENSORS, v.MTP_ONLY)),
+    v.MTP_TWO_BLOCKS.but({k.BLOCK_COUNT: 5}),
+    v.ZERO_MAIN.but({_HASH_BLOCKS: 0}),
+)
 
 
 def _ratios(model: Shape) -> Ints:
@@ -121,7 +128,11 @@ def _ratios(model: Shape) -> Ints:
         STREAMS_OUT,
         _RATIOS.but(sample=_ratios),
     ],
-    variants=[v.ZERO_MAIN.but({_HASH_BLOCKS: 0})],
+    variants=[
+        *(each.but(layouts=("mtp-block",)) for each in _WITH_MTP),
+        # The only trunk-only form that loads: `block_count` leaves the MTP block out, and its count stays.
+        Variant("ignored-mtp-count", {k.NEXTN_PREDICT_LAYERS: 1}),
+    ],
     mtp=Mtp(mtp_probe=None),
     getters=_GETTERS,
 )
