@@ -3,13 +3,18 @@
 import re
 from functools import cache
 
+import pytest
+
+from gguf_conformance import check
 from gguf_conformance.architectures import KeyFault, Need, Shape, Use, keys
 from gguf_conformance.architectures.inventory import slots
+from gguf_conformance.architectures.key import Form
 from gguf_conformance.architectures.registry import architectures
 from gguf_conformance.architectures.shape import StoredSource
 from gguf_conformance.container import Value, ValueType, open_model
 from gguf_conformance.generators.cases import Case, cases_of
 from gguf_conformance.generators.models import companion_of
+from gguf_conformance.generators.plan import start
 from gguf_conformance.suites.load import judge_load
 from gguf_conformance.suites.modes import Mode
 from gguf_conformance.suites.observe import observe, steps_for
@@ -19,7 +24,7 @@ from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.target import Session
 from gguf_conformance.targets.worker import Failure
 from tests.support.catalogue import sampled_architectures
-from tests.support.drafts import Draft, shape_under
+from tests.support.drafts import Draft, shape_under, text
 from tests.support.findings import subjects
 
 
@@ -57,6 +62,67 @@ def test_slots_match_what_the_loader_asks_for_in_both_sizes(name, oracle, tmp_pa
         # That call fails on some architectures, so the real file with every slot filled must load too.
         filled = Case(case.architecture, case.variant.but(tensors=Need.RARE))
         assert refusal(oracle, Draft.of(filled).write(tmp_path / "model")) is None, (case.id, case.variant.wide)
+
+
+def doubled_values(shape, key):
+    """Twice the key's value, or its sample in place of 0. A per-layer key is also doubled in every other block."""
+    stored = shape.stored(key)
+    data = stored.data if stored else shape[key]
+    if not (any(data) if isinstance(data, tuple) else data):
+        data = key.sample_for(shape)
+    items = data if isinstance(data, tuple) else (data,)
+    if not items or None in items or max(items) >= 2**31:
+        return
+    yield key.encode(tuple(2 * item for item in items) if isinstance(data, tuple) else 2 * data)
+    if key.form in (Form.REPEATED, Form.PADDED) and not isinstance(key.length, int):
+        items = data if isinstance(data, tuple) else items * key.item_count(shape)
+        yield key.encode(tuple(item * (1 + index % 2) for index, item in enumerate(items)))
+
+
+def numeric_hparams(shape):
+    """The u32 keys that the loader reads, but for expert counts of 0: it aborts if one is set without the others."""
+    counts = {key.name for key in (*keys.EXPERTS, keys.EXPERT_GROUP_COUNT, keys.EXPERT_GROUP_USED_COUNT)}
+    for key in shape.architecture.keys.values():
+        is_number = key.scoped and key.type is ValueType.U32 and key.item_type is not ValueType.BOOL
+        if is_number and shape.reads(key) and (key.name not in counts or shape.stored(key)):
+            yield key
+
+
+def cases_with_new_numbers(name):
+    """`plain`, and each own variant that writes a u32 hparam which no case before it did."""
+    architecture, cases, seen = architectures()[name], cases_of(name), set()
+    for case in (cases["plain"], *(cases[each.name] for each in architecture.variants if each.name in cases)):
+        shape = start(architecture, case.variant)
+        written = set(filter(shape.stored, numeric_hparams(shape)))
+        if not written <= seen:
+            seen |= written
+            yield case, shape
+
+
+@sampled_architectures
+def test_slots_follow_each_hparam_on_its_own(name, oracle, tmp_path):
+    """The samples leave some dimensions equal, which would hide a declaration that takes one for the other."""
+
+    def ask(metadata):
+        return oracle.call("wanted_tensors", str(Draft(metadata, {}).write(tmp_path / "keys")), timeout=60)
+
+    found = {}
+    for case, shape in cases_with_new_numbers(name):
+        original = Draft.of(case).metadata
+        if isinstance(ask(original), Failure):
+            continue
+        for key in numeric_hparams(shape):
+            for value in doubled_values(shape, key):
+                metadata, label = {**original, shape.full_name(key): value}, f"{case.id}, {key.name} = {value.data}"
+                if isinstance(wanted := ask(metadata), Failure):
+                    continue
+                try:
+                    found[label] = slot_mismatches(case.architecture, metadata, wanted)
+                except KeyFault as fault:
+                    found[label] = [f"the loader accepts what we refuse: {fault}"]
+    if not found:
+        pytest.skip("the loader cannot list this architecture's tensors from its keys alone")
+    assert {label: mismatches for label, mismatches in found.items() if mismatches} == {}
 
 
 @cache
@@ -110,3 +176,32 @@ def test_a_pinned_key_really_cannot_leave_its_default(name, oracle, tmp_path):
         if runs_cleanly(Case(architecture, plain.but({pinned[n]: pinned[n].sample for n in group})), oracle, tmp_path)
     ]
     assert needless == []
+
+
+@pytest.mark.parametrize(
+    ("case", "sections", "loads"),
+    [
+        ("dflash/plain", (8, 0, 0, 0), True),
+        ("dflash/plain", None, False),
+        ("glm4/plain", (8, 0, 0, 0), False),
+        ("glm4/plain", (4, 4, 0, 0), True),
+        ("paddleocr/plain", None, True),
+        ("sensenova_u1/plain", None, True),
+        ("ernie4_5/plain", (4, 4, 0, 0), False),
+    ],
+)
+def test_a_section_order_needs_mrope(case, sections, loads, oracle, tmp_path):
+    name = case.partition("/")[0]
+    changes = {
+        f"{name}.rope.section_order": text("zyxt"),
+        f"{name}.rope.dimension_sections": sections and Value.array(ValueType.I32, sections),
+    }
+    path = Draft.of(case).keys(changes).write(tmp_path / "model")
+    assert (refusal(oracle, path) is None, check(path).exit_code == 0) == (loads, loads)
+
+
+@pytest.mark.parametrize(("case", "loads"), [("exaone-moe/plain", True), ("exaone-moe/mtp", False)])
+def test_exaone_moe_takes_rope_frequencies_only_without_mtp(case, loads, oracle, tmp_path):
+    draft, table = Draft.of(case), Draft.of("exaone-moe/all-tensors").tensors["rope_freqs.weight"]
+    path = Draft(draft.metadata, {**draft.tensors, table.name: table}).write(tmp_path / "model")
+    assert (refusal(oracle, path) is None, check(path).exit_code == 0) == (loads, loads)
