@@ -1,6 +1,6 @@
 """Which keys and tensors each architecture has. See docs/adding-an-architecture.md."""
 
-from .declaration import EMBEDDER, Architecture, Companion, Mtp, Run, architecture
+from .declaration import EMBEDDER, UNUSED_MTP, Architecture, Companion, Mtp, Run, architecture
 from .key import Key, KeyFault, Use
 from .shape import Block, Scope, Shape
 from .slot import OPTIONAL, RARE, REQUIRED, TOLERATED, UNCHECKED, Fill, Indices, Need, Slot
@@ -13,6 +13,7 @@ __all__ = [
     "REQUIRED",
     "TOLERATED",
     "UNCHECKED",
+    "UNUSED_MTP",
     "Architecture",
     "Block",
     "Companion",

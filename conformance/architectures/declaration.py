@@ -27,6 +27,10 @@ class Mtp:
     drafts: int = 1
 
 
+# The file must have its MTP blocks, though no graph uses them.
+UNUSED_MTP = Mtp(trunk_probe=None, mtp_probe=None, drafts=0)
+
+
 def _nothing(model: Shape) -> int:
     return 0
 

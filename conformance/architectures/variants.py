@@ -50,3 +50,18 @@ MOE = Variant("moe", {keys.EXPERT_COUNT: sized(6, 4), keys.EXPERT_USED_COUNT: 2}
 PER_LAYER = Variant("per-layer", {keys.FEED_FORWARD_LENGTH: cycled(80, 112), keys.HEAD_COUNT_KV: cycled(2, 1)})
 RECURRENT_ARRAY = Variant("recurrent-array", {keys.RECURRENT_LAYERS: cycled(0, 1)})
 HADAMARD = TIED.but({key: key.sample for key in keys.HADAMARD}, name="hadamard", wide=True)
+SLIDING_ARRAY = Variant("sliding-array", {keys.SLIDING_WINDOW_PATTERN: cycled(0, 1)})
+SLIDING_PERIOD = Variant("sliding-period", {keys.SLIDING_WINDOW_PATTERN: 2, keys.BLOCK_COUNT: 3})
+# Enough blocks to show a period of 4.
+DEFAULT_PATTERN = MINIMAL.but({keys.SLIDING_WINDOW: 5, keys.BLOCK_COUNT: 5}, name="default-pattern")
+ROPE_ARRAYS = (UNIFORM_ARRAYS.but({keys.ROPE_ARRAY: 1}), Variant("short-rope-pattern", {keys.ROPE_ARRAY: (0,)}))
+PER_LAYER_HEADS = Variant("per-layer", {keys.HEAD_COUNT: cycled(4, 6), keys.HEAD_COUNT_KV: cycled(2, 1)})
+PER_LAYER_EXPERTS = Variant("per-layer", {keys.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 28)})
+NO_SHARED_EXPERTS = Variant("no-shared-experts", {keys.EXPERT_SHARED_COUNT: 0})
+UNUSED_FUSED_QKV = Variant("fused-qkv", layouts=("fused-qkv",), cannot_run="the graph takes separate projections only")
+CHARSMAP_APART = (ALL_KEYS.but({keys.CHARSMAP: None}), ALL_KEYS.but(name="charsmap"))
+
+
+def deep(name: str, blocks: int) -> Variant:
+    """A narrow model, for a loader that tells models apart by their number of blocks."""
+    return MINIMAL.but({keys.BLOCK_COUNT: blocks, keys.EMBEDDING_LENGTH: 16, keys.FEED_FORWARD_LENGTH: 24}, name=name)

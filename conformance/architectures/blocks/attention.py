@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .. import keys
-from ..shape import Block, Scope
+from ..shape import Block, Scope, Shape
 from ..slot import OPTIONAL, RARE, REQUIRED, Need, Slot
 from .layers import linear, norms
 
@@ -71,3 +71,42 @@ def rope_factors(scope: Scope) -> Iterator[Slot]:
     is_long = scope.model[keys.ROPE_SCALING_TYPE] == "longrope"
     for name in ("rope_factors_long", "rope_factors_short") if is_long else ("rope_freqs",):
         yield scope.model.weight(name, scope.rope_length // 2, need=RARE)
+
+
+def square_attention(block: Block, *, qkv_bias: Need = RARE, output_bias: Need | None = None) -> Iterator[Slot]:
+    """Attention with a query as wide as the embedding, and keys as wide as the values."""
+    return attention(block, width=block.embd, kv_length=block.value_length, qkv_bias=qkv_bias, output_bias=output_bias)
+
+
+def separate_attention(block: Block) -> Iterator[Slot]:
+    """Attention that can have neither a fused projection nor biases."""
+    width = block.heads * block.key_length
+    yield block.weight("attn_q", block.embd, width)
+    yield block.weight("attn_k", block.embd, block.kv_heads * block.key_length)
+    yield block.weight("attn_v", block.embd, block.kv_heads * block.value_length)
+    yield block.weight("attn_output", width, block.embd)
+
+
+def gated_attention(block: Block) -> Iterator[Slot]:
+    """The query projection also produces the output gate."""
+    width = block.heads * block.key_length
+    yield from qkv(block, 2 * width)
+    yield block.weight("attn_output", width, block.embd)
+    yield from qk_norms(block)
+
+
+def rope_frequencies(model: Shape) -> Slot:
+    """For loaders that take this one table even under LongRoPE."""
+    return model.weight("rope_freqs", model.rope_length // 2, need=RARE)
+
+
+def longrope_factors(model: Shape, rope_length: int) -> Iterator[Slot]:
+    """The two LongRoPE tables, for loaders that take them whatever the scaling type."""
+    for name in ("rope_factors_long", "rope_factors_short"):
+        yield model.weight(name, rope_length // 2, need=RARE)
+
+
+def even_head_length(model: Shape) -> int:
+    """For loaders that divide the embedding among the heads, whatever the key length."""
+    model.require(model.heads, keys.HEAD_COUNT, "above 0")
+    return model.embd // model.heads

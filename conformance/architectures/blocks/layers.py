@@ -29,3 +29,6 @@ def norms(
 def with_need(need: Need, slots: Iterable[Slot]) -> Iterator[Slot]:
     """The same slots, none of them needed more than `need`."""
     return (slot.but(need=max(slot.need, need)) for slot in slots)
+
+
+SANDWICH_NORMS = ("attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")

@@ -1,6 +1,6 @@
 """What makes a block an MTP block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..shape import Block
 from ..slot import OPTIONAL, Need, Slot
@@ -20,3 +20,17 @@ def nextn(
             yield block.weight(name, block.embd, block.model.vocab, need=need)
     if head_norm is not None:
         yield from norms(block, "nextn.shared_head_norm", need=head_norm)
+
+
+_PROJECTIONS = ("attn_q.", "attn_k.", "attn_v.", "attn_qkv.")
+
+
+def skipping_mtp(slots: Iterable[Slot]) -> Iterator[Slot]:
+    """The loader passes over the tensors of MTP blocks, and asks for all of them but the QKV projections."""
+    for slot in slots:
+        if not slot.mtp:
+            yield slot
+        elif slot.local_name.startswith(_PROJECTIONS):
+            yield slot.but(loaded=False, need=max(slot.need, OPTIONAL))
+        else:
+            yield slot.but(loaded=False)

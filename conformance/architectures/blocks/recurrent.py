@@ -1,10 +1,11 @@
 """State-space and linear-attention mixers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from .. import keys
 from ..shape import Block
 from ..slot import REQUIRED, Fill, Need, Slot
+from .attention import qkv
 
 
 def mamba2_mixer(block: Block, *, conv_bias: Need = REQUIRED, norm: Need = REQUIRED) -> Iterator[Slot]:
@@ -43,3 +44,25 @@ def delta_net(block: Block, *, fusable: bool = False, projections: Need = REQUIR
     yield block.tensor("ssm_a", value_heads, fill=Fill.NEAR_MINUS_ONE)
     yield block.weight("ssm_norm", head)
     yield block.weight("ssm_out", values, embd)
+
+
+def delta_attention(
+    block: Block, *, full_rank: Mapping[str, str] | None = None, column_decay: bool = False
+) -> Iterator[Slot]:
+    """Kimi delta attention. `full_rank` names the one weight that replaces the pair of gate `f` or `g`."""
+    embd, head = block.embd, block.model[keys.KDA_HEAD_DIM]
+    inner = head * block.heads
+    for part in "qkv":
+        yield block.weight(f"ssm_conv1d_{part}", block.model[keys.SSM_CONV_KERNEL], 1, inner)
+    yield from qkv(block, inner, inner, inner)
+    for gate in "fg":
+        if full_rank and gate in full_rank:
+            yield block.weight(full_rank[gate], embd, inner)
+        else:
+            yield block.weight(f"ssm_{gate}_a", embd, head)
+            yield block.weight(f"ssm_{gate}_b", head, inner)
+    yield block.weight("ssm_beta", embd, block.heads)
+    yield block.tensor("ssm_a", *((1, block.heads) if column_decay else (block.heads,)), fill=Fill.NEAR_MINUS_ONE)
+    yield block.bias("ssm_dt", inner)
+    yield block.weight("ssm_norm", head)
+    yield block.weight("attn_output", inner, embd)

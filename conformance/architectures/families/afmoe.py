@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from .. import REQUIRED, Block, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
-from ..key import cycled, zero_means
-from .gemma import SANDWICH_NORMS
-from .llama4 import DEFAULT_PATTERN, SLIDING_ARRAY, has_window, sliding_keys
+from .. import variants as v
+from ..key import zero_means
 
 _KEYS = (
     k.RMS_EPSILON,
@@ -20,18 +19,18 @@ _KEYS = (
 
 @architecture(
     "afmoe",
-    keys=[*_KEYS, k.SLIDING_WINDOW.optional(0, use=Use.MINIMAL), *sliding_keys(4, when=has_window)],
+    keys=[*_KEYS, k.SLIDING_WINDOW.optional(0, use=Use.MINIMAL), *k.sliding_keys(4, when=k.has_window)],
     variants=[
-        SLIDING_ARRAY,
-        DEFAULT_PATTERN,
-        Variant("no-shared-experts", {k.EXPERT_SHARED_COUNT: 0}),
+        v.SLIDING_ARRAY,
+        v.DEFAULT_PATTERN,
+        v.NO_SHARED_EXPERTS,
         Variant("no-window", {k.SLIDING_WINDOW: None}, cannot_run="the graph always takes a sliding-window cache"),
     ],
 )
 def afmoe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from b.attention(block, qk_norm=REQUIRED)
         yield block.weight("attn_gate", block.embd, block.heads * block.key_length)
         yield from b.dense_or_routed(block, router_bias=REQUIRED, shared=block.expert_ff * model[k.EXPERT_SHARED_COUNT])
@@ -49,7 +48,7 @@ def _gate_width(block: Block) -> int:
     "laguna",
     keys=[
         *_KEYS,
-        *sliding_keys(4, dense_first=True, when=has_window),
+        *k.sliding_keys(4, dense_first=True, when=k.has_window),
         k.LEADING_DENSE_BLOCK_COUNT.mandatory(),
         k.EXPERT_SHARED_COUNT.optional(1, sample=2),
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH.but(
@@ -59,9 +58,9 @@ def _gate_width(block: Block) -> int:
         k.YARN_BETA_SLOW,
     ],
     variants=[
-        DEFAULT_PATTERN,
-        Variant("sliding-period", {k.SLIDING_WINDOW_PATTERN: 2, k.BLOCK_COUNT: 3}),
-        Variant("per-layer", {k.HEAD_COUNT: cycled(4, 6), k.HEAD_COUNT_KV: cycled(2, 1)}),
+        v.DEFAULT_PATTERN,
+        v.SLIDING_PERIOD,
+        v.PER_LAYER_HEADS,
     ],
 )
 def laguna(model: Shape) -> Iterator[Slot]:

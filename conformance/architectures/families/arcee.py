@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, Block, Key, Need, Shape, Slot, Use, Variant, architecture
+from .. import OPTIONAL, RARE, REQUIRED, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -11,36 +11,10 @@ from ..key import cycled, f32_array
 _KEYS = (k.RMS_EPSILON, k.FULL_ROPE)
 
 
-def square_attention(block: Block, head: int, *, width: int | None = None, bias: Need = RARE) -> Iterator[Slot]:
-    """Attention whose key and value heads are both sized by `head`, whatever the other length says."""
-    width = block.heads * block.key_length if width is None else width
-    yield from b.qkv(block, width, block.kv_heads * head, block.kv_heads * head, bias=bias)
-    yield block.weight("attn_output", width, block.embd)
-
-
-def separate_attention(block: Block) -> Iterator[Slot]:
-    """Attention that can have neither a fused projection nor biases."""
-    width = block.heads * block.key_length
-    yield block.weight("attn_q", block.embd, width)
-    yield block.weight("attn_k", block.embd, block.kv_heads * block.key_length)
-    yield block.weight("attn_v", block.embd, block.kv_heads * block.value_length)
-    yield block.weight("attn_output", width, block.embd)
-
-
-def require_square_heads(model: Shape, key: Key[int] = k.KEY_LENGTH, value: Key[int] = k.VALUE_LENGTH) -> None:
-    at_fault = key if model.stored(value) is None else value
-    model.require(model[key] == model[value], at_fault, "equal key and value lengths")
-
-
-def rope_frequencies(model: Shape) -> Slot:
-    """For loaders that take this one table even under LongRoPE."""
-    return model.weight("rope_freqs", model.rope_length // 2, need=RARE)
-
-
 @architecture("arcee", keys=_KEYS)
 def arcee(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
-    yield rope_frequencies(model)
+    yield b.rope_frequencies(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block)
@@ -62,7 +36,7 @@ def seed_oss(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "post_attention_norm")
-        yield from square_attention(block, block.key_length, bias=OPTIONAL)
+        yield from b.attention(block, kv_length=block.key_length, qkv_bias=OPTIONAL)
         yield from b.gated_ffn(block)
 
 
@@ -93,7 +67,7 @@ def apertus(model: Shape) -> Iterator[Slot]:
     for block in model.blocks:
         yield from b.rope_factors(block)
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from square_attention(block, block.value_length)
+        yield from b.attention(block, kv_length=block.value_length)
         yield block.bias("attn_output", block.embd, need=RARE)
         yield from b.qk_norms(block, bias=RARE)
         yield from b.ffn(block)
@@ -107,7 +81,7 @@ _OTHER_HEADS = [key.but(use=Use.ALL_KEYS) for key in (k.KEY_LENGTH, k.VALUE_LENG
 def cogvlm(model: Shape) -> Iterator[Slot]:
     embd, width = model.embd, model.heads * model.key_length
     yield from b.embeddings(model)
-    yield rope_frequencies(model)
+    yield b.rope_frequencies(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         # Image tokens have weights of their own.
@@ -124,7 +98,7 @@ def talkie(model: Shape) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.output_head(model, need=REQUIRED)
     for block in model.blocks:
-        yield from square_attention(block, block.value_length)
+        yield from b.attention(block, kv_length=block.value_length)
         yield block.weight("attn_q_norm", 1, block.heads)
         yield from b.gated_ffn(block)
         yield block.weight("layer_output_scale", 1)

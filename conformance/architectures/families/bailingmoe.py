@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, Block, Mtp, Shape, Slot, Use, architecture
+from .. import OPTIONAL, REQUIRED, UNUSED_MTP, Block, Mtp, Shape, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
+from .. import variants as v
 from ..key import flag, zero_means
-from .glm import HYBRID_KV_HEADS, UNUSED_FUSED_QKV, delta_attention
 
 
 @architecture("bailingmoe", keys=[k.RMS_EPSILON, k.FULL_ROPE, *k.ROUTED_AND_SHARED_EXPERTS])
@@ -45,7 +45,7 @@ def _bailingmoe2_block(block: Block) -> Iterator[Slot]:
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
         k.EXPERT_GATING_FUNC,
     ],
-    mtp=Mtp(trunk_probe=None, mtp_probe=None, drafts=0),
+    mtp=UNUSED_MTP,
 )
 def bailingmoe2(model: Shape) -> Iterator[Slot]:
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
@@ -64,7 +64,7 @@ def _default_shared_width(model: Shape) -> int:
         k.RMS_EPSILON,
         *k.MLA,
         k.Q_LORA_RANK.optional(0),
-        HYBRID_KV_HEADS,
+        k.RECURRENT_THEN_LATENT,
         k.SSM_CONV_KERNEL,
         k.KDA_HEAD_DIM,
         flag("kda.safe_gate", False, True, use=Use.PINNED, choices=(True,)),
@@ -77,7 +77,7 @@ def _default_shared_width(model: Shape) -> int:
         k.SWIGLU_CLAMP_EXP,
         k.SWIGLU_CLAMP_SHEXP,
     ],
-    variants=[UNUSED_FUSED_QKV],
+    variants=[v.UNUSED_FUSED_QKV],
     mtp=Mtp(),
 )
 def bailingmoe3(model: Shape) -> Iterator[Slot]:
@@ -89,7 +89,7 @@ def bailingmoe3(model: Shape) -> Iterator[Slot]:
             yield from b.latent_attention(block, split=True)
             yield block.weight("attn_gate", block.embd, block.heads)
         else:
-            yield from delta_attention(block, full_rank={"f": "ssm_f_a", "g": "ssm_g_a"}, column_decay=True)
+            yield from b.delta_attention(block, full_rank={"f": "ssm_f_a", "g": "ssm_g_a"}, column_decay=True)
         if not block.mtp and block.index < model[k.LEADING_DENSE_BLOCK_COUNT]:
             yield from b.gated_ffn(block)
         else:

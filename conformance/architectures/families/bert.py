@@ -11,9 +11,6 @@ from .. import variants as v
 ENCODER_KEYS = (*k.HEADS_FILL_EMBEDDING, k.CAUSAL.but(use=Use.PLAIN), k.POOLING_TYPE.but(use=Use.PLAIN))
 _KEYS = (k.NORM_EPSILON, *ENCODER_KEYS, k.TOKEN_TYPE_COUNT.but(use=Use.MINIMAL))
 
-# Unigram models have the charsmap in one variant only, so that a saver that stops at it hides no other fault.
-LATE_CHARSMAP = k.CHARSMAP.but(use=Use.ALL_KEYS)
-CHARSMAP_APART = (v.ALL_KEYS.but({k.CHARSMAP: None}), v.ALL_KEYS.but(name="charsmap"))
 
 _NORMAL, _UNKNOWN, _CONTROL = 1, 2, 3
 _PIECES = ("▁", *string.ascii_lowercase)
@@ -28,13 +25,6 @@ _MASK_TOKEN = v.MINIMAL.but(
 )
 
 
-def full_width_attention(block: Block, *, qkv_bias: Need = RARE, output_bias: Need | None = None) -> Iterator[Slot]:
-    """Queries as wide as the embedding, and keys as wide as the values."""
-    width = block.kv_heads * block.value_length
-    yield from b.qkv(block, block.embd, width, width, bias=qkv_bias)
-    yield from b.linear(block, "attn_output", block.embd, block.embd, bias=output_bias)
-
-
 def classifier(model: Shape) -> Iterator[Slot]:
     yield from b.linear(model, "cls", model.embd, model.embd, need=RARE, bias=RARE)
     yield from b.linear(model, "cls.output", model.embd, k.class_count(model), need=RARE, bias=RARE)
@@ -42,7 +32,7 @@ def classifier(model: Shape) -> Iterator[Slot]:
 
 def post_norm_attention(block: Block, *, output_bias: Need = OPTIONAL) -> Iterator[Slot]:
     """All of a BERT block but its feed-forward network."""
-    yield from full_width_attention(block, qkv_bias=OPTIONAL, output_bias=output_bias)
+    yield from b.square_attention(block, qkv_bias=OPTIONAL, output_bias=output_bias)
     yield from b.norms(block, "attn_output_norm", "layer_output_norm", bias=REQUIRED)
 
 
@@ -55,8 +45,8 @@ def _embeddings(model: Shape, *, types: Need = OPTIONAL) -> Iterator[Slot]:
 
 @architecture(
     "jina-bert-v3",
-    keys=[*_KEYS, LATE_CHARSMAP],
-    variants=[*CHARSMAP_APART, _MASK_TOKEN],
+    keys=[*_KEYS, k.LATE_CHARSMAP],
+    variants=[*v.CHARSMAP_APART, _MASK_TOKEN],
     tokenizer="unigram",
     run=EMBEDDER,
 )
@@ -85,8 +75,8 @@ def nomic_bert(model: Shape) -> Iterator[Slot]:
 
 @architecture(
     "nomic-bert-moe",
-    keys=[*_KEYS, LATE_CHARSMAP, k.MOE_EVERY_N_LAYERS, *k.EXPERTS],
-    variants=[*CHARSMAP_APART, _MASK_TOKEN],
+    keys=[*_KEYS, k.LATE_CHARSMAP, k.MOE_EVERY_N_LAYERS, *k.EXPERTS],
+    variants=[*v.CHARSMAP_APART, _MASK_TOKEN],
     tokenizer="unigram",
     run=EMBEDDER,
 )

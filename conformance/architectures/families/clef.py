@@ -7,12 +7,11 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import MAX_BLOCKS, u32
-from .modern_bert import DECISION_BLOCK_COUNT
 from .qwen import qwen3
 from .qwen35 import KEYS, qwen35
 
 _ROUTING_BLOCKS = u32("decision.routing_block_count", 1)
-_JOINT_BLOCKS = DECISION_BLOCK_COUNT.mandatory(sample=2)
+_JOINT_BLOCKS = k.DECISION_BLOCK_COUNT.mandatory(sample=2)
 _HEADS = u32("decision.head_count", 2)
 # The output is one score for each position, whatever the file says.
 _HEAD_KEYS = (k.NORM_EPSILON, k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, _: 1))

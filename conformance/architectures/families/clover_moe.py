@@ -2,20 +2,10 @@
 
 from collections.abc import Iterator
 
-from .. import Fill, Shape, Slot, Variant, architecture
+from .. import Shape, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import Ints
-from .arcee import require_square_heads
-from .maple import PER_LAYER_EXPERTS
-from .qwen35 import gated_attention
-
-
-def _recurrent_by_interval(model: Shape) -> Ints:
-    interval = model[k.FULL_ATTENTION_INTERVAL]
-    model.require(interval, k.FULL_ATTENTION_INTERVAL, "above 0")
-    return tuple(int((index + 1) % interval != 0) for index in range(model.block_count))
 
 
 def _require_delta_net(model: Shape) -> None:
@@ -35,23 +25,21 @@ def _require_delta_net(model: Shape) -> None:
     keys=[
         k.RMS_EPSILON,
         *k.DELTA_NET,
-        k.RECURRENT_LAYERS.optional(_recurrent_by_interval),
-        k.FULL_ATTENTION_INTERVAL.mandatory(),
+        *k.REQUIRED_INTERVAL,
         *k.EXPERTS,
         k.EXPERT_FEED_FORWARD_LENGTH,
         k.EXPERT_SHARED_COUNT,
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH.mandatory(when=lambda model: model[k.EXPERT_SHARED_COUNT]),
     ],
-    variants=[v.RECURRENT_ARRAY, PER_LAYER_EXPERTS, Variant("no-shared-experts", {k.EXPERT_SHARED_COUNT: 0})],
+    variants=[v.RECURRENT_ARRAY, v.PER_LAYER_EXPERTS, v.NO_SHARED_EXPERTS],
 )
 def clover_moe(model: Shape) -> Iterator[Slot]:
-    require_square_heads(model)
+    b.require_square_heads(model)
     _require_delta_net(model)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "post_attention_norm")
-        yield from b.delta_net(block) if block[k.RECURRENT_LAYERS] else gated_attention(block)
+        yield from b.delta_net(block) if block[k.RECURRENT_LAYERS] else b.gated_attention(block)
         yield from b.experts(block, block[k.EXPERT_FEED_FORWARD_LENGTH], fusable=True)
         if model[k.EXPERT_SHARED_COUNT]:
-            yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX)
-            yield from b.shared_experts(block, model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH])
+            yield from b.gated_shared_experts(block, model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .. import Mtp, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
-from .llama4 import DEFAULT_PATTERN, WHOLE_HEAD_ROPE, sliding_keys
+from .. import variants as v
 
 
 @architecture(
@@ -21,12 +21,12 @@ from .llama4 import DEFAULT_PATTERN, WHOLE_HEAD_ROPE, sliding_keys
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
         k.gating(k.SIGMOID),
         k.SLIDING_WINDOW,
-        *sliding_keys(4, dense_first=True),
-        *WHOLE_HEAD_ROPE,
+        *k.sliding_keys(4, dense_first=True),
+        *k.WHOLE_HEAD_ROPE,
     ],
     variants=[
-        DEFAULT_PATTERN,
-        Variant("sliding-period", {k.SLIDING_WINDOW_PATTERN: 2, k.BLOCK_COUNT: 3}),
+        v.DEFAULT_PATTERN,
+        v.SLIDING_PERIOD,
         Variant("derived-widths", {k.EXPERT_FEED_FORWARD_LENGTH: 0, k.EXPERT_SHARED_FEED_FORWARD_LENGTH: None}),
     ],
     mtp=Mtp(),

@@ -7,8 +7,6 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import flag, sized
-from .baichuan import SQUARE_HEADS, deep, square_attention
-from .gemma import INHERITED_SLIDING_BASE, SLIDING_ARRAY
 
 # From this size on the loader takes the model for Command R+.
 _PLUS_BLOCKS = 64
@@ -23,12 +21,12 @@ def _head_norms(block: Block, *, need: Need = REQUIRED, bias: Need | None = None
 
 def _parallel_block(block: Block) -> Iterator[Slot]:
     yield from b.norms(block, "attn_norm")
-    yield from square_attention(block)
+    yield from b.square_attention(block)
     yield from b.gated_ffn(block)
 
 
 @architecture(
-    "command-r", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING, k.LOGIT_SCALE], variants=[deep("plus", _PLUS_BLOCKS)]
+    "command-r", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING, k.LOGIT_SCALE], variants=[v.deep("plus", _PLUS_BLOCKS)]
 )
 def command_r(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
@@ -46,10 +44,9 @@ def command_r(model: Shape) -> Iterator[Slot]:
         *k.SAME_SLIDING_HEADS,
         k.LOGIT_SCALE.mandatory(),
         k.SLIDING_WINDOW,
-        k.sliding_period(4),
-        INHERITED_SLIDING_BASE,
+        *k.sliding_keys(4),
     ],
-    variants=[SLIDING_ARRAY, v.MINIMAL.but({k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 50000.0}, name="default-pattern")],
+    variants=[v.SLIDING_ARRAY, v.MINIMAL.but({k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 50000.0}, name="default-pattern")],
 )
 def cohere2(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
@@ -66,7 +63,7 @@ def stablelm(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", bias=REQUIRED)
-        yield from square_attention(block, qkv_bias=OPTIONAL)
+        yield from b.square_attention(block, qkv_bias=OPTIONAL)
         yield from _head_norms(block, need=RARE)
         # Without it, attention and the feed-forward network run side by side.
         yield from b.norms(block, "ffn_norm", need=OPTIONAL, bias=OPTIONAL)
@@ -77,7 +74,7 @@ def stablelm(model: Shape) -> Iterator[Slot]:
     "chameleon",
     keys=[
         k.RMS_EPSILON,
-        *SQUARE_HEADS,
+        *k.SQUARE_HEADS,
         # Narrow, since the vocabulary is large.
         k.EMBEDDING_LENGTH.but(sample=sized(12, 64)),
         k.HEAD_COUNT.but(sample=sized(2, 4)),
@@ -91,6 +88,6 @@ def chameleon(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from square_attention(block)
+        yield from b.square_attention(block)
         yield from _head_norms(block, bias=OPTIONAL)
         yield from b.gated_ffn(block)

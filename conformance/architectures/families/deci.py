@@ -22,7 +22,7 @@ _PRUNED = Variant(
 
 @architecture("deci", keys=[k.RMS_EPSILON, k.FULL_ROPE], variants=[v.PER_LAYER, _PRUNED, v.LONGROPE], per_block=True)
 def deci(model: Shape) -> Iterator[Slot]:
-    model.require(model.rope_length == model.key_length, k.ROPE_DIMENSION_COUNT, f"the key length, {model.key_length}")
+    b.require_full_rope(model)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.rope_factors(block)

@@ -21,12 +21,10 @@ from .. import keys as k
     ],
 )
 def deepseek(model: Shape) -> Iterator[Slot]:
-    kv_width = model.kv_heads * model.value_length
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.qkv(block, block.embd, kv_width, kv_width)
-        yield block.weight("attn_output", block.embd, block.embd)
+        yield from b.square_attention(block)
         yield from b.dense_or_routed(block)
 
 

@@ -14,7 +14,6 @@ from .. import (
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..blocks.latent import has_latent_heads, require_latent_heads
 from ..key import zero_means
 
 
@@ -53,7 +52,7 @@ _KEYS = (
 
 
 def _require_unrotated_part(model: Shape) -> None:
-    length = model[k.KEY_LENGTH_MLA] if has_latent_heads(model) else model.key_length
+    length = model[k.KEY_LENGTH_MLA] if b.has_latent_heads(model) else model.key_length
     model.require(model.rope_length < length, k.ROPE_DIMENSION_COUNT, f"below the key length, {length}")
 
 
@@ -82,13 +81,13 @@ def deepseek2(model: Shape) -> Iterator[Slot]:
         *k.INDEXER,
         *k.ROUTED_AND_SHARED_EXPERTS,
         k.EXPERT_GATING_FUNC,
-        k.ROPE_SECTIONS.optional(0, use=Use.ALL_KEYS),
+        k.OPTIONAL_SECTIONS,
         k.YARN_LOG_MULTIPLIER,
     ],
     mtp=Mtp(),
 )
 def deepseek32(model: Shape) -> Iterator[Slot]:
-    require_latent_heads(model)
+    b.require_latent_heads(model)
     model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
     yield from b.embeddings(model)
     for block in model.all_blocks:
@@ -115,7 +114,7 @@ def deepseek32(model: Shape) -> Iterator[Slot]:
     mtp=Mtp(),
 )
 def xing4_0(model: Shape) -> Iterator[Slot]:
-    require_latent_heads(model)
+    b.require_latent_heads(model)
     _require_unrotated_part(model)
     model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
     yield from b.embeddings(model)

@@ -8,11 +8,8 @@ from .. import RARE, REQUIRED, Block, Indices, Key, Mtp, Shape, Slot, Use, Varia
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..blocks import ngram
-from ..blocks.latent import hyper_connection_head
 from ..key import Form, Ints, f32, i32, list_of, sized, u32, u32_array
 
-_SQRT_SOFTPLUS = 4
 _OUTPUT_GROUPS = u32("attention.output_group_count", 2)
 _OUTPUT_RANK = u32("attention.output_lora_rank", sized(26, 160))
 _HASH_BLOCKS = u32("hash_layer_count", 1)
@@ -30,9 +27,9 @@ _KEYS = (
     k.EXPERT_SHARED_COUNT,
     k.EXPERT_WEIGHTS_SCALE.mandatory(),
     k.EXPERT_WEIGHTS_NORM.mandatory(),
-    k.EXPERT_GATING_FUNC.but(sample=_SQRT_SOFTPLUS, choices=(_SQRT_SOFTPLUS,)),
+    k.EXPERT_GATING_FUNC.but(sample=k.SQRT_SOFTPLUS, choices=(k.SQRT_SOFTPLUS,)),
     k.SWIGLU_CLAMP_EXP.mandatory(),
-    k.SWIGLU_CLAMP_SHEXP.optional(lambda model: model[k.SWIGLU_CLAMP_EXP]),
+    k.INHERITED_SHARED_CLAMP,
     *k.INDEXER,
     _OUTPUT_GROUPS,
     _OUTPUT_RANK,
@@ -44,11 +41,6 @@ _KEYS = (
 )
 # The window is of no use to a caller who wants to roll the cache back, so the getter hides it.
 _GETTERS = {"n_swa": lambda model: 0}
-
-# The loader makes the output as wide as all residual streams together.
-STREAMS_OUT = k.EMBEDDING_LENGTH_OUT.but(
-    inert=True, meaning=lambda model, length: model[k.HYPER_CONNECTION_COUNT] * model.embd
-)
 
 
 def _head_length(model: Shape) -> int:
@@ -125,7 +117,7 @@ def _ratios(model: Shape) -> Ints:
         *_KEYS,
         k.BLOCK_COUNT.but(sample=3),
         k.NEXTN_PREDICT_LAYERS.but(meaning=_mtp_blocks),
-        STREAMS_OUT,
+        k.STREAMS_OUT,
         _RATIOS.but(sample=_ratios),
     ],
     variants=[
@@ -141,7 +133,7 @@ def deepseek4(model: Shape) -> Iterator[Slot]:
     model.require(set(model[_RATIOS]) <= {0, 4, 128}, _RATIOS, "0, 4 or 128 for each block")
     blocks = model.all_blocks
     yield from b.embeddings(model, output=REQUIRED)
-    yield from hyper_connection_head(model)
+    yield from b.hyper_connection_head(model)
     for block in blocks:
         yield from _block(block, hashed=block.index < model[_HASH_BLOCKS])
         if block[_RATIOS]:
@@ -166,12 +158,12 @@ _INDEX_SOURCES = _sources("attention.indexer.source_layers", (1, 2, 3))
 _CANDIDATE_SOURCE = i32("attention.indexer.candidate_source_layer", 2, -1, meaning=lambda model, at: max(at, -1))
 _CANDIDATE_COUNT = u32("attention.indexer.candidate_top_k_blocks", 2, when=_has_candidates)
 _CANDIDATE_SIZE = u32("attention.indexer.candidate_block_size", 4, when=_has_candidates)
-_PAD_TOKEN = u32("engram.pad_token_id", 7, when=ngram.is_hashed)
+_PAD_TOKEN = u32("engram.pad_token_id", 7, when=k.has_ngrams)
 _TOKEN_MAP = list_of(
     ValueType.I32,
     "engram.token_map",
     lambda model: tuple(token // 2 for token in range(model.vocab)),
-    when=ngram.is_hashed,
+    when=k.has_ngrams,
 )
 
 
@@ -195,9 +187,9 @@ def _require_sources(model: Shape) -> None:
 
 
 def _require_engram(model: Shape) -> None:
-    bounded = (-1, *model[ngram.LAYERS], model.main_block_count)
-    model.require(all(low < high for low, high in pairwise(bounded)), ngram.LAYERS, "blocks in rising order")
-    ngram.require_hash(model, smallest_head=2)
+    bounded = (-1, *model[k.NGRAM_LAYERS], model.main_block_count)
+    model.require(all(low < high for low, high in pairwise(bounded)), k.NGRAM_LAYERS, "blocks in rising order")
+    b.require_ngram_hash(model, smallest_head=2)
     model.require(model[_PAD_TOKEN] < len(model[_TOKEN_MAP]), _PAD_TOKEN, "an index into the token map")
 
 
@@ -211,8 +203,8 @@ def _require_engram(model: Shape) -> None:
         k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, length: model.embd),
         _RATIOS.but(sample=(0, 2, 1, 1)),
         *(_KV_SOURCES, _INDEX_SOURCES, _CANDIDATE_SOURCE, _CANDIDATE_COUNT, _CANDIDATE_SIZE),
-        *ngram.KEYS,
-        ngram.LAYERS.but(sample=(1, 3)),
+        *k.NGRAMS,
+        k.NGRAM_LAYERS.but(sample=(1, 3)),
         *(_PAD_TOKEN, _TOKEN_MAP),
     ],
     variants=[
@@ -228,9 +220,9 @@ def deepseek41(model: Shape) -> Iterator[Slot]:
     model.require(model[k.INDEXER_TOP_K], k.INDEXER_TOP_K, "above 0")
     head, index_length, streams = _head_length(model), model[k.INDEXER_KEY_LENGTH], model[k.HYPER_CONNECTION_COUNT]
     yield from b.embeddings(model, output=REQUIRED)
-    if ngram.is_hashed(model):
+    if k.has_ngrams(model):
         _require_engram(model)
-        yield ngram.table(model)
+        yield b.ngram_table(model)
     for block in model.blocks:
         yield from _block(block)
         if block.index in model[_KV_SOURCES]:
@@ -242,6 +234,8 @@ def deepseek41(model: Shape) -> Iterator[Slot]:
             yield block.weight("indexer.k_norm", index_length)
         if block.index in model[_INDEX_SOURCES]:
             yield from _indexer_query(block)
-        if block.index in model[ngram.LAYERS]:
-            yield block.weight("engram_kv", ngram.heads(model) * model[ngram.HEAD_LENGTH], (streams + 1) * block.embd)
+        if block.index in model[k.NGRAM_LAYERS]:
+            yield block.weight(
+                "engram_kv", k.ngram_heads(model) * model[k.NGRAM_HEAD_LENGTH], (streams + 1) * block.embd
+            )
             yield block.weight("engram_gate", block.embd, streams)

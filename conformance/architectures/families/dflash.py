@@ -11,8 +11,6 @@ from ..key import Form, flag, sized, text, u32, u32_array
 from .dflash_heads import BLOCK_SIZE, HEAD_KEYS, HEAD_VARIANTS, head, state_width
 from .eagle3 import TARGET, TARGET_LAYERS, draft_head, has_reduced_vocabulary
 
-_SQRT_SOFTPLUS = 4
-
 
 def _is_deepseek(model: Shape) -> bool:
     return model[k.HYPER_CONNECTION_COUNT] > 0
@@ -37,9 +35,9 @@ _DEEPSEEK_KEYS: tuple[Key[Any], ...] = (
     *(k.HYPER_CONNECTION_SINKHORN_ITERATIONS, k.HYPER_CONNECTION_EPSILON, _SINGLE_PASS),
     *(k.EXPERT_FEED_FORWARD_LENGTH, k.EXPERT_SHARED_COUNT),
     *(k.EXPERT_WEIGHTS_SCALE.mandatory(), k.EXPERT_WEIGHTS_NORM.mandatory()),
-    k.EXPERT_GATING_FUNC.but(sample=_SQRT_SOFTPLUS, choices=(_SQRT_SOFTPLUS,)),
+    k.EXPERT_GATING_FUNC.but(sample=k.SQRT_SOFTPLUS, choices=(k.SQRT_SOFTPLUS,)),
     k.SWIGLU_CLAMP_EXP.mandatory(),
-    k.SWIGLU_CLAMP_SHEXP.optional(lambda model: model[k.SWIGLU_CLAMP_EXP]),
+    k.INHERITED_SHARED_CLAMP,
 )
 _MISTRAL_KEYS: tuple[Key[Any], ...] = (k.KEY_LENGTH_MLA, k.VALUE_LENGTH_MLA, k.YARN_LOG_MULTIPLIER.but(use=Use.PLAIN))
 
@@ -104,10 +102,7 @@ def _deepseek_ends(model: Shape) -> Iterator[Slot]:
     model.require(model[_OUTPUT_GROUPS], _OUTPUT_GROUPS, "above 0")
     model.require(not any(model[_COMPRESS_RATIOS]), _COMPRESS_RATIOS, "0 for every block")
     if not model[_SINGLE_PASS]:
-        streams = model[k.HYPER_CONNECTION_COUNT]
-        yield model.weight("output_hc_fn", streams * model.embd, streams)
-        yield model.weight("output_hc_base", streams)
-        yield model.weight("output_hc_scale", 1)
+        yield from b.hyper_connection_head(model)
 
 
 def _deepseek_block(block: Block) -> Iterator[Slot]:

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, Shape, Slot, Use, architecture
+from .. import OPTIONAL, REQUIRED, Shape, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
-
-# For loaders that have no fallback: the graph aborts without a gating function.
-UNCHECKED_GATING = k.EXPERT_GATING_FUNC.optional(0, use=Use.MINIMAL)
 
 
 @architecture(
     "dots1",
-    keys=[k.RMS_EPSILON, k.FULL_ROPE, k.HEAD_COUNT_KV.pinned(), *k.ROUTED_AND_SHARED_EXPERTS, UNCHECKED_GATING],
+    keys=[k.RMS_EPSILON, k.FULL_ROPE, k.HEAD_COUNT_KV.pinned(), *k.ROUTED_AND_SHARED_EXPERTS, k.UNCHECKED_GATING],
 )
 def dots1(model: Shape) -> Iterator[Slot]:
     width = model.heads * model.key_length

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from .. import OPTIONAL, RARE, REQUIRED, Block, Shape, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
-from .arcee import rope_frequencies, square_attention
-from .qwen import EXPERT_WIDTH, expert_width
 
 # The loader turns causal attention off, whatever the file says.
 _KEYS = (k.RMS_EPSILON, k.FULL_ROPE, k.CAUSAL.but(inert=True))
-_EXPERTS = (*k.EXPERTS, EXPERT_WIDTH)
+_EXPERTS = (*k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH)
 
 
 @architecture("dream", keys=[*_KEYS, *k.HEADS_FILL_EMBEDDING])
@@ -18,14 +16,14 @@ def dream(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from square_attention(block, block.value_length, width=block.embd, bias=OPTIONAL)
+        yield from b.square_attention(block, qkv_bias=OPTIONAL)
         yield from b.gated_ffn(block)
 
 
 @architecture("llada", keys=_KEYS)
 def llada(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
-    yield rope_frequencies(model)
+    yield b.rope_frequencies(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, output_bias=RARE)
@@ -34,9 +32,9 @@ def llada(model: Shape) -> Iterator[Slot]:
 
 def _expert_block(block: Block, width: int | None = None) -> Iterator[Slot]:
     yield from b.norms(block, "attn_norm", "ffn_norm")
-    yield from square_attention(block, block.value_length, width=width)
+    yield from b.attention(block, kv_length=block.value_length, width=width)
     yield from b.qk_norms(block)
-    yield from b.experts(block, expert_width(block))
+    yield from b.experts(block, b.expert_width(block))
 
 
 @architecture("llada-moe", keys=[*_KEYS, *_EXPERTS, *k.HEADS_FILL_EMBEDDING])

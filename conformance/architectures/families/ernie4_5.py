@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from .. import OPTIONAL, RARE, UNCHECKED, Block, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
-from .glm4 import OPTIONAL_SECTIONS
 
-_KEYS = (k.RMS_EPSILON, k.FULL_ROPE, OPTIONAL_SECTIONS)
+_KEYS = (k.RMS_EPSILON, k.FULL_ROPE, k.OPTIONAL_SECTIONS)
 
 
 def _attention(block: Block) -> Iterator[Slot]:
@@ -17,7 +16,7 @@ def _attention(block: Block) -> Iterator[Slot]:
 
 @architecture("ernie4_5", keys=_KEYS, tokenizer="spm")
 # PaddleOCR always uses M-RoPE, so it loads without sections and cannot run.
-@architecture("paddleocr", keys=[*_KEYS, *k.MROPE, OPTIONAL_SECTIONS.but(use=Use.MINIMAL)], tokenizer="spm")
+@architecture("paddleocr", keys=[*_KEYS, *k.MROPE, k.OPTIONAL_SECTIONS.but(use=Use.MINIMAL)], tokenizer="spm")
 def ernie4_5(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .. import OPTIONAL, REQUIRED, Block, Key, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, UNUSED_MTP, Block, Key, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from .glm4 import UNUSED_MTP, skipping_mtp
-from .llama4 import DEFAULT_PATTERN, SLIDING_ARRAY, WHOLE_HEAD_ROPE, rope_frequencies, sliding_keys
 
 # Only the 32B model has sliding blocks, and the loader knows it by its depth.
 _BLOCKS_OF_32B = 64
@@ -33,7 +31,7 @@ def _dense_block(block: Block) -> Iterator[Slot]:
     keys=[
         k.RMS_EPSILON,
         k.SLIDING_WINDOW.optional(lambda model: 4096 if _is_32b(model) else 0),
-        *sliding_keys(4, when=_is_32b),
+        *k.sliding_keys(4, when=_is_32b),
         *k.HEADS_FILL_EMBEDDING,
         k.FULL_ROPE,
     ],
@@ -43,9 +41,9 @@ def _dense_block(block: Block) -> Iterator[Slot]:
 def exaone4(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     if model.blocks:
-        yield rope_frequencies(model)
+        yield b.rope_frequencies(model)
     for block in model.all_blocks:
-        yield from skipping_mtp(_dense_block(block))
+        yield from b.skipping_mtp(_dense_block(block))
 
 
 def _routed_block(block: Block) -> Iterator[Slot]:
@@ -72,10 +70,10 @@ def _routed_block(block: Block) -> Iterator[Slot]:
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
         k.EXPERT_GATING_FUNC,
         k.SLIDING_WINDOW,
-        *sliding_keys(4),
-        *WHOLE_HEAD_ROPE,
+        *k.sliding_keys(4),
+        *k.WHOLE_HEAD_ROPE,
     ],
-    variants=[SLIDING_ARRAY, DEFAULT_PATTERN],
+    variants=[v.SLIDING_ARRAY, v.DEFAULT_PATTERN],
     mtp=UNUSED_MTP,
 )
 def exaone_moe(model: Shape) -> Iterator[Slot]:
@@ -86,6 +84,6 @@ def exaone_moe(model: Shape) -> Iterator[Slot]:
         not (has_mtp and model.has("rope_freqs.weight")), k.NEXTN_PREDICT_LAYERS, "0, beside rope_freqs.weight"
     )
     if not has_mtp:
-        yield rope_frequencies(model)
+        yield b.rope_frequencies(model)
     for block in model.all_blocks:
-        yield from skipping_mtp(_routed_block(block))
+        yield from b.skipping_mtp(_routed_block(block))

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Block, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
-from .baichuan import SQUARE_HEADS
 
 
-@architecture("falcon", keys=[k.NORM_EPSILON, *SQUARE_HEADS])
+@architecture("falcon", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS])
 def falcon(model: Shape) -> Iterator[Slot]:
-    model.require(model.rope_length == model.key_length, k.ROPE_DIMENSION_COUNT, f"the key length, {model.key_length}")
+    b.require_full_rope(model)
     yield from b.embeddings(model, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", bias=REQUIRED)

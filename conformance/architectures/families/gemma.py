@@ -7,23 +7,11 @@ from .. import (
     Block,
     Shape,
     Slot,
-    Variant,
     architecture,
 )
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import cycled
-from .baichuan import deep
-
-SANDWICH_NORMS = ("attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")
-SLIDING_ARRAY = Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)})
-# Without the key, sliding-window blocks have the base of the other blocks.
-INHERITED_SLIDING_BASE = k.ROPE_FREQ_BASE_SWA.optional(lambda model: model[k.ROPE_FREQ_BASE])
-
-
-def has_window(model: Shape) -> int:
-    return model[k.SLIDING_WINDOW]
 
 
 @architecture("gemma", keys=[k.RMS_EPSILON], tokenizer="spm")
@@ -44,20 +32,19 @@ _GEMMA2_27B_BLOCKS = 46
     keys=[
         k.RMS_EPSILON,
         k.SLIDING_WINDOW.optional(4096),
-        k.sliding_period(2),
-        INHERITED_SLIDING_BASE,
+        *k.sliding_keys(2),
         k.ATTENTION_LOGIT_SOFTCAPPING,
         k.FINAL_LOGIT_SOFTCAPPING,
         *k.SAME_SLIDING_HEADS,
     ],
-    variants=[deep("27b", _GEMMA2_27B_BLOCKS).but({k.KEY_LENGTH: 6, k.VALUE_LENGTH: 6, k.ROPE_FREQ_BASE: 50000.0})],
+    variants=[v.deep("27b", _GEMMA2_27B_BLOCKS).but({k.KEY_LENGTH: 6, k.VALUE_LENGTH: 6, k.ROPE_FREQ_BASE: 50000.0})],
     tokenizer="spm",
 )
 def gemma2(model: Shape) -> Iterator[Slot]:
     model.require(model.heads or model.main_block_count != _GEMMA2_27B_BLOCKS, k.HEAD_COUNT, "above 0")
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from b.attention(block)
         yield from b.gated_ffn(block)
 
@@ -67,15 +54,15 @@ def gemma2(model: Shape) -> Iterator[Slot]:
     keys=[
         k.RMS_EPSILON,
         k.SLIDING_WINDOW.optional(0),
-        k.sliding_period(6).but(when=has_window),
-        k.ROPE_FREQ_BASE_SWA.but(when=has_window),
+        k.sliding_period(6).but(when=k.has_window),
+        k.ROPE_FREQ_BASE_SWA.but(when=k.has_window),
         k.FINAL_LOGIT_SOFTCAPPING.optional(0.0),
         *k.SAME_SLIDING_HEADS,
     ],
     variants=[
         *v.ENCODINGS,
         v.YARN,
-        SLIDING_ARRAY,
+        v.SLIDING_ARRAY,
         v.MINIMAL.but({k.SLIDING_WINDOW: 5, k.BLOCK_COUNT: 7}, name="default-pattern"),
     ],
     tokenizer="spm",
@@ -83,7 +70,7 @@ def gemma2(model: Shape) -> Iterator[Slot]:
 def gemma3(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from b.attention(block, qk_norm=REQUIRED)
         yield from b.gated_ffn(block)
 
@@ -109,9 +96,9 @@ def _altup_and_laurel(block: Block) -> Iterator[Slot]:
     "gemma3n",
     keys=[k.RMS_EPSILON, k.SLIDING_WINDOW, k.sliding_period(5), k.ROPE_FREQ_BASE_SWA, *k.SAME_SLIDING_HEADS],
     variants=[
-        SLIDING_ARRAY,
+        v.SLIDING_ARRAY,
         # One whole period of blocks that share a cache. Quantized, since the per-layer embedding grows with each.
-        deep("default-pattern", _BLOCKS_WITH_CACHE + 5).but(tensor_type="Q8_0"),
+        v.deep("default-pattern", _BLOCKS_WITH_CACHE + 5).but(tensor_type="Q8_0"),
     ],
     tokenizer="spm",
     cache_blocks=lambda model: range(min(model.block_count, _BLOCKS_WITH_CACHE)),
@@ -124,7 +111,7 @@ def gemma3n(model: Shape) -> Iterator[Slot]:
     yield model.weight("per_layer_model_proj", model.embd, _PER_LAYER_EMBD * model.main_block_count)
     yield model.weight("per_layer_proj_norm", _PER_LAYER_EMBD)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS, "post_norm")
+        yield from b.norms(block, *b.SANDWICH_NORMS, "post_norm")
         yield from b.attention(block, qk_norm=REQUIRED)
         yield from b.gated_ffn(block)
         yield block.weight("inp_gate", block.embd, _PER_LAYER_EMBD)

@@ -19,7 +19,6 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import MAX_BLOCKS
-from .gemma import SANDWICH_NORMS
 
 _KEYS = (
     k.RMS_EPSILON,
@@ -29,14 +28,6 @@ _KEYS = (
     k.KEY_LENGTH_SWA.mandatory(),
     k.VALUE_LENGTH_SWA.mandatory(),
 )
-
-
-def _require_square_heads(model: Shape) -> None:
-    """The loader looks at the sliding heads, and at those of block 0."""
-    pairs = [(k.KEY_LENGTH_SWA, k.VALUE_LENGTH_SWA), (k.KEY_LENGTH, k.VALUE_LENGTH)]
-    for key, value in pairs[:1] if model.slides(0) else pairs:
-        at_fault = key if model.stored(key) is None else value
-        model.require(model[key] == model[value], at_fault, "equal key and value lengths")
 
 
 def _cache_blocks(model: Shape) -> range:
@@ -86,7 +77,7 @@ def _attention(block: Block) -> Iterator[Slot]:
     cache_blocks=_cache_blocks,
 )
 def gemma4(model: Shape) -> Iterator[Slot]:
-    _require_square_heads(model)
+    b.require_square_sliding_heads(model)
     model.require(len(_cache_blocks(model)) >= 2, k.SHARED_KV_LAYERS, "at least 2 blocks left with their own cache")
     yield from b.embeddings(model)
     if extra := model[k.EMBEDDING_LENGTH_PER_LAYER]:
@@ -95,7 +86,7 @@ def gemma4(model: Shape) -> Iterator[Slot]:
         yield model.weight("per_layer_proj_norm", extra)
     for block in model.blocks:
         yield from _rope_factors(block)
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from _attention(block)
         yield from b.gated_ffn(block)
         yield block.weight("layer_output_scale", 1, need=OPTIONAL)
@@ -142,7 +133,7 @@ def _backbone(assistant: Shape) -> Variant:
     companion=Companion("gemma4", _backbone),
 )
 def gemma4_assistant(model: Shape) -> Iterator[Slot]:
-    _require_square_heads(model)
+    b.require_square_sliding_heads(model)
     model.require(model.embd_out != model.embd, k.EMBEDDING_LENGTH_OUT, "the embedding length of the main model")
     model.require(model[k.NEXTN_PREDICT_LAYERS], k.NEXTN_PREDICT_LAYERS, "the number of blocks")
     yield from b.embeddings(model, output=None)
@@ -153,7 +144,7 @@ def gemma4_assistant(model: Shape) -> Iterator[Slot]:
     for block in model.all_blocks[: model[k.NEXTN_PREDICT_LAYERS]]:
         queries = block.heads * block.key_length
         yield from _rope_factors(block)
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield block.weight("attn_q", block.embd, queries)
         yield block.weight("attn_q_norm", block.key_length)
         yield block.weight("attn_output", queries, block.embd)

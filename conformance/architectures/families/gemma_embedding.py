@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, OPTIONAL, REQUIRED, Shape, Slot, Use, Variant, architecture
+from .. import EMBEDDER, OPTIONAL, REQUIRED, Shape, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import cycled, sized, u32
-from .gemma import SANDWICH_NORMS, gemma3
+from ..key import sized, u32
+from .gemma import gemma3
 
 _KEYS = (
     k.RMS_EPSILON,
@@ -19,7 +19,7 @@ _KEYS = (
     k.CAUSAL.but(inert=True),
 )
 _VARIANTS = (
-    Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}),
+    v.SLIDING_ARRAY,
     # Enough blocks for the default pattern to have one that does not slide, which the graph needs.
     v.MINIMAL.but({k.BLOCK_COUNT: 7}),
 )
@@ -48,24 +48,16 @@ def gemma_embedding(model: Shape) -> Iterator[Slot]:
         yield model.weight("dense_3", model[_DENSE_3_IN], model.embd, need=OPTIONAL)
 
 
-def _require_square_heads(model: Shape) -> None:
-    """The loader looks at the sliding heads, and at those of block 0."""
-    pairs = [(k.KEY_LENGTH, k.VALUE_LENGTH), (k.KEY_LENGTH_SWA, k.VALUE_LENGTH_SWA)]
-    for key, value in pairs[1:] if model.slides(0) else pairs:
-        at_fault = key if model.stored(key) is None else value
-        model.require(model[key] == model[value], at_fault, "equal key and value lengths")
-
-
 @architecture(
     "gemma-embedding2",
     keys=[*_KEYS, k.EMBEDDING_LENGTH_PER_LAYER, k.EMBEDDING_LENGTH_OUT.but(use=Use.PLAIN)],
-    variants=[*_VARIANTS, Variant("per-layer", {k.HEAD_COUNT: cycled(4, 6), k.HEAD_COUNT_KV: cycled(2, 1)})],
+    variants=[*_VARIANTS, v.PER_LAYER_HEADS],
     per_block=True,
     tokenizer="gemma4",
     run=EMBEDDER,
 )
 def gemma_embedding2(model: Shape) -> Iterator[Slot]:
-    _require_square_heads(model)
+    b.require_square_sliding_heads(model)
     extra = model[k.EMBEDDING_LENGTH_PER_LAYER]
     yield from b.embeddings(model, output=None)
     yield model.weight("output", model.embd, model.embd_out)
@@ -73,7 +65,7 @@ def gemma_embedding2(model: Shape) -> Iterator[Slot]:
     yield model.weight("per_layer_proj_norm", extra)
     for block in model.blocks:
         queries = block.heads * block.key_length
-        yield from b.norms(block, *SANDWICH_NORMS, "post_norm")
+        yield from b.norms(block, *b.SANDWICH_NORMS, "post_norm")
         yield block.weight("attn_q", block.embd, queries)
         yield block.weight("attn_k", block.embd, block.kv_heads * block.key_length)
         yield block.weight("attn_v", block.embd, block.kv_heads * block.value_length)

@@ -1,6 +1,6 @@
 """GLM 4.5 and GLM 5."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from .. import (
     OPTIONAL,
@@ -8,7 +8,6 @@ from .. import (
     REQUIRED,
     UNCHECKED,
     Block,
-    Fill,
     Mtp,
     Shape,
     Slot,
@@ -22,13 +21,12 @@ from .. import variants as v
 from ..key import cycled, flag, u32
 
 _EXPERTS = (*k.ROUTED_AND_SHARED_EXPERTS, k.gating(k.SIGMOID))
-_OPTIONAL_SECTIONS = k.ROPE_SECTIONS.optional(0, use=Use.ALL_KEYS)
 
 
 @architecture(
     "glm4moe",
     keys=[k.RMS_EPSILON, *_EXPERTS, *k.OPTIONAL_MROPE],
-    variants=[*v.ENCODINGS, v.YARN, Variant("no-shared-experts", {k.EXPERT_SHARED_COUNT: 0})],
+    variants=[*v.ENCODINGS, v.YARN, v.NO_SHARED_EXPERTS],
     mtp=Mtp(),
 )
 def glm4moe(model: Shape) -> Iterator[Slot]:
@@ -55,7 +53,7 @@ def _default_indexer_types(model: Shape) -> tuple[int, ...]:
         *k.MLA,
         *k.INDEXER,
         k.INDEXER_TYPES.optional(_default_indexer_types),
-        _OPTIONAL_SECTIONS,
+        k.OPTIONAL_SECTIONS,
     ],
     variants=[
         *v.ENCODINGS,
@@ -79,34 +77,6 @@ def glm_dsa(model: Shape) -> Iterator[Slot]:
 _KPOOL = u32("attention.indexer.kpool", 2)
 _SELECT_TAIL = flag("attention.indexer.kpool_select_tail", False, True, use=Use.NAMED)
 
-# A block without KV heads is recurrent.
-HYBRID_KV_HEADS = k.HEAD_COUNT_KV.but(
-    sample=lambda model: tuple(int(block.mtp or block.index > 0) for block in model.all_blocks), use=Use.MINIMAL
-)
-UNUSED_FUSED_QKV = Variant("fused-qkv", layouts=("fused-qkv",), cannot_run="the graph takes separate projections only")
-
-
-def delta_attention(
-    block: Block, *, full_rank: Mapping[str, str] | None = None, column_decay: bool = False
-) -> Iterator[Slot]:
-    """Kimi delta attention. `full_rank` names the one weight that replaces the pair of gate `f` or `g`."""
-    embd, head = block.embd, block.model[k.KDA_HEAD_DIM]
-    inner = head * block.heads
-    for part in "qkv":
-        yield block.weight(f"ssm_conv1d_{part}", block.model[k.SSM_CONV_KERNEL], 1, inner)
-    yield from b.qkv(block, inner, inner, inner)
-    for gate in "fg":
-        if full_rank and gate in full_rank:
-            yield block.weight(full_rank[gate], embd, inner)
-        else:
-            yield block.weight(f"ssm_{gate}_a", embd, head)
-            yield block.weight(f"ssm_{gate}_b", head, inner)
-    yield block.weight("ssm_beta", embd, block.heads)
-    yield block.tensor("ssm_a", *((1, block.heads) if column_decay else (block.heads,)), fill=Fill.NEAR_MINUS_ONE)
-    yield block.bias("ssm_dt", inner)
-    yield block.weight("ssm_norm", head)
-    yield block.weight("attn_output", inner, embd)
-
 
 def _pooled_indexer(block: Block) -> Iterator[Slot]:
     length = block.model[k.INDEXER_KEY_LENGTH]
@@ -123,9 +93,9 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
         k.BLOCK_COUNT.but(sample=3),
         *_EXPERTS,
         k.SWIGLU_CLAMP_EXP,
-        k.SWIGLU_CLAMP_SHEXP.optional(lambda model: model[k.SWIGLU_CLAMP_EXP]),
+        k.INHERITED_SHARED_CLAMP,
         *k.MLA,
-        HYBRID_KV_HEADS,
+        k.RECURRENT_THEN_LATENT,
         k.KEY_LENGTH.but(sample=lambda model: model[k.KV_LORA_RANK], use=Use.MINIMAL),
         k.VALUE_LENGTH.but(sample=lambda model: model[k.KV_LORA_RANK], inert=True),
         k.ROPE_DIMENSION_COUNT.but(sample=0, use=Use.MINIMAL),
@@ -144,7 +114,7 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
         *v.ENCODINGS,
         v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}),
         Variant("no-tail", {_SELECT_TAIL: False}, cannot_run="tokens before the first whole pool attend to nothing"),
-        UNUSED_FUSED_QKV,
+        v.UNUSED_FUSED_QKV,
     ],
     mtp=Mtp(),
 )
@@ -160,7 +130,7 @@ def glm5_next(model: Shape) -> Iterator[Slot]:
             yield from b.latent_attention(block)
             yield from b.with_need(REQUIRED if block.mtp or block[k.INDEXER_TYPES] else RARE, _pooled_indexer(block))
         else:
-            yield from delta_attention(block)
+            yield from b.delta_attention(block)
         width = block[k.EXPERT_FEED_FORWARD_LENGTH]
         yield from b.dense_or_routed(block, width, router_bias=REQUIRED)
         yield from b.nextn(block)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from .. import OPTIONAL, REQUIRED, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
-from .llama4 import sliding_keys
 
 
 @architecture(
@@ -15,7 +14,7 @@ from .llama4 import sliding_keys
         *k.EXPERTS,
         k.EXPERT_FEED_FORWARD_LENGTH,
         k.SLIDING_WINDOW,
-        *sliding_keys(2),
+        *k.sliding_keys(2),
         k.FULL_ROPE,
         *k.SAME_SLIDING_HEADS,
     ],

@@ -18,7 +18,6 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import MAX_BLOCKS, Ints, cycled, list_of
-from .mamba import RECURRENT_THEN_ATTENTION, require_double_expansion
 
 KEYS = (
     k.RMS_EPSILON,
@@ -75,19 +74,10 @@ def _require_deepstack(model: Shape) -> None:
     model.require(max(inputs, default=0) <= len(inputs), _DEEPSTACK, f"indices of at most {len(inputs)}")
 
 
-def unchecked_gate_experts(block: Block, width: int) -> Iterator[Slot]:
-    """Routed experts, for loaders that do not insist on the gate."""
-    for slot in b.experts(block, width):
-        yield slot.but(need=UNCHECKED) if slot.local_name == "ffn_gate_exps.weight" else slot
-
-
 def _feed_forward(block: Block) -> Iterator[Slot]:
     model = block.model
-    if not model.experts:
-        yield from b.gated_ffn(block, model.ff, bias=RARE)
-        return
-    yield from unchecked_gate_experts(block, model.ff)
-    if shared := model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]:
+    yield from b.dense_or_experts(block)
+    if model.experts and (shared := model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]):
         yield from b.shared_experts(block, shared)
 
 
@@ -117,7 +107,7 @@ def granite(model: Shape) -> Iterator[Slot]:
 
 @architecture(
     "granitehybrid",
-    keys=[*KEYS, k.LOGIT_SCALE, USES_ROPE, *k.SSM, RECURRENT_THEN_ATTENTION],
+    keys=[*KEYS, k.LOGIT_SCALE, USES_ROPE, *k.SSM, k.RECURRENT_THEN_ATTENTION],
     variants=[
         v.MOE,
         _NO_SHARED_EXPERT,
@@ -127,10 +117,10 @@ def granite(model: Shape) -> Iterator[Slot]:
     per_block=True,
 )
 def granitehybrid(model: Shape) -> Iterator[Slot]:
-    require_double_expansion(model)
+    b.require_double_expansion(model)
     yield from b.embeddings(model)
     for block in model.blocks:
-        yield model.weight("rope_freqs", model.rope_length // 2, need=RARE)
+        yield b.rope_frequencies(model)
         yield from b.norms(block, "attn_norm", "ffn_norm")
         if block.kv_heads:
             yield from b.attention(block, output_bias=RARE)

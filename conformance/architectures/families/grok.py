@@ -6,7 +6,6 @@ from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, Shape, Slot, Use
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32
-from .baichuan import SQUARE_HEADS, square_attention
 
 
 def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
@@ -22,7 +21,7 @@ def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
     "grok",
     keys=[
         k.RMS_EPSILON,
-        *SQUARE_HEADS,
+        *k.SQUARE_HEADS,
         *k.EXPERTS,
         k.EXPERT_FEED_FORWARD_LENGTH.optional(0),
         k.LOGIT_SCALE.optional(0.5773502691896257),
@@ -46,13 +45,12 @@ def grok(model: Shape) -> Iterator[Slot]:
         is_old = block.chooses("layer-output-norm", "layer_output_norm.weight")
         yield from b.norms(block, "attn_norm", "attn_output_norm", "ffn_norm")
         yield from b.norms(block, "layer_output_norm" if is_old else "post_ffw_norm")
-        yield from square_attention(block)
+        yield from b.square_attention(block)
         yield from _optional_dense_ffn(block)
-        for slot in b.experts(block, block.expert_ff or block.ff):
-            yield slot.but(need=UNCHECKED) if "ffn_gate_exps" in slot.name else slot
+        yield from b.unchecked_gate_experts(block, block.expert_ff or block.ff)
 
 
-@architecture("dbrx", keys=[k.NORM_EPSILON, *SQUARE_HEADS, *k.EXPERTS, k.CLAMP_KQV.mandatory()])
+@architecture("dbrx", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS, *k.EXPERTS, k.CLAMP_KQV.mandatory()])
 def dbrx(model: Shape) -> Iterator[Slot]:
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     yield from b.embeddings(model, output=REQUIRED)
@@ -63,11 +61,11 @@ def dbrx(model: Shape) -> Iterator[Slot]:
         yield from b.experts(block, block.ff)
 
 
-@architecture("arctic", keys=[k.RMS_EPSILON, *SQUARE_HEADS, *k.EXPERTS], tokenizer="spm")
+@architecture("arctic", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS, *k.EXPERTS], tokenizer="spm")
 def arctic(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", "ffn_norm_exps")
-        yield from square_attention(block)
+        yield from b.square_attention(block)
         yield from b.gated_ffn(block, block.embd)
         yield from b.experts(block, block.ff)

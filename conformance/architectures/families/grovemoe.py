@@ -6,7 +6,6 @@ from .. import REQUIRED, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32, sized, u32
-from .qwen import expert_width
 
 _CHUNK_WIDTH = u32("expert_chunk_feed_forward_length", sized(12, 32), 0)
 _EXPERTS_PER_GROUP = u32("experts_per_group", 2)
@@ -35,7 +34,7 @@ def grovemoe(model: Shape) -> Iterator[Slot]:
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
-        yield from b.experts(block, expert_width(block))
+        yield from b.experts(block, b.expert_width(block))
         yield block.weight("ffn_gate_chexps", block.embd, width, groups)
         yield block.weight("ffn_up_chexps", block.embd, width, groups)
         yield block.weight("ffn_down_chexps", width, block.embd, groups)

@@ -1,27 +1,12 @@
 """HRM-Text and Nanbeige, which run the same blocks several times."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from .. import Block, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..inventory import repeated_scales
 from ..key import MAX_BLOCKS, flag, u32
-from .arcee import rope_frequencies
-
-
-def looped(model: Shape, declare: Callable[[Block], Iterator[Slot]], stored: int, total: int) -> Iterator[Slot]:
-    """The first `stored` blocks have weights; the rest, up to `total`, reuse them in turn."""
-    weights: list[list[Slot]] = []
-    for index in range(stored):
-        weights.append([])
-        for slot in declare(model.block(index)):
-            weights[index].append(slot)
-            yield slot
-    for index in range(stored, total) if stored else ():
-        yield from repeated_scales(model, weights[index % stored], index)
-
 
 _STACK = u32("hrm.layers_per_stack", 1)
 _HIGH_CYCLES = u32("hrm.h_cycles", 2)
@@ -60,7 +45,7 @@ def hrm_text(model: Shape) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.output_head(model)
     yield model.tensor("hrm.z_l_init", model.embd)
-    yield from looped(model, _hrm_block, 2 * model[_STACK], blocks)
+    yield from b.looped(model, _hrm_block, 2 * model[_STACK], blocks)
 
 
 _LOOPS = u32("num_loops", 3, 1, use=Use.NAMED)
@@ -94,5 +79,5 @@ def nanbeige(model: Shape) -> Iterator[Slot]:
     stored, loops = model.main_block_count, model[_LOOPS]
     model.require(loops and stored * loops <= MAX_BLOCKS, _LOOPS, f"above 0, and at most {MAX_BLOCKS} blocks in all")
     yield from b.embeddings(model)
-    yield rope_frequencies(model)
-    yield from looped(model, _nanbeige_block, stored, stored * loops)
+    yield b.rope_frequencies(model)
+    yield from b.looped(model, _nanbeige_block, stored, stored * loops)

@@ -17,8 +17,6 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import MAX_BLOCKS, cycled, sized
-from .glm4 import OPTIONAL_SECTIONS
-from .mimo2 import routed_if_present
 
 
 def _stretched_base(model: Shape, base: float) -> float:
@@ -47,7 +45,7 @@ def _attention(block: Block) -> Iterator[Slot]:
     yield from b.attention(block, qk_norm=REQUIRED)
 
 
-@architecture("hunyuan-dense", keys=[*_DENSE_KEYS, OPTIONAL_SECTIONS], variants=[_ONE_EXPERT])
+@architecture("hunyuan-dense", keys=[*_DENSE_KEYS, k.OPTIONAL_SECTIONS], variants=[_ONE_EXPERT])
 @architecture("hunyuan_vl", keys=[*_DENSE_KEYS, *k.OPTIONAL_MROPE], variants=[_ONE_EXPERT])
 def hunyuan_dense(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
@@ -90,5 +88,5 @@ def hy_v3(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from _attention(block)
-        yield from routed_if_present(block, width, shared=shared, router_bias="exp_probs_b", fusable=True)
+        yield from b.routed_if_present(block, width, shared=shared, router_bias="exp_probs_b", fusable=True)
         yield from b.nextn(block)

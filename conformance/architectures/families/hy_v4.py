@@ -7,7 +7,6 @@ from .. import (
     REQUIRED,
     Shape,
     Slot,
-    Use,
     architecture,
 )
 from .. import blocks as b
@@ -26,7 +25,7 @@ def _is_sparse(model: Shape) -> int:
         k.RMS_EPSILON,
         *k.MLA,
         *k.ROUTED_AND_SHARED_EXPERTS,
-        k.EXPERT_GATING_FUNC.optional(0, use=Use.MINIMAL),
+        k.UNCHECKED_GATING,
         k.SWIGLU_CLAMP_EXP,
         k.HYPER_CONNECTION_COUNT.but(sample=sized(3, 4)),
         k.HYPER_CONNECTION_EPSILON,
@@ -41,11 +40,8 @@ def hy_v4(model: Shape) -> Iterator[Slot]:
         model.require(model[k.INDEXER_HEAD_COUNT], k.INDEXER_HEAD_COUNT, "above 0")
         model.require(model[k.INDEXER_KEY_LENGTH] > model.rope_length, k.INDEXER_KEY_LENGTH, "above the RoPE length")
         model.require(model[k.INDEXER_TYPES][:1] == (1,), k.INDEXER_TYPES, "an indexer in block 0")
-    streams = model[k.HYPER_CONNECTION_COUNT]
     yield from b.embeddings(model, output=REQUIRED)
-    yield model.weight("output_hc_fn", streams * model.embd, streams)
-    yield model.weight("output_hc_base", streams)
-    yield model.weight("output_hc_scale", 1)
+    yield from b.hyper_connection_head(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.hyper_connections(block, mixing=False)

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from .. import OPTIONAL, Block, Fill, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
+from .. import variants as v
 from ..key import MAX_BLOCKS, cycled, f32, flag, sized, u32
-from .arcee import require_square_heads, separate_attention
-from .maple import PER_LAYER_EXPERTS
-from .spark2_5 import WINDOW, require_window
 
 _INT32_MAX = (1 << 31) - 1
 _UINT32_MAX = (1 << 32) - 1
@@ -31,7 +29,8 @@ _POSITIVE = (
     f32("activation.situ_linear_beta", 12.0),
 )
 _KEYS = (
-    *WINDOW,
+    k.RMS_EPSILON,
+    *k.WINDOW,
     *_POSITIVE,
     *(_ROWS, _TOKEN_COUNT, _RESIDUAL_SPAN, _KERNEL, _RELATIVE_LENGTH, _RELATIVE_EXTENT, _LOG_FLOOR, _LOG_ALPHA),
     *k.EXPERTS,
@@ -41,13 +40,13 @@ _KEYS = (
 )
 _VARIANTS = (
     Variant("padded-vocabulary", {_ROWS: lambda model: model.vocab + 11}),
-    PER_LAYER_EXPERTS.but({k.HEAD_COUNT: cycled(4, 3), k.HEAD_COUNT_KV: cycled(2, 1)}),
+    v.PER_LAYER_EXPERTS.but({k.HEAD_COUNT: cycled(4, 3), k.HEAD_COUNT_KV: cycled(2, 1)}),
     Variant("per-layer-expert-count", {k.EXPERT_USED_COUNT: cycled(3, 2)}),
 )
 
 
 def _require_hparams(model: Shape) -> None:
-    require_window(model, model.main_block_count)
+    b.require_window(model, model.main_block_count)
     for count in (_RESIDUAL_SPAN, _RELATIVE_LENGTH, _LOG_FLOOR, _TOKEN_COUNT):
         model.require(model[count], count, "above 0")
     for span in (_RELATIVE_EXTENT, k.SLIDING_WINDOW):
@@ -64,9 +63,9 @@ def _require_block(block: Block) -> None:
     model = block.model
     model.require(block.kv_heads and block.heads % block.kv_heads == 0, k.HEAD_COUNT_KV, "a divisor of head_count")
     if block.sliding:
-        require_square_heads(model, k.KEY_LENGTH_SWA, k.VALUE_LENGTH_SWA)
+        b.require_square_heads(model, k.KEY_LENGTH_SWA, k.VALUE_LENGTH_SWA)
     else:
-        require_square_heads(model)
+        b.require_square_heads(model)
     for key in (k.EXPERT_USED_COUNT, k.EXPERT_FEED_FORWARD_LENGTH):
         model.require(block[key], key, "above 0 in every block")
     state = 2 * (block.kv_heads * block.key_length + block.embd) * (model[_KERNEL] - 1)
@@ -76,7 +75,7 @@ def _require_block(block: Block) -> None:
 def _attention(block: Block) -> Iterator[Slot]:
     model, embd, heads = block.model, block.embd, block.heads
     kernel, relative = model[_KERNEL], model[_RELATIVE_LENGTH]
-    yield from separate_attention(block)
+    yield from b.separate_attention(block)
     yield block.weight("attn_gate", embd, heads * block.key_length)
     yield block.weight("attn_q_clip", block.key_length, heads, fill=Fill.NEAR_ONE, full_precision=True)
     yield block.weight("attn_sink_proj", embd, heads)

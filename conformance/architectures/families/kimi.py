@@ -6,9 +6,7 @@ from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, Fill, Shape, Slo
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..blocks.latent import has_latent_heads
 from ..key import cycled, f32, sized, u32
-from .glm import HYBRID_KV_HEADS, UNUSED_FUSED_QKV, delta_attention
 
 _LATENT_LENGTH = u32("expert_latent_length", sized(40, 160), 0)
 _RESIDUAL_BLOCK_SIZE = u32("attn_res.block_size", 2)
@@ -16,7 +14,7 @@ _RESIDUAL_BLOCK_SIZE = u32("attn_res.block_size", 2)
 _KEYS = (
     k.RMS_EPSILON,
     *(key for key in k.MLA if key is not k.Q_LORA_RANK),
-    HYBRID_KV_HEADS,
+    k.RECURRENT_THEN_LATENT,
     k.SSM_CONV_KERNEL,
     k.KDA_HEAD_DIM,
     *k.EXPERTS,
@@ -47,7 +45,7 @@ _UNSPLIT_KV = Variant(
     layouts=("unsplit-kv",),
 )
 _NO_SHARED_COUNT = Variant("no-shared-count", {k.EXPERT_SHARED_COUNT: 0})
-_K3_VARIANTS = (UNUSED_FUSED_QKV, _NO_SHARED_COUNT, Variant("plain-residuals", {_RESIDUAL_BLOCK_SIZE: 0}))
+_K3_VARIANTS = (v.UNUSED_FUSED_QKV, _NO_SHARED_COUNT, Variant("plain-residuals", {_RESIDUAL_BLOCK_SIZE: 0}))
 
 
 def _is_split(block: Block) -> bool:
@@ -70,7 +68,7 @@ def kimi_linear(model: Shape) -> Iterator[Slot]:
         if block[k.HEAD_COUNT_KV]:
             yield from b.latent_attention(block, split=_is_split(block))
         else:
-            yield from delta_attention(block, column_decay=True)
+            yield from b.delta_attention(block, column_decay=True)
         yield from b.dense_or_routed(block, router_bias=REQUIRED, shared=0)
         if not _is_dense(block):
             yield from b.with_need(UNCHECKED, _shared_experts(block))
@@ -79,7 +77,7 @@ def kimi_linear(model: Shape) -> Iterator[Slot]:
 def _gated_latent_attention(block: Block) -> Iterator[Slot]:
     model = block.model
     q_rank = 0 if block.chooses("single-q", "attn_q.weight") else model[k.Q_LORA_RANK]
-    value_length = model[k.VALUE_LENGTH_MLA if has_latent_heads(model) else k.KV_LORA_RANK]
+    value_length = model[k.VALUE_LENGTH_MLA if b.has_latent_heads(model) else k.KV_LORA_RANK]
     yield from b.latent_attention(block, q_rank=q_rank, value_length=value_length, split=_is_split(block))
     yield block.weight("attn_gate", block.embd, block.heads * value_length, need=OPTIONAL)
 
@@ -111,7 +109,7 @@ def kimi_k3(model: Shape) -> Iterator[Slot]:
         if block[k.HEAD_COUNT_KV]:
             yield from _gated_latent_attention(block)
         else:
-            yield from delta_attention(block, full_rank={"g": "ssm_g"})
+            yield from b.delta_attention(block, full_rank={"g": "ssm_g"})
         yield from b.gated_ffn(block) if _is_dense(block) else _latent_experts(block)
 
 

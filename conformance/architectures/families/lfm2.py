@@ -9,26 +9,22 @@ from .. import (
     Block,
     Shape,
     Slot,
-    Use,
     Variant,
     architecture,
 )
 from .. import blocks as b
 from .. import keys as k
 from ..key import cycled, u32
-from .mamba import RECURRENT_THEN_ATTENTION
 
 _KERNEL = u32("shortconv.l_cache", 3)
-_KEYS = (k.RMS_EPSILON, _KERNEL, RECURRENT_THEN_ATTENTION)
+_KEYS = (k.RMS_EPSILON, _KERNEL, k.RECURRENT_THEN_ATTENTION)
 _PER_LAYER = Variant("per-layer", {k.BLOCK_COUNT: 3, k.HEAD_COUNT_KV: (0, 2, 1)})
 
-# The last blocks of a decision model score an answer for each type of question.
-_DECISION_BLOCKS = u32("decision.block_count", 1, 0, use=Use.NAMED)
 _QUESTION_TYPES = 3
 _DECISION = Variant(
     "decision",
     {
-        _DECISION_BLOCKS: 1,
+        k.DECISION_BLOCK_COUNT: 1,
         k.CAUSAL: False,
         k.TOKEN_TYPE_COUNT: _QUESTION_TYPES,
         k.BLOCK_COUNT: 3,
@@ -95,20 +91,20 @@ def _decision_head(model: Shape, blocks: list[Block]) -> Iterator[Slot]:
         *k.HEADS_FILL_EMBEDDING,
         *k.SAME_SLIDING_HEADS,
         k.SLIDING_WINDOW.optional(0),
-        _DECISION_BLOCKS,
-        k.NORM_EPSILON.but(when=lambda model: model[_DECISION_BLOCKS]),
+        k.DECISION_BLOCK_COUNT,
+        k.NORM_EPSILON.but(when=lambda model: model[k.DECISION_BLOCK_COUNT]),
         k.EMBEDDING_LENGTH_OUT.but(
-            meaning=lambda model, length: _QUESTION_TYPES if model[_DECISION_BLOCKS] else length or model.embd
+            meaning=lambda model, length: _QUESTION_TYPES if model[k.DECISION_BLOCK_COUNT] else length or model.embd
         ),
     ],
     variants=[_PER_LAYER, _DECISION],
     per_block=True,
 )
 def lfm2(model: Shape) -> Iterator[Slot]:
-    trunk = model.main_block_count - model[_DECISION_BLOCKS]
+    trunk = model.main_block_count - model[k.DECISION_BLOCK_COUNT]
     yield from _lfm2_ends(model)
-    if model[_DECISION_BLOCKS]:
-        model.require(trunk > 0, _DECISION_BLOCKS, f"below the {model.main_block_count} main blocks")
+    if model[k.DECISION_BLOCK_COUNT]:
+        model.require(trunk > 0, k.DECISION_BLOCK_COUNT, f"below the {model.main_block_count} main blocks")
         model.require(not model[k.CAUSAL], k.CAUSAL, "false in a decision model")
         types = model[k.TOKEN_TYPE_COUNT]
         model.require(types == _QUESTION_TYPES, k.TOKEN_TYPE_COUNT, f"{_QUESTION_TYPES} in a decision model")
@@ -170,7 +166,7 @@ def _lfm3_attention(block: Block) -> Iterator[Slot]:
     keys=[
         *_KEYS,
         k.BLOCK_COUNT.but(sample=3),
-        RECURRENT_THEN_ATTENTION.but(sample=cycled(0, 2, 2)),
+        k.RECURRENT_THEN_ATTENTION.but(sample=cycled(0, 2, 2)),
         k.SLIDING_WINDOW,
         k.SLIDING_WINDOW_PATTERN.but(sample=cycled(0, 1, 0)),
         k.ROPE_FREQ_BASE_SWA.mandatory(),

@@ -7,8 +7,7 @@ from .. import OPTIONAL, REQUIRED, Key, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import MAX_BLOCKS, Floats, Form, Ints, cycled, f32, f32_array, list_of, sized, u32
-from .spark2_5 import WINDOW
+from ..key import MAX_BLOCKS, Floats, Form, Ints, f32, f32_array, list_of, sized, u32
 
 _TAP_COUNT = u32("mudd.tap_count", 2, 0)
 _UNMIXED = -1
@@ -51,7 +50,8 @@ _TAPS: Key[Ints] = list_of(
 @architecture(
     "limite",
     keys=[
-        *WINDOW,
+        k.RMS_EPSILON,
+        *k.WINDOW,
         k.sliding_period(4),
         *k.SAME_SLIDING_HEADS,
         k.ATTENTION_SCALE.mandatory(),
@@ -64,7 +64,7 @@ _TAPS: Key[Ints] = list_of(
         _TAPS,
     ],
     variants=[
-        Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}),
+        v.SLIDING_ARRAY,
         v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
         # The graph has a fused operation for exactly four.
         Variant("four-taps", {k.BLOCK_COUNT: 4, _TAP_COUNT: 4}),

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from .. import (
     RARE,
-    UNCHECKED,
     Shape,
     Slot,
     Variant,
@@ -39,14 +38,10 @@ _TOKENIZERS = (
     tokenizer="spm",
 )
 def llama(model: Shape) -> Iterator[Slot]:
-    model.require(model.rope_length == model.key_length, k.ROPE_DIMENSION_COUNT, f"the key length, {model.key_length}")
+    b.require_full_rope(model)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.rope_factors(block)
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, output_bias=RARE)
-        if not model.experts:
-            yield from b.gated_ffn(block, bias=RARE)
-            continue
-        for slot in b.experts(block, block.ff):
-            yield slot.but(need=UNCHECKED) if "ffn_gate_exps" in slot.name else slot
+        yield from b.dense_or_experts(block)

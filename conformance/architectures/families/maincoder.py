@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from .. import REQUIRED, Shape, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
-from .arcee import square_attention
-from .gemma import SANDWICH_NORMS
-from .maple import FULL_SLIDING_ROPE, PER_LAYER_EXPERTS, SLIDING_EXPERTS
-from .muse import latent_experts
-from .spark2_5 import require_window
+from .. import variants as v
 
 
 @architecture("maincoder", keys=[k.RMS_EPSILON, k.FULL_ROPE])
@@ -17,25 +13,25 @@ def maincoder(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from square_attention(block, block.value_length)
+        yield from b.attention(block, kv_length=block.value_length)
         yield from b.qk_norms(block)
         yield from b.gated_ffn(block)
 
 
 @architecture(
     "maion-coder",
-    keys=[*SLIDING_EXPERTS, FULL_SLIDING_ROPE, k.INTERLEAVE_MOE_LAYER_STEP, k.MOE_LATENT_SIZE.mandatory()],
-    variants=[PER_LAYER_EXPERTS.but({k.INTERLEAVE_MOE_LAYER_STEP: 1})],
+    keys=[*k.SLIDING_EXPERTS, k.FULL_SLIDING_ROPE, k.INTERLEAVE_MOE_LAYER_STEP, k.MOE_LATENT_SIZE.mandatory()],
+    variants=[v.PER_LAYER_EXPERTS.but({k.INTERLEAVE_MOE_LAYER_STEP: 1})],
 )
 def maion_coder(model: Shape) -> Iterator[Slot]:
     for key in (k.INTERLEAVE_MOE_LAYER_STEP, k.MOE_LATENT_SIZE, k.EXPERT_COUNT):
         model.require(model[key], key, "above 0")
-    require_window(model, model.block_count)
+    b.require_window(model, model.block_count)
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from b.attention(block, qk_norm=REQUIRED)
         if (block.index + 1) % model[k.INTERLEAVE_MOE_LAYER_STEP]:
             yield from b.gated_ffn(block)
         else:
-            yield from latent_experts(block, block[k.EXPERT_FEED_FORWARD_LENGTH])
+            yield from b.latent_experts(block, block[k.EXPERT_FEED_FORWARD_LENGTH])

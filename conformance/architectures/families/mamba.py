@@ -18,16 +18,9 @@ from .. import (
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import cycled, flag
+from ..key import flag
 
-# A block without KV heads is recurrent.
-RECURRENT_THEN_ATTENTION = k.HEAD_COUNT_KV.but(sample=cycled(0, 2), use=Use.MINIMAL)
 _MAMBA1_KEYS = (k.SSM_CONV_KERNEL, k.SSM_INNER_SIZE, k.SSM_STATE_SIZE, k.SSM_TIME_STEP_RANK)
-
-
-def require_double_expansion(model: Shape) -> None:
-    inner = 2 * model.embd
-    model.require(model[k.SSM_INNER_SIZE] == inner, k.SSM_INNER_SIZE, f"twice the embedding length, {inner}")
 
 
 def _mamba1_mixer(block: Block) -> Iterator[Slot]:
@@ -44,7 +37,7 @@ def _mamba1_mixer(block: Block) -> Iterator[Slot]:
 
 @architecture("mamba", keys=[k.RMS_EPSILON, *_MAMBA1_KEYS, flag("ssm.dt_b_c_rms", True, False), *k.NO_HEADS])
 def mamba(model: Shape) -> Iterator[Slot]:
-    require_double_expansion(model)
+    b.require_double_expansion(model)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm")
@@ -64,7 +57,7 @@ def mamba2(model: Shape) -> Iterator[Slot]:
     keys=[
         k.RMS_EPSILON,
         *_MAMBA1_KEYS,
-        RECURRENT_THEN_ATTENTION,
+        k.RECURRENT_THEN_ATTENTION,
         *k.HEADS_FILL_EMBEDDING,
         k.EXPERT_COUNT.but(use=Use.PLAIN),
         k.EXPERT_USED_COUNT.but(use=Use.PLAIN),
@@ -77,14 +70,12 @@ def mamba2(model: Shape) -> Iterator[Slot]:
     tokenizer="spm",
 )
 def jamba(model: Shape) -> Iterator[Slot]:
-    require_double_expansion(model)
+    b.require_double_expansion(model)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         if block.kv_heads:
-            kv = block.kv_heads * block.value_length
-            yield from b.qkv(block, block.embd, kv, kv)
-            yield block.weight("attn_output", block.embd, block.embd)
+            yield from b.square_attention(block)
         else:
             yield from _mamba1_mixer(block)
             yield block.weight("ssm_dt_norm", model[k.SSM_TIME_STEP_RANK])
@@ -100,7 +91,7 @@ def jamba(model: Shape) -> Iterator[Slot]:
 def falcon_h1(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
-        yield model.weight("rope_freqs", model.rope_length // 2, need=RARE)
+        yield b.rope_frequencies(model)
         yield from b.norms(block, "attn_norm")
         yield from b.mamba2_mixer(block, conv_bias=UNCHECKED, norm=OPTIONAL)
         yield from b.attention(block, output_bias=RARE)

@@ -5,22 +5,15 @@ from collections.abc import Iterator
 from .. import OPTIONAL, REQUIRED, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
+from .. import variants as v
 from ..key import cycled
-from .arcee import square_attention
-from .gemma import SANDWICH_NORMS
-from .spark2_5 import ROPE_ARRAY, ROPE_ARRAY_VARIANTS, SLIDING_BASE, WINDOW, require_sliding_block, require_window
-
-SLIDING_EXPERTS = (*WINDOW, *k.SAME_SLIDING_HEADS, *k.EXPERTS, k.EXPERT_FEED_FORWARD_LENGTH)
-PER_LAYER_EXPERTS = Variant("per-layer", {k.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 28)})
-# The graph wants RoPE to turn the whole head in block 0, which slides in the tiny models.
-FULL_SLIDING_ROPE = k.ROPE_DIMENSION_COUNT_SWA.but(sample=lambda model: model[k.KEY_LENGTH])
 
 _SHARED_WIDTH = k.EXPERT_SHARED_FEED_FORWARD_LENGTH.mandatory()
 
 
 @architecture(
     "maple",
-    keys=[*SLIDING_EXPERTS, SLIDING_BASE, k.SWIGLU_CLAMP_EXP.mandatory()],
+    keys=[*k.SLIDING_EXPERTS, k.INHERITED_SLIDING_BASE, k.SWIGLU_CLAMP_EXP.mandatory()],
     variants=[Variant("per-layer", {k.SWIGLU_CLAMP_EXP: cycled(0.75, 1.5)})],
 )
 def maple(model: Shape) -> Iterator[Slot]:
@@ -28,7 +21,7 @@ def maple(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from square_attention(block, block.key_length)
+        yield from b.attention(block, kv_length=block.key_length)
         yield from b.qk_norms(block)
         yield from b.experts(block)
 
@@ -36,9 +29,9 @@ def maple(model: Shape) -> Iterator[Slot]:
 @architecture(
     "flint",
     keys=[
-        *SLIDING_EXPERTS,
-        ROPE_ARRAY,
-        FULL_SLIDING_ROPE,
+        *k.SLIDING_EXPERTS,
+        k.ROPE_ARRAY,
+        k.FULL_SLIDING_ROPE,
         k.LEADING_DENSE_BLOCK_COUNT.mandatory(),
         k.EXPERT_SHARED_COUNT,
         _SHARED_WIDTH,
@@ -46,7 +39,7 @@ def maple(model: Shape) -> Iterator[Slot]:
         k.EXPERT_WEIGHTS_NORM.mandatory(),
         k.EXPERT_GATING_FUNC,
     ],
-    variants=ROPE_ARRAY_VARIANTS,
+    variants=v.ROPE_ARRAYS,
 )
 def flint(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
@@ -65,8 +58,8 @@ def flint(model: Shape) -> Iterator[Slot]:
 @architecture(
     "beam",
     keys=[
-        *SLIDING_EXPERTS,
-        SLIDING_BASE,
+        *k.SLIDING_EXPERTS,
+        k.INHERITED_SLIDING_BASE,
         k.LEADING_DENSE_BLOCK_COUNT.mandatory(),
         k.gating(k.SIGMOID),
         k.EXPERT_WEIGHTS_SCALE.mandatory(),
@@ -75,18 +68,18 @@ def flint(model: Shape) -> Iterator[Slot]:
         k.TEMPERATURE_SCALE.optional(0.1),
         k.TEMPERATURE_LENGTH.optional(2048),
     ],
-    variants=[PER_LAYER_EXPERTS],
+    variants=[v.PER_LAYER_EXPERTS],
 )
 def beam(model: Shape) -> Iterator[Slot]:
     dense, blocks = k.LEADING_DENSE_BLOCK_COUNT, model.main_block_count
     model.require(model[dense] <= blocks, dense, f"at most {blocks}")
-    require_window(model, model.block_count)
-    require_sliding_block(model)
+    b.require_window(model, model.block_count)
+    b.require_sliding_block(model)
     model.require(model[k.TEMPERATURE_SCALE], k.TEMPERATURE_SCALE, "not 0")
     model.require(model[k.TEMPERATURE_LENGTH], k.TEMPERATURE_LENGTH, "above 0")
     yield from b.embeddings(model)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from b.attention(block, qk_norm=REQUIRED)
         yield block.weight("attn_gate", block.embd, block.heads * block.key_length)
         yield block.bias("attn_gate", block.heads)
@@ -96,7 +89,7 @@ def beam(model: Shape) -> Iterator[Slot]:
 @architecture(
     "kolibri1",
     keys=[
-        *SLIDING_EXPERTS,
+        *k.SLIDING_EXPERTS,
         k.EXPERT_SHARED_COUNT.but(sample=1, choices=(1,)),
         _SHARED_WIDTH,
         k.EXPERT_WEIGHTS_NORM.mandatory(),
@@ -108,7 +101,7 @@ def kolibri1(model: Shape) -> Iterator[Slot]:
         model.require(model[key], key, "above 0")
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from b.attention(block, qk_norm=REQUIRED)
         yield from b.experts(block, router_bias=REQUIRED)
         yield from b.shared_experts(block, model[_SHARED_WIDTH])

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Block, Shape, Slot, Use, Variant, architecture
+from .. import REQUIRED, Block, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import cycled, f32, sized, u32, zero_means
-from .hrm_text import looped
-from .muse import latent_projections
 
 _PASSES = u32("metis.pass_count", 3)
 _MEMORY = u32("metis.memory_length", sized(22, 96))
@@ -59,7 +57,7 @@ def _attention(block: Block) -> Iterator[Slot]:
 def _experts(block: Block) -> Iterator[Slot]:
     model = block.model
     latent, route, shared = model[k.MOE_LATENT_SIZE], model[_ROUTE], model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]
-    yield from latent_projections(block)
+    yield from b.latent_projections(block)
     yield from b.linear(block, "ffn_gate_inp", latent + route, model.experts, bias=REQUIRED)
     yield block.bias("exp_probs_b", model.experts)
     yield block.weight("ffn_exp_embd", route, model.experts)
@@ -86,8 +84,7 @@ def _block(block: Block) -> Iterator[Slot]:
     keys=[
         k.RMS_EPSILON,
         k.BLOCK_COUNT.but(sample=lambda model: 2 * model[_PASSES]),
-        # A block without KV heads is recurrent.
-        k.HEAD_COUNT_KV.but(sample=cycled(0, 2), use=Use.MINIMAL),
+        k.RECURRENT_THEN_ATTENTION,
         *k.SSM,
         f32("ssm.norm_epsilon", 4e-5, meaning=zero_means(lambda model: model[k.RMS_EPSILON])),
         *k.EXPERTS,
@@ -115,4 +112,4 @@ def metis16(model: Shape) -> Iterator[Slot]:
     attention_blocks = sum(map(bool, model[k.HEAD_COUNT_KV][:stored]))
     # llama-quantize leaves these alone, and the graph uses some of them element by element.
     yield from (slot.but(full_precision=True) for slot in _depth_memory(model, attention_blocks))
-    yield from looped(model, _block, stored, model.main_block_count)
+    yield from b.looped(model, _block, stored, model.main_block_count)

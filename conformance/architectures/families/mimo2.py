@@ -2,38 +2,12 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, Fill, Mtp, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, Block, Mtp, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..inventory import absent_parts
 from ..key import MAX_BLOCKS, cycled, sized
-
-
-def routed_if_present(
-    block: Block,
-    width: int,
-    *,
-    shared: int | None = None,
-    router_bias: str = "exp_probs_b.bias",
-    fusable: bool = False,
-    always_dense: bool = False,
-) -> Iterator[Slot]:
-    """The loader takes any of the dense and expert weights, and the graph picks by the router's presence.
-
-    Tiny models open with one dense block.
-    """
-    model = block.model
-    usually_dense = always_dense or block.index == 0 or not model.experts
-    yield block.weight("ffn_gate_inp", block.embd, model.experts, need=TOLERATED if usually_dense else OPTIONAL)
-    is_routed = block.has("ffn_gate_inp.weight") and not always_dense
-    dense, routed = (TOLERATED, UNCHECKED) if is_routed else (UNCHECKED, TOLERATED)
-    yield from b.with_need(dense, b.gated_ffn(block, model.ff))
-    yield block.tensor(router_bias, model.experts, need=max(routed, OPTIONAL), fill=Fill.NEAR_ZERO)
-    yield from b.with_need(routed, b.gate_up_experts(block, width, fusable=fusable))
-    yield block.weight("ffn_down_exps", width, block.embd, model.experts, need=routed)
-    if shared is not None:
-        yield from b.with_need(routed if shared else TOLERATED, b.shared_experts(block, shared))
 
 
 def _attention(block: Block) -> Iterator[Slot]:
@@ -52,12 +26,11 @@ _KEYS = (
     k.ROPE_FREQ_BASE_SWA,
     *k.SAME_SLIDING_HEADS,
 )
-_PER_LAYER = Variant("per-layer", {k.HEAD_COUNT: cycled(4, 6), k.HEAD_COUNT_KV: cycled(2, 1)})
 # The MTP graph takes a fused projection only.
 _FUSED = (
     Variant("fused-qkv"),
     *(v.MTP, v.MTP_TWO_BLOCKS, v.MTP_MINIMAL, v.MTP_ALL_TENSORS, v.MTP_ONLY, v.ZERO_MAIN),
-    v.MTP.but(_PER_LAYER.values, name="mtp-per-layer"),
+    v.MTP.but(v.PER_LAYER_HEADS.values, name="mtp-per-layer"),
 )
 
 
@@ -68,7 +41,7 @@ _FUSED = (
         k.VALUE_LENGTH.but(sample=sized(10, 32)),
         k.ATTENTION_VALUE_SCALE.but(meaning=lambda model, scale: 0.0 if scale == 1 else scale),
     ],
-    variants=[_PER_LAYER, *(variant.but(layouts=("fused-qkv",)) for variant in _FUSED)],
+    variants=[v.PER_LAYER_HEADS, *(variant.but(layouts=("fused-qkv",)) for variant in _FUSED)],
     per_block=True,
     mtp=Mtp(drafts=MAX_BLOCKS),
 )
@@ -77,7 +50,7 @@ def mimo2(model: Shape) -> Iterator[Slot]:
     for block in model.all_blocks:
         yield from _attention(block)
         yield block.weight("attn_sinks", block.heads, need=OPTIONAL)
-        yield from routed_if_present(block, model.expert_ff, always_dense=block.mtp)
+        yield from b.routed_if_present(block, model.expert_ff, always_dense=block.mtp)
         yield from b.nextn(block)
         if block.mtp:
             yield from b.norms(block, "layer_output_norm", need=OPTIONAL)
@@ -102,7 +75,7 @@ def _rope_factors(model: Shape) -> Iterator[Slot]:
         k.SWIGLU_CLAMP_SHEXP,
     ],
     variants=[
-        _PER_LAYER,
+        v.PER_LAYER_HEADS,
         v.LONGROPE,
         v.ALL_TENSORS.but({k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}, name="full-first"),
     ],
@@ -116,6 +89,6 @@ def step35(model: Shape) -> Iterator[Slot]:
         yield from _attention(block)
         yield from b.norms(block, "attn_q_norm", "attn_k_norm", size=model.key_length, need=OPTIONAL)
         yield block.weight("attn_gate", block.embd, block.heads, need=OPTIONAL)
-        yield from routed_if_present(block, model.expert_ff, shared=model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH])
+        yield from b.routed_if_present(block, model.expert_ff, shared=model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH])
         yield from b.nextn(block)
     yield from b.output_head(model, need=OPTIONAL if "trunk" in absent_parts(model) else REQUIRED)

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator
 
 from ...container.values import float32
-from .. import RARE, UNCHECKED, Block, Shape, Slot, Use, architecture
+from .. import RARE, Block, Shape, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from .phi import longrope_factors
 
 
 def _default_residual_scale(model: Shape) -> float:
@@ -38,11 +37,7 @@ def minicpm(model: Shape) -> Iterator[Slot]:
         yield from b.rope_factors(block)
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, output_bias=RARE)
-        if not model.experts:
-            yield from b.gated_ffn(block, bias=RARE)
-            continue
-        for slot in b.experts(block, block.ff):
-            yield slot.but(need=UNCHECKED) if "ffn_gate_exps" in slot.name else slot
+        yield from b.dense_or_experts(block)
 
 
 # The latent is expanded before it is cached, so every head has its own keys and values.
@@ -68,7 +63,7 @@ def minicpm3(model: Shape) -> Iterator[Slot]:
     model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
     yield from b.embeddings(model)
     for block in model.blocks:
-        yield from longrope_factors(model, model.rope_length)
+        yield from b.longrope_factors(model, model.rope_length)
         yield from _latent_attention(block)
         yield from b.gated_ffn(block)
 

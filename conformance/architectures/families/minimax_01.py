@@ -10,7 +10,6 @@ from .. import (
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from .granite import unchecked_gate_experts
 
 
 @architecture(
@@ -43,4 +42,4 @@ def minimax_01(model: Shape) -> Iterator[Slot]:
         else:
             yield from b.qkv(block)
         yield block.weight("attn_output", width, block.embd)
-        yield from unchecked_gate_experts(block, block.ff)
+        yield from b.unchecked_gate_experts(block, block.ff)

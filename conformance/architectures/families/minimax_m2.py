@@ -7,7 +7,6 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import sized, u32
-from .dots1 import UNCHECKED_GATING
 
 _KEYS = (k.RMS_EPSILON, k.ROPE_DIMENSION_COUNT.but(use=Use.PLAIN))
 _INDEXER_BLOCK_SIZE = u32("attention.indexer.block_size", 4)
@@ -20,7 +19,7 @@ _INDEXER_BLOCK_SIZE = u32("attention.indexer.block_size", 4)
         *k.EXPERTS,
         k.FEED_FORWARD_LENGTH.but(sample=sized(28, 128)),
         k.EXPERT_FEED_FORWARD_LENGTH,
-        UNCHECKED_GATING,
+        k.UNCHECKED_GATING,
     ],
 )
 def minimax_m2(model: Shape) -> Iterator[Slot]:

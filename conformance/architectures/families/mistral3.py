@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import RARE, UNCHECKED, Block, Shape, Slot, Use, Variant, architecture
+from .. import RARE, Block, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -42,8 +42,4 @@ def mistral3(model: Shape) -> Iterator[Slot]:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, output_bias=RARE)
         yield from _adaptive_norm(block)
-        if not model.experts:
-            yield from b.gated_ffn(block, bias=RARE)
-            continue
-        for slot in b.experts(block, block.ff):
-            yield slot.but(need=UNCHECKED) if "ffn_gate_exps" in slot.name else slot
+        yield from b.dense_or_experts(block)

@@ -6,7 +6,6 @@ from .. import REQUIRED, Block, Shape, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..blocks.latent import require_latent_heads
 from ..key import cycled, u32_array
 
 # The block whose cache each block reads.
@@ -69,7 +68,7 @@ def _indexer(block: Block) -> Iterator[Slot]:
     cache_blocks=_cache_blocks,
 )
 def mistral_large4(model: Shape) -> Iterator[Slot]:
-    require_latent_heads(model)
+    b.require_latent_heads(model)
     model.require(any(model[k.INDEXER_TYPES][:1]), k.INDEXER_TYPES, "an indexer in block 0")
     _require_sources(model)
     yield from b.embeddings(model, output=REQUIRED)

@@ -6,8 +6,8 @@ from .. import EMBEDDER, RARE, REQUIRED, Block, Key, Shape, Slot, Use, Variant, 
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import Ints, cycled, text, u32
-from .bert import ENCODER_KEYS, classifier, full_width_attention
+from ..key import Ints, cycled, text
+from .bert import ENCODER_KEYS, classifier
 
 # A decision model gives one score for each kind of question.
 _QUESTION_KINDS = 3
@@ -18,20 +18,15 @@ _ACTIVATIONS = {
     **{name: name for name in ("geglu", "swiglu", "relu", "reglu")},
 }
 
-DECISION_BLOCK_COUNT = u32("decision.block_count", 1, 0, use=Use.NAMED)
 HIDDEN_ACTIVATION: Key[str] = text(
     "hidden_activation", "silu", "gelu", use=Use.ALL_KEYS, meaning=lambda model, name: _ACTIVATIONS.get(name, "gelu")
 )
 
 
-def _has_window(model: Shape) -> int:
-    return model[k.SLIDING_WINDOW]
-
-
 def _encoder_block_count(model: Shape) -> int:
     """The decision blocks come last."""
-    count, head = model.main_block_count, model[DECISION_BLOCK_COUNT]
-    model.require(not head or head < count, DECISION_BLOCK_COUNT, f"below the number of blocks, {count}")
+    count, head = model.main_block_count, model[k.DECISION_BLOCK_COUNT]
+    model.require(not head or head < count, k.DECISION_BLOCK_COUNT, f"below the number of blocks, {count}")
     return count - head
 
 
@@ -41,12 +36,7 @@ def _head_attends_fully(model: Shape, pattern: Ints) -> Ints:
 
 
 def _output_length(model: Shape, stated: int) -> int:
-    return _QUESTION_KINDS if model[DECISION_BLOCK_COUNT] else stated or model.embd
-
-
-def _fused_gate_ffn(block: Block) -> Iterator[Slot]:
-    yield block.weight("ffn_up", block.embd, 2 * block.ff)
-    yield block.weight("ffn_down", block.ff, block.embd)
+    return _QUESTION_KINDS if model[k.DECISION_BLOCK_COUNT] else stated or model.embd
 
 
 def _decision_head(model: Shape, blocks: list[Block]) -> Iterator[Slot]:
@@ -70,10 +60,10 @@ def _decision_head(model: Shape, blocks: list[Block]) -> Iterator[Slot]:
         *k.SAME_SLIDING_HEADS,
         k.HEAD_COUNT_KV.but(use=Use.ALL_KEYS),
         k.SLIDING_WINDOW.optional(0),
-        k.sliding_period(3, dense_first=True).but(when=_has_window, meaning=_head_attends_fully),
-        k.ROPE_FREQ_BASE_SWA.but(when=_has_window),
+        k.sliding_period(3, dense_first=True).but(when=k.has_window, meaning=_head_attends_fully),
+        k.ROPE_FREQ_BASE_SWA.but(when=k.has_window),
         HIDDEN_ACTIVATION,
-        DECISION_BLOCK_COUNT,
+        k.DECISION_BLOCK_COUNT,
         k.EMBEDDING_LENGTH_OUT.but(meaning=_output_length),
         k.CLASSIFIER_ACTIVATION.optional("gelu"),
         k.CLASSIFIER_POOLING_TYPE.but(
@@ -86,7 +76,7 @@ def _decision_head(model: Shape, blocks: list[Block]) -> Iterator[Slot]:
             "decision",
             {
                 k.BLOCK_COUNT: 3,
-                DECISION_BLOCK_COUNT: 1,
+                k.DECISION_BLOCK_COUNT: 1,
                 k.TOKEN_TYPE_COUNT: _QUESTION_KINDS,
                 k.FEED_FORWARD_LENGTH: cycled(80, 80, 112),
             },
@@ -103,8 +93,8 @@ def modern_bert(model: Shape) -> Iterator[Slot]:
         yield block.weight("attn_qkv", block.embd, 3 * block.embd)
         yield block.weight("attn_output", block.embd, block.embd)
         yield from b.norms(block, "ffn_norm")
-        yield from _fused_gate_ffn(block)
-    if model[DECISION_BLOCK_COUNT]:
+        yield from b.fused_gate_ffn(block)
+    if model[k.DECISION_BLOCK_COUNT]:
         yield from _decision_head(model, model.blocks[count:])
     else:
         yield from (slot for slot in classifier(model) if slot.name != "cls.bias")
@@ -120,7 +110,7 @@ def neo_bert(model: Shape) -> Iterator[Slot]:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.fused_qkv(block)
         yield block.weight("attn_output", block.embd, block.embd)
-        yield from _fused_gate_ffn(block)
+        yield from b.fused_gate_ffn(block)
 
 
 @architecture("eurobert", keys=[k.RMS_EPSILON, *ENCODER_KEYS], run=EMBEDDER)
@@ -128,5 +118,5 @@ def eurobert(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from full_width_attention(block)
+        yield from b.square_attention(block)
         yield from b.gated_ffn(block)

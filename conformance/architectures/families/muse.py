@@ -2,30 +2,13 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Block, Need, Shape, Slot, Use, Variant, architecture
+from .. import REQUIRED, Block, Shape, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import cycled, f32
-from .gemma import SANDWICH_NORMS
-from .spark2_5 import SLIDING_BASE, WINDOW
+from ..key import f32
 
-_KEYS = (*WINDOW, *k.SAME_SLIDING_HEADS, k.LOGIT_SCALE.mandatory())
-
-
-def latent_projections(block: Block) -> Iterator[Slot]:
-    """Into the narrower space in which the experts work, and back."""
-    latent = block.model[k.MOE_LATENT_SIZE]
-    yield block.weight("ffn_latent_down", block.embd, latent)
-    yield block.weight("ffn_latent_up", latent, block.embd)
-
-
-def latent_experts(block: Block, width: int, *, router_bias: Need | None = None) -> Iterator[Slot]:
-    latent = block.model[k.MOE_LATENT_SIZE]
-    yield from b.router(block, bias=router_bias)
-    yield from latent_projections(block)
-    yield from b.gate_up_experts(block, width, embd=latent)
-    yield block.weight("ffn_down_exps", width, latent, block.model.experts)
+_KEYS = (k.RMS_EPSILON, *k.WINDOW, *k.SAME_SLIDING_HEADS, k.LOGIT_SCALE.mandatory())
 
 
 def _gated_attention(block: Block) -> Iterator[Slot]:
@@ -35,16 +18,16 @@ def _gated_attention(block: Block) -> Iterator[Slot]:
 
 @architecture(
     "muse-glimmer",
-    keys=[*_KEYS, k.sliding_period(4), SLIDING_BASE, k.FINAL_LOGIT_SOFTCAPPING],
+    keys=[*_KEYS, *k.sliding_keys(4), k.FINAL_LOGIT_SOFTCAPPING],
     variants=[
-        Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}),
+        v.SLIDING_ARRAY,
         v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
     ],
 )
 def muse_glimmer(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from _gated_attention(block)
         yield from b.gated_ffn(block)
 
@@ -72,5 +55,5 @@ def muse_spark(model: Shape) -> Iterator[Slot]:
         for part in ("attn", "ffn"):
             yield block.weight(f"{part}_resid_alpha", block.embd)
             yield block.weight(f"{part}_resid_beta", block.embd)
-        yield from latent_experts(block, block.expert_ff, router_bias=REQUIRED)
+        yield from b.latent_experts(block, block.expert_ff, router_bias=REQUIRED)
         yield from b.norms(block, "ffn_pre_exp_norm", "ffn_post_exp_norm", size=model[k.MOE_LATENT_SIZE])

@@ -2,28 +2,10 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, UNCHECKED, Block, Shape, Slot, architecture
+from .. import OPTIONAL, REQUIRED, UNCHECKED, Shape, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from .baichuan import square_attention
-
-
-def longrope_factors(model: Shape, rope_length: int) -> Iterator[Slot]:
-    """The two LongRoPE tables, for loaders that take them whatever the scaling type."""
-    for name in ("rope_factors_long", "rope_factors_short"):
-        yield model.weight(name, rope_length // 2, need=RARE)
-
-
-def even_head_length(model: Shape) -> int:
-    """For loaders that divide the embedding among the heads, whatever the key length."""
-    model.require(model.heads, k.HEAD_COUNT, "above 0")
-    return model.embd // model.heads
-
-
-def _fused_gate_ffn(block: Block) -> Iterator[Slot]:
-    yield block.weight("ffn_up", block.embd, 2 * block.ff)
-    yield block.weight("ffn_down", block.ff, block.embd)
 
 
 @architecture("phi2", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING])
@@ -31,7 +13,7 @@ def phi2(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED, output_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", bias=REQUIRED)
-        yield from square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
+        yield from b.square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
         yield from b.ffn(block, bias=REQUIRED)
 
 
@@ -50,23 +32,23 @@ def phi3(model: Shape) -> Iterator[Slot]:
     kv_width = model.kv_heads * model.value_length
     yield from b.embeddings(model)
     for block in model.blocks:
-        yield from longrope_factors(model, model.rope_length)
+        yield from b.longrope_factors(model, model.rope_length)
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.with_need(UNCHECKED, b.qkv(block, block.embd, kv_width, kv_width))
         yield block.weight("attn_output", block.embd, block.embd)
-        yield from _fused_gate_ffn(block)
+        yield from b.fused_gate_ffn(block)
 
 
 @architecture(
     "phimoe", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, *k.EXPERTS], variants=[v.LONGROPE], tokenizer="spm"
 )
 def phimoe(model: Shape) -> Iterator[Slot]:
-    head_length = even_head_length(model)
+    head_length = b.even_head_length(model)
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED, output_bias=REQUIRED)
     for block in model.blocks:
-        yield from longrope_factors(model, head_length)
+        yield from b.longrope_factors(model, head_length)
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
-        yield from square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
+        yield from b.square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
         yield from b.experts(block, block.ff)
 
 
@@ -77,4 +59,4 @@ def chatglm(model: Shape) -> Iterator[Slot]:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.qkv(block, bias=OPTIONAL)
         yield block.weight("attn_output", block.embd, block.embd)
-        yield from _fused_gate_ffn(block)
+        yield from b.fused_gate_ffn(block)

@@ -15,7 +15,6 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import cycled
-from .mamba import RECURRENT_THEN_ATTENTION
 
 
 def _attention(block: Block) -> Iterator[Slot]:
@@ -29,8 +28,7 @@ def _norms_and_ffn(block: Block, width: int) -> Iterator[Slot]:
     yield from b.norms(block, "attn_norm", "ffn_norm")
     yield block.tensor("post_attention_norm", block.embd)
     yield block.tensor("post_ffw_norm", block.embd)
-    yield block.weight("ffn_up", block.embd, 2 * width)
-    yield block.weight("ffn_down", width, block.embd)
+    yield from b.fused_gate_ffn(block, width)
 
 
 def _mixer(block: Block) -> Iterator[Slot]:
@@ -62,7 +60,7 @@ def _early(length: Key[int]) -> Callable[[Shape], int]:
         *k.SSM,
         # The graph takes no other value.
         k.SSM_GROUP_COUNT.but(sample=0),
-        RECURRENT_THEN_ATTENTION,
+        k.RECURRENT_THEN_ATTENTION,
         k.KEY_LENGTH.but(when=None),
         k.VALUE_LENGTH.but(when=None),
         k.KEY_LENGTH_SWA.optional(_early(k.KEY_LENGTH)),
@@ -89,22 +87,18 @@ def plamo2(model: Shape) -> Iterator[Slot]:
             yield from _mixer(block)
 
 
-def _has_window(model: Shape) -> int:
-    return model[k.SLIDING_WINDOW]
-
-
 @architecture(
     "plamo3",
     keys=[
         k.RMS_EPSILON,
         k.SLIDING_WINDOW.optional(0),
-        k.sliding_period(8).but(when=_has_window),
-        k.ROPE_FREQ_BASE_SWA.but(when=_has_window),
+        k.sliding_period(8).but(when=k.has_window),
+        k.ROPE_FREQ_BASE_SWA.but(when=k.has_window),
         *k.SAME_SLIDING_HEADS,
     ],
     variants=[
         v.PER_LAYER.but({k.HEAD_COUNT: cycled(4, 3)}),
-        Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}),
+        v.SLIDING_ARRAY,
         v.MINIMAL.but({k.SLIDING_WINDOW: 5, k.BLOCK_COUNT: 9}, name="default-pattern"),
     ],
     per_block=True,

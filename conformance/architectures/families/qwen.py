@@ -6,8 +6,6 @@ from .. import (
     OPTIONAL,
     RARE,
     REQUIRED,
-    Block,
-    Fill,
     Run,
     Shape,
     Slot,
@@ -18,14 +16,7 @@ from .. import keys as k
 from .. import variants as v
 from ..key import u32
 
-# Without the key, the experts in use share the dense width.
-EXPERT_WIDTH = k.EXPERT_FEED_FORWARD_LENGTH.optional(0)
 _VISION_3 = (k.RMS_EPSILON, k.FULL_ROPE, *k.MROPE, u32("n_deepstack_layers", 1, 0))
-
-
-def expert_width(block: Block) -> int:
-    block.model.require(block.model.experts_used, k.EXPERT_USED_COUNT, "above 0")
-    return block.expert_ff or block.ff // block.model.experts_used
 
 
 @architecture("qwen2", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN])
@@ -35,7 +26,7 @@ def qwen2(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, kv_length=block.value_length, width=block.embd, qkv_bias=OPTIONAL)
+        yield from b.square_attention(block, qkv_bias=OPTIONAL)
         yield from b.gated_ffn(block)
 
 
@@ -46,7 +37,7 @@ def qwen2(model: Shape) -> Iterator[Slot]:
         *k.HEADS_FILL_EMBEDDING,
         k.FULL_ROPE,
         *k.EXPERTS,
-        EXPERT_WIDTH,
+        k.OPTIONAL_EXPERT_WIDTH,
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
     ],
 )
@@ -54,10 +45,9 @@ def qwen2moe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.attention(block, kv_length=block.value_length, width=block.embd, qkv_bias=OPTIONAL)
-        yield from b.experts(block, expert_width(block))
-        yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX)
-        yield from b.shared_experts(block, model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or block.ff)
+        yield from b.square_attention(block, qkv_bias=OPTIONAL)
+        yield from b.experts(block, b.expert_width(block))
+        yield from b.gated_shared_experts(block, model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or block.ff)
 
 
 @architecture("qwen3", keys=[k.RMS_EPSILON, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN, v.HADAMARD])
@@ -92,13 +82,13 @@ def qwen3vl(model: Shape) -> Iterator[Slot]:
 
 @architecture(
     "qwen3moe",
-    keys=[k.RMS_EPSILON, k.FULL_ROPE, *k.EXPERTS, EXPERT_WIDTH],
+    keys=[k.RMS_EPSILON, k.FULL_ROPE, *k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH],
     variants=[*v.ENCODINGS, v.YARN, v.HADAMARD],
 )
-@architecture("qwen3vlmoe", keys=[*_VISION_3, *k.EXPERTS, EXPERT_WIDTH])
+@architecture("qwen3vlmoe", keys=[*_VISION_3, *k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH])
 def qwen3moe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
-        yield from b.experts(block, expert_width(block))
+        yield from b.experts(block, b.expert_width(block))

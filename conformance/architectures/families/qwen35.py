@@ -6,7 +6,6 @@ from .. import (
     RARE,
     UNCHECKED,
     Block,
-    Fill,
     Mtp,
     Shape,
     Slot,
@@ -16,18 +15,9 @@ from .. import (
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from .qwen import EXPERT_WIDTH, expert_width
 
 KEYS = (k.RMS_EPSILON, *k.MROPE, *k.DELTA_NET, k.ROPE_DIMENSION_COUNT.but(use=Use.PLAIN))
 VARIANTS = (*v.ENCODINGS, v.YARN, v.RECURRENT_ARRAY, v.HADAMARD)
-
-
-def gated_attention(block: Block) -> Iterator[Slot]:
-    """The query projection also produces the output gate."""
-    width = block.heads * block.key_length
-    yield from b.qkv(block, 2 * width)
-    yield block.weight("attn_output", width, block.embd)
-    yield from b.qk_norms(block)
 
 
 def is_recurrent(block: Block) -> bool:
@@ -40,14 +30,14 @@ def qwen35(model: Shape) -> Iterator[Slot]:
     yield from b.linear(model, "cls.output", model.embd, model.embd_out, need=RARE, bias=RARE)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "post_attention_norm")
-        yield from b.delta_net(block, fusable=True) if is_recurrent(block) else gated_attention(block)
+        yield from b.delta_net(block, fusable=True) if is_recurrent(block) else b.gated_attention(block)
         yield from b.gated_ffn(block)
         yield from b.nextn(block)
 
 
 @architecture(
     "qwen35moe",
-    keys=[*KEYS, *k.EXPERTS, EXPERT_WIDTH, k.EXPERT_SHARED_FEED_FORWARD_LENGTH],
+    keys=[*KEYS, *k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH, k.EXPERT_SHARED_FEED_FORWARD_LENGTH],
     variants=VARIANTS,
     mtp=Mtp(),
 )
@@ -55,8 +45,7 @@ def qwen35moe(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "post_attention_norm")
-        yield from b.delta_net(block, projections=UNCHECKED) if is_recurrent(block) else gated_attention(block)
-        yield from b.experts(block, expert_width(block), fusable=True)
-        yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX)
-        yield from b.shared_experts(block, model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or block.ff)
+        yield from b.delta_net(block, projections=UNCHECKED) if is_recurrent(block) else b.gated_attention(block)
+        yield from b.experts(block, b.expert_width(block), fusable=True)
+        yield from b.gated_shared_experts(block, model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or block.ff)
         yield from b.nextn(block)

@@ -9,7 +9,6 @@ from .. import (
     TOLERATED,
     UNCHECKED,
     Block,
-    Fill,
     Key,
     Mtp,
     Scope,
@@ -21,29 +20,23 @@ from .. import (
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..blocks import ngram
 from ..inventory import absent_parts
 from ..key import Ints, sized, u32, u32_array
-from .deepseek4 import STREAMS_OUT
-from .glm import UNUSED_FUSED_QKV
-from .qwen import EXPERT_WIDTH, expert_width
-from .qwen35 import gated_attention
 
 _KEYS = (
     k.RMS_EPSILON,
     *k.DELTA_NET,
     k.ROPE_DIMENSION_COUNT.but(use=Use.PLAIN),
     *k.EXPERTS,
-    EXPERT_WIDTH,
+    k.OPTIONAL_EXPERT_WIDTH,
     k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
 )
 _DEFAULT_PATTERN = v.MINIMAL.but({k.BLOCK_COUNT: 4, k.FULL_ATTENTION_INTERVAL: None}, name="default-pattern")
 
 
 def _experts(block: Block, dense_width: int) -> Iterator[Slot]:
-    yield from b.experts(block, expert_width(block), fusable=True)
-    yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX)
-    yield from b.shared_experts(block, block.model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or dense_width)
+    yield from b.experts(block, b.expert_width(block), fusable=True)
+    yield from b.gated_shared_experts(block, block.model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or dense_width)
 
 
 def _interleaved_delta_net(block: Block) -> Iterator[Slot]:
@@ -71,7 +64,7 @@ def qwen3next(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "post_attention_norm")
-        yield from _interleaved_delta_net(block) if block[k.RECURRENT_LAYERS] else gated_attention(block)
+        yield from _interleaved_delta_net(block) if block[k.RECURRENT_LAYERS] else b.gated_attention(block)
         yield from _experts(block, block[k.FEED_FORWARD_LENGTH])
         yield from b.nextn(block)
 
@@ -91,7 +84,7 @@ def _cut(key: Key[Ints], used: Callable[[Shape], int], most: int) -> Key[Ints]:
 
 
 _MIXER_RANK = u32("hyper_connection.low_rank", sized(14, 32))
-_HASH_KERNEL = u32("ple.conv_kernel", 2, when=ngram.is_hashed)
+_HASH_KERNEL = u32("ple.conv_kernel", 2, when=k.has_ngrams)
 # How many tokens the indexer pools into one key; 0 in a block that attends to all.
 _POOLS = u32_array(
     "attention.compress_ratios", lambda model: tuple(0 if each else 2 for each in model[k.RECURRENT_LAYERS]), 0
@@ -105,12 +98,12 @@ def _require_qwen4_sizes(model: Shape) -> None:
     pools = set(model[_POOLS]) - {0}
     fit = all(pool > 1 and model[k.INDEXER_TOP_K] % pool == 0 for pool in pools)
     model.require(len(pools) <= 1 and fit, _POOLS, "0, or one ratio above 1 that divides top_k")
-    if ngram.is_hashed(model):
-        index, *others = model[ngram.LAYERS]
+    if k.has_ngrams(model):
+        index, *others = model[k.NGRAM_LAYERS]
         is_recurrent = 0 <= index < model.block_count and model[k.RECURRENT_LAYERS][index]
-        model.require(is_recurrent and not others, ngram.LAYERS, "one recurrent block")
+        model.require(is_recurrent and not others, k.NGRAM_LAYERS, "one recurrent block")
         model.require(model[_HASH_KERNEL], _HASH_KERNEL, "above 0")
-        ngram.require_hash(model, smallest_head=1)
+        b.require_ngram_hash(model, smallest_head=1)
 
 
 def _all_streams(scope: Scope) -> int:
@@ -155,29 +148,29 @@ def _hashed_input(block: Block) -> Iterator[Slot]:
         *k.MROPE,
         k.HYPER_CONNECTION_COUNT.but(sample=sized(3, 4)),
         _MIXER_RANK,
-        STREAMS_OUT,
+        k.STREAMS_OUT,
         *k.INDEXER,
         _POOLS,
-        *ngram.KEYS,
-        ngram.LAYERS.but(sample=_first_recurrent_block, refuses_scalar=True),
+        *k.NGRAMS,
+        k.NGRAM_LAYERS.but(sample=_first_recurrent_block, refuses_scalar=True),
         # The graph joins the heads into one embedding.
-        ngram.HEAD_LENGTH.but(sample=lambda model: model.embd // ngram.heads(model)),
-        _cut(ngram.MULTIPLIERS, lambda model: model[ngram.NGRAM_SIZE], ngram.MOST_MULTIPLIERS),
-        _cut(ngram.HEAD_OFFSETS, ngram.heads, ngram.MOST_HEADS),
-        _cut(ngram.HEAD_SIZES, ngram.heads, ngram.MOST_HEADS),
+        k.NGRAM_HEAD_LENGTH.but(sample=lambda model: model.embd // k.ngram_heads(model)),
+        _cut(k.NGRAM_MULTIPLIERS, lambda model: model[k.NGRAM_SIZE], k.MOST_NGRAM_MULTIPLIERS),
+        _cut(k.NGRAM_HEAD_OFFSETS, k.ngram_heads, k.MOST_NGRAM_HEADS),
+        _cut(k.NGRAM_HEAD_SIZES, k.ngram_heads, k.MOST_NGRAM_HEADS),
         _HASH_KERNEL,
-        u32("ple.eos_token_id", 79, when=ngram.is_hashed),
-        u32("ple.image_token_id", 11, 0, use=Use.ALL_KEYS, when=ngram.is_hashed),
+        u32("ple.eos_token_id", 79, when=k.has_ngrams),
+        u32("ple.image_token_id", 11, 0, use=Use.ALL_KEYS, when=k.has_ngrams),
     ],
-    variants=[v.RECURRENT_ARRAY, _DEFAULT_PATTERN, UNUSED_FUSED_QKV],
+    variants=[v.RECURRENT_ARRAY, _DEFAULT_PATTERN, v.UNUSED_FUSED_QKV],
     mtp=Mtp(trunk_probe="hc_attn_norm.weight"),
 )
 def qwen4exp(model: Shape) -> Iterator[Slot]:
     _require_qwen4_sizes(model)
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.output_head(model)
-    if ngram.is_hashed(model):
-        yield ngram.table(model)
+    if k.has_ngrams(model):
+        yield b.ngram_table(model)
         yield model.tensor("per_layer_token_embd.scale", 1, need=RARE)
     for block in model.all_blocks:
         yield from _mixer(block, "hc_attn", injects=True)
@@ -185,9 +178,9 @@ def qwen4exp(model: Shape) -> Iterator[Slot]:
         if block[k.RECURRENT_LAYERS]:
             yield from b.delta_net(block, fusable=True)
         else:
-            yield from gated_attention(block)
+            yield from b.gated_attention(block)
             yield from _indexer(block)
-        if block.index in model[ngram.LAYERS]:
+        if block.index in model[k.NGRAM_LAYERS]:
             yield from _hashed_input(block)
         yield from _experts(block, block.ff)
         if block.mtp:

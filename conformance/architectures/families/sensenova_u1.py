@@ -6,7 +6,6 @@ from .. import REQUIRED, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32, sized
-from .arcee import require_square_heads
 
 
 @architecture(
@@ -23,7 +22,7 @@ from .arcee import require_square_heads
 )
 def sensenova_u1(model: Shape) -> Iterator[Slot]:
     model.require(model.key_length % 4 == 0, k.KEY_LENGTH, "a multiple of 4")
-    require_square_heads(model)
+    b.require_square_heads(model)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

@@ -7,42 +7,13 @@ from .. import OPTIONAL, Block, Shape, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import Form, Ints, cycled, f32_array
-from .arcee import require_square_heads, separate_attention
-from .gemma import SANDWICH_NORMS
-
-WINDOW = (k.RMS_EPSILON, k.SLIDING_WINDOW, k.SLIDING_WINDOW_PATTERN)
-# Without the key, sliding-window blocks have the RoPE base of the others.
-SLIDING_BASE = k.ROPE_FREQ_BASE_SWA.optional(lambda model: model[k.ROPE_FREQ_BASE])
-
-
-def _rope_in_the_rest(model: Shape, pattern: Ints) -> Ints:
-    stored = model.stored(k.ROPE_PATTERN)
-    listed = pattern[: len(stored.data)] if stored else ()
-    return listed + (1,) * (len(pattern) - len(listed))
-
-
-# Only an array will do, and the blocks past its end have RoPE.
-ROPE_ARRAY = k.ROPE_PATTERN.mandatory(form=Form.PADDED, meaning=_rope_in_the_rest)
-ROPE_ARRAY_VARIANTS = (v.UNIFORM_ARRAYS.but({ROPE_ARRAY: 1}), Variant("short-rope-pattern", {ROPE_ARRAY: (0,)}))
-
-
-def require_window(model: Shape, blocks: int) -> None:
-    """The window is not empty, and a pattern that is an array covers exactly `blocks`."""
-    model.require(model[k.SLIDING_WINDOW], k.SLIDING_WINDOW, "above 0")
-    stored = model.stored(k.SLIDING_WINDOW_PATTERN)
-    if stored and stored.item_type is not None:
-        model.require(len(stored.data) == blocks, k.SLIDING_WINDOW_PATTERN, f"{blocks} entries")
-
-
-def require_sliding_block(model: Shape) -> None:
-    model.require(any(model[k.SLIDING_WINDOW_PATTERN]), k.SLIDING_WINDOW_PATTERN, "a sliding-window block")
+from ..key import Ints, cycled, f32_array
 
 
 @architecture(
     "spark2_5",
-    keys=[*WINDOW, SLIDING_BASE, *k.SAME_SLIDING_HEADS],
-    variants=[Variant("per-layer", {k.HEAD_COUNT: cycled(4, 6), k.HEAD_COUNT_KV: cycled(2, 1)})],
+    keys=[k.RMS_EPSILON, *k.WINDOW, k.INHERITED_SLIDING_BASE, *k.SAME_SLIDING_HEADS],
+    variants=[v.PER_LAYER_HEADS],
     per_block=True,
 )
 def spark2_5(model: Shape) -> Iterator[Slot]:
@@ -56,8 +27,8 @@ def spark2_5(model: Shape) -> Iterator[Slot]:
 
 @architecture(
     "domynedge",
-    keys=[*WINDOW, ROPE_ARRAY, k.ROPE_DIMENSION_COUNT_SWA.mandatory()],
-    variants=[*ROPE_ARRAY_VARIANTS, Variant("per-layer", {k.HEAD_COUNT_KV: cycled(2, 1)})],
+    keys=[k.RMS_EPSILON, *k.WINDOW, k.ROPE_ARRAY, k.ROPE_DIMENSION_COUNT_SWA.mandatory()],
+    variants=[*v.ROPE_ARRAYS, Variant("per-layer", {k.HEAD_COUNT_KV: cycled(2, 1)})],
     per_block=True,
 )
 def domynedge(model: Shape) -> Iterator[Slot]:
@@ -65,7 +36,7 @@ def domynedge(model: Shape) -> Iterator[Slot]:
     model.require(model[k.ROPE_DIMENSION_COUNT_SWA] <= head, k.ROPE_DIMENSION_COUNT_SWA, f"at most {head}")
     yield from b.embeddings(model)
     for block in model.blocks:
-        yield from b.norms(block, *SANDWICH_NORMS)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
         yield from b.attention(block, width=model.heads * block.key_length)
         yield block.weight("attn_k_norm", block.key_length)
         yield from b.gated_ffn(block, model.ff)
@@ -89,32 +60,33 @@ def _all_or_none(block: Block, name: str, *shape: int) -> Iterator[Slot]:
 @architecture(
     "ricursive",
     keys=[
-        *WINDOW,
+        k.RMS_EPSILON,
+        *k.WINDOW,
         k.sliding_period(5),
         # It may only repeat the sliding-window pattern.
         k.ROPE_PATTERN.optional(_sliding_blocks, sample=_sliding_blocks, inert=True),
-        SLIDING_BASE,
+        k.INHERITED_SLIDING_BASE,
         *k.SAME_SLIDING_HEADS,
         k.EMBEDDING_SCALE,
         _CLAMP,
     ],
     variants=[
-        Variant("sliding-array", {k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}),
+        v.SLIDING_ARRAY,
         v.MINIMAL.but({k.BLOCK_COUNT: 6}, name="default-pattern"),
     ],
 )
 def ricursive(model: Shape) -> Iterator[Slot]:
     model.require(all(0 <= limit < math.inf for limit in model[_CLAMP]), _CLAMP, "finite and not negative")
-    require_square_heads(model)
-    require_window(model, model.main_block_count)
-    require_sliding_block(model)
+    b.require_square_heads(model)
+    b.require_window(model, model.main_block_count)
+    b.require_sliding_block(model)
     agree = all(bool(block[k.ROPE_PATTERN]) == block.sliding for block in model.blocks)
     model.require(agree, k.ROPE_PATTERN, "RoPE in exactly the sliding-window blocks")
     yield from b.embeddings(model)
     for block in model.blocks:
         width = block.heads * block.key_length
-        yield from b.norms(block, *SANDWICH_NORMS)
-        yield from separate_attention(block)
+        yield from b.norms(block, *b.SANDWICH_NORMS)
+        yield from b.separate_attention(block)
         yield from b.qk_norms(block)
         yield from _all_or_none(block, "attn_gate", block.embd, width)
         yield from _all_or_none(block, "attn_vres_lambda", 1)

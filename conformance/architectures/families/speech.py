@@ -20,8 +20,8 @@ from .. import (
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import Ints, u32
-from .bert import CHARSMAP_APART, LATE_CHARSMAP, full_width_attention, post_norm_attention
+from ..key import u32
+from .bert import post_norm_attention
 
 # For models whose audio head is in another file, and reads their embeddings.
 _HEADLESS = Run(gives="embeddings")
@@ -47,18 +47,15 @@ def qwen3tts(model: Shape) -> Iterator[Slot]:
     yield _narrow_head(model, OPTIONAL if model.vocab >= _CODEC_TOKENS else REQUIRED)
     yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
     for block in model.blocks:
-        queries, values = block.heads * block.key_length, block.kv_heads * block.value_length
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.qkv(block, queries, values, values)
-        yield block.weight("attn_output", queries, block.embd)
-        yield from b.qk_norms(block)
+        yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
         yield from b.gated_ffn(block)
 
 
 @architecture(
     "pockettts",
-    keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, LATE_CHARSMAP],
-    variants=CHARSMAP_APART,
+    keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, k.LATE_CHARSMAP],
+    variants=v.CHARSMAP_APART,
     tokenizer="unigram",
     run=_HEADLESS,
 )
@@ -66,7 +63,7 @@ def pockettts(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
-        for slot in full_width_attention(block):
+        for slot in b.square_attention(block):
             is_separate = slot.local_name in ("attn_q.weight", "attn_k.weight", "attn_v.weight")
             yield slot.but(need=UNCHECKED) if is_separate else slot
         yield from b.ffn(block)
@@ -83,14 +80,8 @@ def moshi(model: Shape) -> Iterator[Slot]:
     yield _narrow_head(model, REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from full_width_attention(block)
+        yield from b.square_attention(block)
         yield from b.gated_ffn(block)
-
-
-def _recurrent_by_interval(model: Shape) -> Ints:
-    interval = model[k.FULL_ATTENTION_INTERVAL]
-    model.require(interval, k.FULL_ATTENTION_INTERVAL, "above 0")
-    return tuple(int((index + 1) % interval != 0) for index in range(model.block_count))
 
 
 def _zonos3_delta_net(block: Block) -> Iterator[Slot]:
@@ -108,15 +99,6 @@ def _zonos3_delta_net(block: Block) -> Iterator[Slot]:
     yield block.weight("ssm_out", inner, embd)
 
 
-def _latent_experts(block: Block) -> Iterator[Slot]:
-    latent = block.model[k.MOE_LATENT_SIZE]
-    yield from b.router(block, bias=REQUIRED)
-    yield block.weight("ffn_latent_down", block.embd, latent)
-    yield block.weight("ffn_latent_up", latent, block.embd)
-    yield from b.gate_up_experts(block, block.expert_ff, embd=latent)
-    yield block.weight("ffn_down_exps", block.expert_ff, latent, block.model.experts)
-
-
 @architecture(
     "zonos3",
     keys=[
@@ -124,8 +106,7 @@ def _latent_experts(block: Block) -> Iterator[Slot]:
         *k.DELTA_NET,
         # The graph takes as many key heads as value heads.
         k.SSM_GROUP_COUNT.but(sample=k.SSM_TIME_STEP_RANK.sample),
-        k.RECURRENT_LAYERS.optional(_recurrent_by_interval),
-        k.FULL_ATTENTION_INTERVAL.mandatory(),
+        *k.REQUIRED_INTERVAL,
         *k.EXPERTS,
         k.EXPERT_FEED_FORWARD_LENGTH,
         k.LEADING_DENSE_BLOCK_COUNT.mandatory(),
@@ -146,7 +127,10 @@ def zonos3(model: Shape) -> Iterator[Slot]:
             yield from b.attention(block)
             yield block.weight("attn_q_norm", block.key_length, block.heads)
             yield block.weight("attn_gate", block.embd, block.heads)
-        yield from b.gated_ffn(block) if block.index < model[k.LEADING_DENSE_BLOCK_COUNT] else _latent_experts(block)
+        if block.index < model[k.LEADING_DENSE_BLOCK_COUNT]:
+            yield from b.gated_ffn(block)
+        else:
+            yield from b.latent_experts(block, block.expert_ff, router_bias=REQUIRED)
 
 
 @architecture("kokoro", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING], tokenizer="spm", run=EMBEDDER)
@@ -166,6 +150,6 @@ def tiny_voca(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
-        yield from full_width_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
+        yield from b.square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
         yield from b.linear(block, "ssm_conv1d", 7, block.embd, bias=REQUIRED)
         yield from b.ffn(block, bias=REQUIRED)

@@ -6,23 +6,24 @@ from .. import OPTIONAL, RARE, REQUIRED, Shape, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from .baichuan import SQUARE_HEADS, square_attention
 
 
 def _square_blocks(model: Shape) -> Iterator[Slot]:
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
-        yield from square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
+        yield from b.square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
         yield from b.ffn(block, bias=REQUIRED)
 
 
-@architecture("starcoder2", keys=[k.NORM_EPSILON, *SQUARE_HEADS])
+@architecture("starcoder2", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS])
 def starcoder2(model: Shape) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED)
     yield from _square_blocks(model)
 
 
-@architecture("codeshell", keys=[k.NORM_EPSILON, *SQUARE_HEADS], variants=[v.TIED.but(exclude=("token_embd.weight",))])
+@architecture(
+    "codeshell", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS], variants=[v.TIED.but(exclude=("token_embd.weight",))]
+)
 def codeshell(model: Shape) -> Iterator[Slot]:
     # Tied the other way round: the head stands in for the embedding.
     yield model.weight("token_embd", model.embd, model.vocab, need=OPTIONAL)
@@ -42,10 +43,8 @@ def jais2(model: Shape) -> Iterator[Slot]:
 
 @architecture("nemotron", keys=[k.NORM_EPSILON], tokenizer="spm")
 def nemotron(model: Shape) -> Iterator[Slot]:
-    queries, kv_width = model.heads * model.key_length, model.kv_heads * model.value_length
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
-        yield from b.qkv(block, queries, kv_width, kv_width)
-        yield from b.linear(block, "attn_output", queries, block.embd, bias=RARE)
+        yield from b.attention(block, kv_length=block.value_length, output_bias=RARE)
         yield from b.ffn(block, bias=RARE)

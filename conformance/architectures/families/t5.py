@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from .. import EMBEDDER, OPTIONAL, RARE, UNCHECKED, Run, Scope, Shape, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
+from .. import variants as v
 from ..key import MAX_BLOCKS, u32
-from .bert import CHARSMAP_APART, LATE_CHARSMAP
 
 _BUCKETS = u32("attention.relative_buckets_count", 12)
 _DECODER_BLOCK_COUNT = u32("decoder_block_count", 1, lambda model: model.main_block_count)
 _DECODER_START = u32("decoder_start_token_id", 7, 0xFFFFFFFF)
 # The queries are sized by the KV heads.
-_KEYS = (k.RMS_EPSILON, _BUCKETS, k.HEAD_COUNT_KV.pinned(), LATE_CHARSMAP)
+_KEYS = (k.RMS_EPSILON, _BUCKETS, k.HEAD_COUNT_KV.pinned(), k.LATE_CHARSMAP)
 
 # The decoder's weights take the scales that a `blk.N` of the same index would have.
 _SCALED_AS = {"attn_o": "attn_output"} | {
@@ -39,7 +39,7 @@ def _block(scope: Scope, index: int) -> Iterator[Slot]:
     yield scope.weight("ffn_down", scope.ff, scope.embd)
 
 
-@architecture("t5encoder", keys=_KEYS, variants=CHARSMAP_APART, tokenizer="unigram", run=EMBEDDER)
+@architecture("t5encoder", keys=_KEYS, variants=v.CHARSMAP_APART, tokenizer="unigram", run=EMBEDDER)
 def t5encoder(model: Shape) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.norms(model, "enc.output_norm")

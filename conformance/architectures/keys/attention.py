@@ -1,4 +1,4 @@
-"""Keys of sliding-window, latent and sparse attention, and of RoPE."""
+"""Keys of ordinary, latent and sparse attention, and of RoPE."""
 
 from __future__ import annotations
 
@@ -26,19 +26,6 @@ MAX_ALIBI_BIAS = f32("attention.max_alibi_bias", 7.0, 0.0)
 TEMPERATURE_SCALE = f32("attention.temperature_scale", 0.125, 0.0)
 TEMPERATURE_LENGTH = u32("attention.temperature_length", 7, 0)
 SHARED_KV_LAYERS = u32("attention.shared_kv_layers", 1, 0)
-
-SLIDING_WINDOW = u32("attention.sliding_window", 5)
-# An array with 1 for each sliding-window block. For loaders that also take a period, see `sliding_period`.
-SLIDING_WINDOW_PATTERN = flag_array("attention.sliding_window_pattern", cycled(1, 0), form=Form.PADDED)
-ROPE_FREQ_BASE_SWA = f32("rope.freq_base_swa", 20000.0, 10000.0)
-# 0 for each main block that has no RoPE.
-ROPE_PATTERN = flag_array("attention.rope_pattern", cycled(1, 0, main=True), 1, length="main blocks")
-
-
-def sliding_period(default: int, *, dense_first: bool = False) -> Key[Ints]:
-    """The pattern as an array or as a period. The sample differs from the default within two blocks."""
-    sample = cycled(1, 0) if dense_first else 2 if default != 2 else cycled(0, 1)
-    return SLIDING_WINDOW_PATTERN.optional(default, sample=sample, form=Form.PERIODIC, dense_first=dense_first)
 
 
 ROPE_SECTIONS: Key[Ints] = Key("rope.dimension_sections", ValueType.I32, (2, 1, 1, 0), form=Form.REPEATED, length=4)

@@ -132,3 +132,13 @@ HYPER_CONNECTION_SINKHORN_ITERATIONS = u32("hyper_connection.sinkhorn_iterations
 def class_count(model: Shape) -> int:
     """The width of a classifier head."""
     return len(model[CLASSIFIER_LABELS]) or 1
+
+
+# The keys of a model with `square_attention` and RoPE over whole heads.
+SQUARE_HEADS = (*HEADS_FILL_EMBEDDING, FULL_ROPE)
+# The loader makes the output as wide as all residual streams together.
+STREAMS_OUT = EMBEDDING_LENGTH_OUT.but(
+    inert=True, meaning=lambda model, length: model[HYPER_CONNECTION_COUNT] * model.embd
+)
+# The last blocks of a decision model, which score answers.
+DECISION_BLOCK_COUNT = u32("decision.block_count", 1, 0, use=Use.NAMED)

@@ -1,9 +1,10 @@
 """Keys of mixture-of-experts blocks."""
 
 from ..key import Key, Use, f32, f32_array, flag, sized, u32, u32_array, zero_means
-from .common import EXPERT_COUNT, EXPERT_USED_COUNT
+from .common import EXPERT_COUNT, EXPERT_USED_COUNT, RMS_EPSILON, SAME_SLIDING_HEADS
+from .window import WINDOW
 
-SOFTMAX, SIGMOID = 1, 2
+SOFTMAX, SIGMOID, SQRT_SOFTPLUS = 1, 2, 4
 
 # For architectures that always have experts.
 EXPERTS = (EXPERT_COUNT.but(use=Use.MINIMAL), EXPERT_USED_COUNT.but(use=Use.MINIMAL))
@@ -36,3 +37,13 @@ def gating(default: int) -> Key[int]:
     """The gating function, for loaders that fall back to `default` when it is absent or 0."""
     sample = SOFTMAX if default == SIGMOID else SIGMOID
     return EXPERT_GATING_FUNC.optional(0, sample=sample, meaning=zero_means(default))
+
+
+# Without the key, the experts in use share the dense width.
+OPTIONAL_EXPERT_WIDTH = EXPERT_FEED_FORWARD_LENGTH.optional(0)
+# For loaders that have no fallback: the graph aborts without a gating function.
+UNCHECKED_GATING = EXPERT_GATING_FUNC.optional(0, use=Use.MINIMAL)
+# Experts in a model that mixes sliding-window and full attention.
+SLIDING_EXPERTS = (RMS_EPSILON, *WINDOW, *SAME_SLIDING_HEADS, *EXPERTS, EXPERT_FEED_FORWARD_LENGTH)
+# Without the key, shared experts have the clamp of the routed ones.
+INHERITED_SHARED_CLAMP = SWIGLU_CLAMP_SHEXP.optional(lambda model: model[SWIGLU_CLAMP_EXP])

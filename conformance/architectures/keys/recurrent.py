@@ -1,6 +1,15 @@
 """Keys of state-space and linear-attention blocks."""
 
-from ..key import Key, Use, cycled, f32, flag_array, periodic, sized, u32
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..key import Ints, Key, Use, cycled, f32, flag_array, periodic, sized, u32
+from .common import HEAD_COUNT_KV
+
+if TYPE_CHECKING:
+    from ..shape import Shape
+
 
 SSM_CONV_KERNEL = u32("ssm.conv_kernel", sized(3, 4))
 SSM_INNER_SIZE = u32("ssm.inner_size", sized(96, 512))
@@ -35,3 +44,20 @@ DELTA_NET = (
     RECURRENT_LAYERS,
     FULL_ATTENTION_INTERVAL,
 )
+
+# A block without KV heads is recurrent.
+RECURRENT_THEN_ATTENTION = HEAD_COUNT_KV.but(sample=cycled(0, 2), use=Use.MINIMAL)
+# The same, where attention blocks and MTP blocks cache one latent.
+RECURRENT_THEN_LATENT = HEAD_COUNT_KV.but(
+    sample=lambda model: tuple(int(block.mtp or block.index > 0) for block in model.all_blocks), use=Use.MINIMAL
+)
+
+
+def _recurrent_by_interval(model: Shape) -> Ints:
+    interval = model[FULL_ATTENTION_INTERVAL]
+    model.require(interval, FULL_ATTENTION_INTERVAL, "above 0")
+    return tuple(int((index + 1) % interval != 0) for index in range(model.block_count))
+
+
+# For loaders that need the array or the interval, and apply the interval to MTP blocks too.
+REQUIRED_INTERVAL = (RECURRENT_LAYERS.optional(_recurrent_by_interval), FULL_ATTENTION_INTERVAL.mandatory())

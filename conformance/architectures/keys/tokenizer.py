@@ -186,3 +186,6 @@ TOKENIZER: tuple[Key[Any], ...] = (
     *OLD_SPECIAL_IDS.values(),
     *FLAGS,
 )
+
+# Unigram models have the charsmap in one variant only, so that a saver that stops at it hides no other fault.
+LATE_CHARSMAP = CHARSMAP.but(use=Use.ALL_KEYS)
