@@ -12,6 +12,11 @@ FUNCTIONS = (
 
 
 class OracleDriver(LlamaDriver):
+    def _read_header(self, path):
+        # cffi zeroes a new struct, but not the fields that a dict argument leaves out. ggml writes through `ctx`.
+        params = self.lib.ffi.new("struct gguf_init_params *", {"no_alloc": True})
+        return self.lib.gguf_init_from_file(os.fsencode(path), params[0])
+
     def wanted_tensors(self, path):
         """The name and shape of every tensor that the loader asks for, given a file's keys alone."""
         lib, found = self.lib, {}
@@ -21,7 +26,7 @@ class OracleDriver(LlamaDriver):
             # `ne` follows the type and the buffer pointer.
             found[lib.text(lib.ggml_get_name(tensor))] = tuple(lib.ffi.cast("int64_t *", tensor)[2:6])
 
-        metadata = lib.gguf_init_from_file(os.fsencode(path), {"no_alloc": True})
+        metadata = self._read_header(path)
         params = lib.llama_model_default_params()
         params.load_mtp = True
         model = lib.llama_model_init_from_user(metadata, note, lib.ffi.NULL, params)
@@ -32,7 +37,7 @@ class OracleDriver(LlamaDriver):
         return found
 
     def parses(self, path):
-        context = self.lib.gguf_init_from_file(os.fsencode(path), {"no_alloc": True})
+        context = self._read_header(path)
         if context:
             self.lib.gguf_free(context)
         return bool(context)
