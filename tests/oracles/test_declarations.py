@@ -68,15 +68,15 @@ def doubled_values(shape, key):
     """Twice the key's value, or its sample in place of 0. A per-layer key is also doubled in every other block."""
     stored = shape.stored(key)
     data = stored.data if stored else shape[key]
-    if not (any(data) if isinstance(data, tuple) else data):
-        data = key.sample_for(shape)
     items = data if isinstance(data, tuple) else (data,)
-    if not items or None in items or max(items) >= 2**31:
-        return
-    yield key.encode(tuple(2 * item for item in items) if isinstance(data, tuple) else 2 * data)
-    if key.form in (Form.REPEATED, Form.PADDED) and not isinstance(key.length, int):
-        items = data if isinstance(data, tuple) else items * key.item_count(shape)
-        yield key.encode(tuple(item * (1 + index % 2) for index, item in enumerate(items)))
+    if not any(items):
+        if (sample := key.sample_for(shape)) is not None:
+            yield key.encode(sample)
+    elif max(items) < 2**31:
+        yield key.encode(tuple(2 * item for item in items) if isinstance(data, tuple) else 2 * data)
+        if key.form in (Form.REPEATED, Form.PADDED) and not isinstance(key.length, int):
+            items = data if isinstance(data, tuple) else items * key.item_count(shape)
+            yield key.encode(tuple(item * (1 + index % 2) for index, item in enumerate(items)))
 
 
 def numeric_hparams(shape):
