@@ -74,8 +74,8 @@ class TensorCounts:
 @dataclass(frozen=True, kw_only=True)
 class TensorHashes:
     name: str
-    expected_sha256: str | None
-    actual_sha256: str | None
+    expected_sha256: str | None = None
+    actual_sha256: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

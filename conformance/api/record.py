@@ -3,7 +3,6 @@
 import glob
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import tomli_w
@@ -19,10 +18,8 @@ from .baseline_file import FORMAT_VERSION, Baseline, Defect, Match, read_baselin
 
 
 def require_replaceable(path: Path, ids: Sequence[str]) -> None:
-    """A narrower run must not wipe out what a wider one recorded."""
-    existing = None
-    with suppress(ConformanceError, OSError):
-        existing = read_baseline(path)
+    """A narrower run must not wipe out what a wider one recorded, nor a slip some other file."""
+    existing = read_baseline(path) if path.exists() and path.stat().st_size else None
     for defect in existing.defects if existing else ():
         for case in (case for match in defect.matches for case in match.cases):
             if not any(matches(each, [case]) for each in ids):

@@ -31,7 +31,8 @@ class Trial:
         """The reason for each output that is absent."""
         failures = self.original.failures.items()
         absent = {name: failure.message for name, failure in failures if or_failed or failure.kind == "unsupported"}
-        return self.steps.skipped | absent
+        unseen = (name for name, output in self.original.outputs.items() if output == [])
+        return self.steps.skipped | absent | dict.fromkeys(unseen, "the model ran, and the target gives no outputs")
 
 
 def unsupported_reason(outcome: object) -> str | None:

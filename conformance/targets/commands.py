@@ -43,7 +43,7 @@ class CommandDriver(FileDriver):
         if evaluation.draft:
             raise CannotDo("a command cannot be asked to draft")
         self._call("run", model=self.path)
-        raise CannotDo("the run command worked, and a command gives no outputs to compare")
+        return []
 
     def save(self, path: str) -> None:
         self._call("resave", model=self.path, out=path)
