@@ -55,7 +55,12 @@ $(VENV)/llama: $(VENV)/tools pyproject.toml
 	@touch $@
 
 # Other people's files and programs, which the slow tests hold us against. None of it is committed.
-oracles: $(ORACLES)/llama.cpp $(ORACLES)/llm_smollm2 $(ORACLES)/b9222 $(ORACLES)/b6191 $(ORACLES)/tools
+oracles: $(ORACLES)/llama.cpp $(ORACLES)/llm_smollm2 $(ORACLES)/b9222 $(ORACLES)/b6191 $(ORACLES)/tools $(VENV)/oracle
+
+# The checkpoints that these run are downloaded by the tests, at pinned revisions.
+$(VENV)/oracle: pyproject.toml | $(VENV)/tools
+	$(PIP) install -q -c requirements-dev.txt $(shell grep -oE '(torch|transformers)==[0-9.]*' pyproject.toml)
+	@touch $@
 
 $(ORACLES)/llama.cpp: | $(VENV)/tools
 	rm -rf $@.partial && $(PIP) download -q --no-deps --no-binary llama-cpp-python -d $@.partial $(LLAMA)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gguf_conformance.reports import Finding, Item, Report, Result
 
     from .api.check import check
+    from .api.convert import convert
     from .api.diff import diff
     from .api.generate import generate
     from .api.hybrid import hybrid
@@ -33,6 +34,7 @@ __all__ = [
     "Result",
     "__version__",
     "check",
+    "convert",
     "diff",
     "generate",
     "hybrid",

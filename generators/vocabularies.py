@@ -58,7 +58,7 @@ class Vocabulary:
     charsmap: tuple[int, ...] | None = None
 
 
-def _learn_merges(space: str) -> list[tuple[str, str]]:
+def learn_merges(space: str) -> list[tuple[str, str]]:
     words = [[space, *word] for word in _CORPUS.split()]
     merges: list[tuple[str, str]] = []
     while len(merges) < _MERGE_COUNT:
@@ -73,7 +73,7 @@ def _learn_merges(space: str) -> list[tuple[str, str]]:
 
 
 def _pieces(space: str) -> list[str]:
-    return [left + right for left, right in _learn_merges(space)]
+    return [left + right for left, right in learn_merges(space)]
 
 
 def _typed(token_type: int, tokens: Iterable[str]) -> list[Entry]:
@@ -94,7 +94,7 @@ def _assemble(
     added = [*_typed(CONTROL, [*SPECIAL_TOKENS.values(), "<|im_start|>", "<|im_end|>"]), ("<think>", USER_DEFINED)]
     entries = dict([*lead, *body, *added, ("<spare>", UNUSED)])
     scores = tuple(-index / 8 if kind == NORMAL else 0.0 for index, kind in enumerate(entries.values(), 1))
-    merges = tuple(" ".join(pair) for pair in _learn_merges(space)) if space else None
+    merges = tuple(" ".join(pair) for pair in learn_merges(space)) if space else None
     return Vocabulary(model, tuple(entries), tuple(entries.values()), pre, scores if scored else None, merges, charsmap)
 
 

@@ -42,7 +42,7 @@ def _tensors(counts: TensorCounts | None) -> str:
 
 
 def _scope(report: Report) -> str:
-    narrowed = [_NARROW[value] for value in (report.scope or {}).values() if value in _NARROW]
+    narrowed = [_NARROW[value] for name, value in (report.scope or {}).items() if name != "source" and value in _NARROW]
     return f"   ({', '.join(narrowed)})" if narrowed else ""
 
 
@@ -123,9 +123,11 @@ def _in_full(report: Report, causes: Sequence[Cause], verbose: bool) -> Iterator
         yield f"  files: {printable(first.kept)}"
     # A variant with a dot in it is the name of a user's file.
     elif label == "FAIL" and "." not in first.id.split("/", 2)[-1]:
-        target = (
-            f" --target {shlex.quote(printable(report.target.given))}" if report.target and report.target.given else ""
+        option, given = (
+            "--converter" if first.id.startswith("convert/") else "--target",
+            report.target and report.target.given,
         )
+        target = f" {option} {shlex.quote(printable(given))}" if given else ""
         yield f"  rerun: gguf-conformance run{target} --case {shlex.quote(printable(first.id))} --keep out/"
 
 

@@ -69,7 +69,7 @@ def _model(report: Report, result: Result, examined: Examined, names: dict[Locat
         if finding.defect
     ]
     full = {"profile": "llama.cpp", "depth": "data", "kind": "model"}
-    limits = [f"{name} {value}" for name, value in (report.scope or {}).items() if value != full[name]]
+    limits = [f"{name} {value}" for name, value in (report.scope or {}).items() if value != full.get(name, value)]
     limits += ["findings waived"] * bool(waivers) + ["rules not run"] * bool(result.blocked)
     warned = (
         finding for finding in result.findings if (finding.severity, finding.state) == (Severity.WARNING, State.NEW)

@@ -9,14 +9,16 @@ from gguf_conformance.reports import Report, Result, Status
 from gguf_conformance.reports.json_format import to_json
 from gguf_conformance.reports.model import status_of
 
+from ..compare.source.judge import SourceCheckpoint
 from ..container.atomic import atomic_write
 from ..errors import ConformanceError
+from ..reference.convert.plan import plan_conversion
 from ..targets.discovery import find_target
 from .baseline import apply_baseline, baseline_info
 from .certificate import statement
 from .examine import Examined, Scope, describe, examine
 from .executors import executor_for
-from .inputs import PathLike, existing_file, names, output_file
+from .inputs import PathLike, existing_file, expand, names, output_file
 from .pairing import with_fit
 from .sources import Source, find_sources
 from .verdict import make_report
@@ -31,6 +33,8 @@ def check(
     depth: str = "data",
     kind: str = "model",
     profile: str = "llama.cpp",
+    source: PathLike | None = None,
+    pre_tokenizer: str | None = None,
     target: str | None = None,
     ignore: str | Iterable[str] = (),
     config: PathLike | None = None,
@@ -49,15 +53,22 @@ def check(
         if value not in CHOICES[name]:
             raise ConformanceError(f"there is no {name} '{value}'; use {' or '.join(CHOICES[name])}")
     sources = find_sources(paths)
+    checkpoint, notes = None, tuple[str, ...]()
+    if source is not None:
+        checkpoint = SourceCheckpoint(expand(source).absolute(), pre_tokenizer)
+        # An unusable checkpoint is one error before any work.
+        notes = plan_conversion(checkpoint.folder, pre_tokenizer=pre_tokenizer).notes
+        asked["source"] = checkpoint.folder.resolve().name
     waivers = find_waivers(names(ignore), None if config is None else existing_file(config))
-    inputs = [file for source in sources for file in source.files if isinstance(file, Path)]
+    inputs = [file for each in sources for file in each.files if isinstance(file, Path)]
+    inputs += checkpoint.folder.iterdir() if checkpoint else ()
     destination = None if certificate is None else output_file(certificate, [*inputs, config])
     if target is not None and scheduler is None:
         # An unusable target is one error before any work, not one for each file.
         with tempfile.TemporaryDirectory() as scratch:
             find_target(target, Path(scratch))
 
-    scope = Scope(profile, depth, kind, target, hashing=destination is not None)
+    scope = Scope(profile, depth, kind, target, hashing=destination is not None, checkpoint=checkpoint)
     examined = list(_examine_all(sources, scope, jobs, scheduler, progress))
     results = [each.result if profile == "spec" else with_fit(each, examined) for each in examined]
     results = [_settle(result) for result in apply_baseline(waivers, results)]
@@ -66,13 +77,20 @@ def check(
         results,
         strict=strict,
         scope=asked,
+        notes=notes,
         target=next((each.target for each in examined if each.target), None),
         baseline=baseline_info(waivers, results) if waivers.defects else None,
     )
     if destination is None:
         return report
     if report.exit_code:
-        return replace(report, notes=("no certificate was written, since the check did not pass",))
+        return replace(
+            report,
+            notes=(
+                *notes,
+                "no certificate was written, since the check did not pass",
+            ),
+        )
     with atomic_write(destination) as stream:
         stream.write(to_json(statement(report, examined)).encode())
     return report

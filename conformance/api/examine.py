@@ -13,6 +13,7 @@ from gguf_conformance.reports.model import status_of
 
 from ..architectures.registry import DESCRIBES, architecture_name, architectures
 from ..architectures.slot import significant
+from ..compare.source.judge import SourceCheckpoint, judge_against
 from ..container import FormatError, Model, open_model
 from ..container.layout import ALIGNMENT_KEY
 from ..container.model import SPLIT_KEYS, shard_paths
@@ -41,6 +42,7 @@ class Scope:
     target: str | None
     # Take the hashes that a certificate needs.
     hashing: bool
+    checkpoint: SourceCheckpoint | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,11 @@ def _examine(model: Model, source: Source, scope: Scope) -> Examined:
         judgement = judge(model, as_vocabulary=scope.kind == "vocab", scans=tensors, render=render_template)
     if source.sha256 and hashing:
         judgement.run([blob_has_its_digest], (model.path.name, source.sha256, scans[0].sha256 or ""))
+    counts = None
+    if scope.checkpoint and role_of(model) == "model":
+        counts = judge_against(
+            scope.checkpoint, model, judgement, reads_data=reads_data, vocabulary=scope.kind == "vocab"
+        )
     target = _load(model, scope, judgement) if scope.target else None
 
     name, is_model = (
@@ -113,6 +120,7 @@ def _examine(model: Model, source: Source, scope: Scope) -> Examined:
         reason=f"architecture '{name}' is not one that {DESCRIBES} can load" if is_unknown else None,
         findings=tuple(judgement.findings),
         blocked=judgement.blocked or None,
+        tensors=counts,
     )
     examined = Examined(result, source, Outline.of(model), target=target)
     if not scope.hashing:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gguf_conformance.generators.cases import Case
+from gguf_conformance.generators.checkpoints.case import CheckpointCase
 from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.generators.faults import FAULTS, Fault
 from gguf_conformance.generators.models import write_model
@@ -17,6 +18,7 @@ from ..architectures.registry import shape_of
 from ..container import open_model
 from ..container.atomic import atomic_write
 from ..errors import ConformanceError
+from ..suites.convert import select_checkpoints
 from ..suites.selection import matches, select_cases
 from ..version import VERSION
 from .inputs import PathLike, expand, names
@@ -36,7 +38,7 @@ def generate(
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
-    """Write tiny models or the fault corpus, and `OUT/manifest.json`. The report has a result for each case."""
+    """Write tiny models, tiny checkpoints or the fault corpus, and `OUT/manifest.json`, with a result for each case."""
     if kind not in _WRITERS:
         raise ConformanceError(f"there is no kind '{kind}'; use {' or '.join(_WRITERS)}")
     folder = expand(out)
@@ -66,7 +68,20 @@ def _faults(folder: Path, architectures: list[str], seed: int) -> list[_Writer]:
     return [partial(_write_fault, fault, folder, seed) for fault in chosen]
 
 
-_WRITERS = {"models": _models, "faults": _faults}
+def _checkpoints(folder: Path, architectures: list[str], seed: int) -> list[_Writer]:
+    return [partial(_write_checkpoint, case, folder, seed) for case in select_checkpoints(architectures)]
+
+
+_WRITERS = {"models": _models, "checkpoints": _checkpoints, "faults": _faults}
+
+
+def _write_checkpoint(case: CheckpointCase, folder: Path, seed: int) -> dict[str, Any]:
+    return {
+        "id": case.id,
+        "architecture": case.architecture,
+        "path": case.write(folder / case.id, seed).relative_to(folder).as_posix(),
+        "expect": "refuse" if case.refusal else "convert",
+    }
 
 
 def _write_fault(fault: Fault, folder: Path, seed: int) -> dict[str, Any]:

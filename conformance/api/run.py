@@ -12,6 +12,7 @@ from gguf_conformance.reports import Report, Result, Status
 
 from ..errors import ConformanceError
 from ..suites import QUICK_SUITES, SUITES
+from ..suites.convert import CONVERT
 from ..suites.jobs import Job, Settings
 from ..suites.reject import REJECT
 from ..suites.selection import Selection, matches, suites_of
@@ -21,6 +22,7 @@ from .execute import execute
 from .expectations import Expectations
 from .inputs import PathLike, expand, model_files, names
 from .report import parse_shard
+from .run_convert import choose_converter, convert_results
 from .verdict import make_report
 
 
@@ -31,6 +33,8 @@ def run(
     architectures: str | Iterable[str] = (),
     cases: str | Iterable[str] = (),
     models: PathLike | Iterable[PathLike] = (),
+    converter: str | None = None,
+    tokenizer: PathLike | None = None,
     baseline: PathLike | None = None,
     against: PathLike | None = None,
     write_baseline: PathLike | None = None,
@@ -47,9 +51,9 @@ def run(
     With `jobs` above 1, a calling script needs the usual `if __name__ == "__main__"` guard.
     """
     paths = model_files(models)
-    chosen = names(suites) or list(QUICK_SUITES if paths else SUITES)
-    if unknown := [suite for suite in chosen if suite not in SUITES]:
-        raise ConformanceError(f"there is no suite '{unknown[0]}'; the suites are {', '.join(SUITES)}")
+    chosen = names(suites) or ([CONVERT] if converter else list(QUICK_SUITES if paths else SUITES))
+    if unknown := [suite for suite in chosen if suite not in (*SUITES, CONVERT)]:
+        raise ConformanceError(f"there is no suite '{unknown[0]}'; the suites are {', '.join(SUITES)} and {CONVERT}")
     if not 0 < timeout <= 1e6 or jobs < 1:
         raise ConformanceError("jobs must be at least 1, and the timeout above 0 and at most 1000000 seconds")
     if paths and REJECT in chosen:
@@ -57,10 +61,30 @@ def run(
     if shard and write_baseline:
         raise ConformanceError("a baseline needs the whole run; leave out --shard")
     number, count = parse_shard(shard) if shard is not None else (1, 1)
+    shards = (f"{number}/{count}",) if count > 1 else None
     expected = Expectations.read(baseline, against, write_baseline)
     keep_in = None if keep is None else expand(keep)
     if keep_in:
         keep_in.mkdir(parents=True, exist_ok=True)
+    if CONVERT in chosen or converter or tokenizer:
+        if chosen != [CONVERT] or paths:
+            raise ConformanceError(
+                "--converter and --tokenizer are for the convert suite, which runs alone, without --model"
+            )
+        tested = choose_converter(converter, target)
+        results = convert_results(
+            tested,
+            names(architectures),
+            names(cases),
+            tokenizer=None if tokenizer is None else expand(tokenizer),
+            share=slice(number - 1, None, count),
+            keep=keep_in,
+            jobs=jobs,
+            timeout=timeout,
+            progress=progress,
+        )
+        judged, known = expected.judge(results, tested.info, lambda glob: False)
+        return make_report("run", judged, strict=strict, target=tested.info, baseline=known, shards=shards)
 
     with tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
         found, notes = _choose_target(target, Path(scratch), may_fall_back=not (expected.is_gate or strict))
@@ -77,7 +101,6 @@ def run(
         judged, known = expected.judge(results, found.info, ran_all)
         if keep_in:
             judged = [_keep(result, keep_in) for result in judged]
-    shards = (f"{number}/{count}",) if count > 1 else None
     return make_report("run", judged, strict=strict, target=found.info, baseline=known, notes=notes, shards=shards)
 
 

@@ -10,7 +10,7 @@ import typer
 
 from ..errors import ConformanceError, DamagedFile
 from ..version import VERSION
-from . import check, diff, explain, generate, inspect, listing, report, rewrite, run, verify
+from . import check, convert, diff, explain, generate, inspect, listing, report, rewrite, run, verify
 from .output import complain
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ app.command()(verify.verify)
 app.command()(diff.diff)
 app.command()(report.report)
 app.command()(generate.generate)
+app.command()(convert.convert)
 app.command()(rewrite.quantize)
 app.command()(rewrite.split)
 app.command()(rewrite.merge)

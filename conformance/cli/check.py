@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Html, Json, Junit, Markdown, Sarif, Strict, Verbose
+from .options import Html, Json, Junit, Markdown, PreTokenizer, Sarif, Strict, Verbose
 from .output import Outputs, progress_bar
 
 
@@ -16,6 +16,8 @@ def check(
     depth: Annotated[str, Option(metavar="header|data", help="Whether to read the tensor data too.")] = "data",
     kind: Annotated[str, Option(metavar="model|vocab", help="vocab judges the tokenizer alone.")] = "model",
     profile: Annotated[str, Option(metavar="llama.cpp|spec", help="spec judges the format alone.")] = "llama.cpp",
+    source: Annotated[str | None, Option(metavar="DIR", help="Also compare with this checkpoint.")] = None,
+    pre_tokenizer: PreTokenizer = None,
     target: Annotated[
         str | None, Option(metavar="NAME", help="Also load and run the model in llama-cpp-python.")
     ] = None,
@@ -36,14 +38,18 @@ def check(
 ) -> None:
     """Judge files. Needs no llama.cpp."""
     from ..api import check as api
+    from ..api.inputs import expand
 
-    outputs = Outputs([*paths, config, certificate], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
+    inputs = [*paths, config, certificate, *(map(str, expand(source).glob("*")) if source else ())]
+    outputs = Outputs(inputs, json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
     with progress_bar("checking") as progress:
         report = api.check(
             paths,
             depth=depth,
             kind=kind,
             profile=profile,
+            source=source,
+            pre_tokenizer=pre_tokenizer,
             target=target,
             ignore=ignore or (),
             config=config,

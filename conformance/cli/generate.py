@@ -8,7 +8,9 @@ from .output import progress_bar, say
 
 def generate(
     out: Annotated[str, Argument(metavar="OUT", help="The folder to write to.")],
-    kind: Annotated[str, Option(metavar="models|faults", help="Tiny models, or files with one fault each.")] = "models",
+    kind: Annotated[
+        str, Option(metavar="models|checkpoints|faults", help="Tiny models or checkpoints, or faulty files.")
+    ] = "models",
     arch: Architectures = None,
     seed: Annotated[int, Option(help="Changes the weights.")] = 0,
 ) -> None:

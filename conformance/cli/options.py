@@ -15,3 +15,7 @@ Junit = Annotated[str | None, typer.Option("--junit", metavar="FILE", help="Writ
 Markdown = Annotated[str | None, typer.Option("--markdown", metavar="FILE", help="Write a pull request comment.")]
 Sarif = Annotated[str | None, typer.Option("--sarif", metavar="FILE", help="Write SARIF.")]
 Html = Annotated[str | None, typer.Option("--html", metavar="FILE", help="Write one self-contained page.")]
+PreTokenizer = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="llama.cpp's name for the checkpoint's pre-tokenizer, if not recognized."),
+]

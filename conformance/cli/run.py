@@ -16,12 +16,20 @@ def run(
         ),
     ] = None,
     suite: Annotated[
-        list[str] | None, Option(metavar="NAME", help="load, resave, quantize, split or reject. Repeatable.")
+        list[str] | None,
+        Option(metavar="NAME", help="load, resave, quantize, split or reject (repeatable), or convert."),
     ] = None,
     arch: Architectures = None,
     case: Annotated[list[str] | None, Option(metavar="GLOB", help="Only results with such an id. Repeatable.")] = None,
     model: Annotated[
         list[str] | None, Option(metavar="PATH", help="Use your own model instead of generated ones. Repeatable.")
+    ] = None,
+    converter: Annotated[
+        str | None,
+        Option(metavar="PATH|COMMAND", help="For convert: a llama.cpp checkout, or a command with {source} and {out}."),
+    ] = None,
+    tokenizer: Annotated[
+        str | None, Option(metavar="DIR", help="For convert: a real tokenizer to use in place of the tiny BPE ones.")
     ] = None,
     baseline: Annotated[
         str | None, Option(metavar="FILE|none", help="Known defects. Default: those shipped for the target's version.")
@@ -59,6 +67,8 @@ def run(
             architectures=arch or (),
             cases=case or (),
             models=model or (),
+            converter=converter,
+            tokenizer=tokenizer,
             baseline=baseline,
             against=against,
             write_baseline=write_baseline,

@@ -1,0 +1,33 @@
+"""Convert a checkpoint to GGUF."""
+
+from collections.abc import Callable
+
+from gguf_conformance.reports import Report, Result, Status
+
+from ..errors import ConformanceError
+from ..reference.convert.plan import plan_conversion
+from ..reference.convert.write import write_plan
+from ..reference.mixes import mix_named
+from .inputs import PathLike, expand, output_file
+from .verdict import make_report
+
+
+def convert(
+    checkpoint: PathLike,
+    out: PathLike,
+    *,
+    type: str = "f16",
+    pre_tokenizer: str | None = None,
+    mtp: bool = True,
+    force: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Report:
+    """Convert a folder of safetensors. The report's notes say where the file departs from the checkpoint."""
+    mix, folder, destination = mix_named(type), expand(checkpoint), expand(out)
+    if not (force and destination.is_file() and destination.suffix.lower() == ".gguf"):
+        if destination.is_file():
+            raise ConformanceError(f"{destination} exists; name another file, or replace a .gguf with --force")
+        output_file(destination)
+    plan = plan_conversion(folder, pre_tokenizer=pre_tokenizer, mtp=mtp)
+    write_plan(plan, destination, mix, progress)
+    return make_report("convert", [Result(id=str(destination), status=Status.PASS)], strict=False, notes=plan.notes)

@@ -1,0 +1,1 @@
+"""Compare a model with what its source checkpoint implies."""

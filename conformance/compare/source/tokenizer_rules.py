@@ -1,0 +1,141 @@
+"""Rules that hold a model's tokenizer and chat template against its source checkpoint."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gguf_conformance.reports import Severity
+
+from ...architectures import Key
+from ...architectures import keys as k
+from ...architectures.keys import tokenizer_defaults as defaults
+from ...architectures.keys.tokenizer_defaults import CONTROL, NORMAL, UNUSED, USER_DEFINED
+from ...reference.vocabulary.pre_tokenizers import KNOWN
+from ...reference.vocabulary.vocabulary import SPACE, flag_key
+from ...rules.rule import Blocked, Problem, rule
+from .pair import Pair
+from .probes import PROBES, tokenizer_of
+
+# Settings that change the ids, by kind of tokenizer. The probes cover those of the other kinds.
+_SETTINGS: dict[str, tuple[Key[Any], ...]] = {
+    "bert": (k.LOWERCASE, flag_key("normalizer.strip_accents")),
+    "t5": (k.ADD_SPACE_PREFIX, flag_key("remove_extra_whitespaces"), k.CHARSMAP),
+}
+
+
+def _first(name: str, expected: Sequence[Any], actual: Sequence[Any], places: list[int]) -> Iterator[Problem]:
+    if places:
+        yield Problem(f"{name}[{places[0]}]", expected[places[0]], actual[places[0]], detail=f"{len(places)} differ")
+
+
+@rule("source.vocabulary", Severity.ERROR)
+def vocabulary_is_the_sources(pair: Pair) -> Iterator[Problem]:
+    """The tokens and merges are the source's, and its added tokens are not typed as normal ones."""
+    source, model = pair.plan.vocabulary, pair.subject.shape
+    if source.model != model[k.TOKENIZER_MODEL]:
+        yield Problem(k.TOKENIZER_MODEL.name, source.model, model[k.TOKENIZER_MODEL])
+        return
+    tokens, types, wanted = model[k.TOKENS], model[k.TOKEN_TYPES], pair.plan.shape[k.TOKENS]
+    if len(tokens) != pair.token_count:
+        yield Problem(k.TOKENS.name, f"{pair.token_count} tokens", f"{len(tokens)} tokens")
+    used = [at for at, kind in enumerate(source.types[: len(tokens)]) if kind != UNUSED]
+    # Converters disagree on whether the spaces in an added token are escaped.
+    renamed = [at for at in used if wanted[at].replace(SPACE, " ") != tokens[at].replace(SPACE, " ")]
+    yield from _first(k.TOKENS.name, wanted, tokens, renamed)
+    added = (at for at in used if source.types[at] in (CONTROL, USER_DEFINED) and wanted[at].strip())
+    # llama.cpp itself retypes the tokens that it knows as stop tokens.
+    untyped = [at for at in added if types[at] == NORMAL and tokens[at] not in defaults.STOP_SPELLINGS]
+    yield from _first(k.TOKEN_TYPES.name, source.types, types, untyped)
+    if source.merges is not None and len(source.merges) != len(merges := model[k.MERGES]):
+        yield Problem(k.MERGES.name, f"{len(source.merges)} merges", f"{len(merges)} merges")
+    elif source.merges is not None:
+        places = [at for at, merge in enumerate(source.merges) if merge != merges[at]]
+        yield from _first(k.MERGES.name, source.merges, merges, places)
+    if source.model == "t5":
+        scores = pair.plan.shape[k.SCORES]
+        places = [at for at in used if source.types[at] == NORMAL and scores[at] != model[k.SCORES][at]]
+        yield from _first(k.SCORES.name, scores, model[k.SCORES], places)
+    for key in _SETTINGS.get(source.model, ()):
+        if pair.plan.shape[key] != model[key]:
+            yield Problem(key.name, pair.plan.shape[key], model[key])
+
+
+@rule("source.pre-tokenizer", Severity.ERROR)
+def pre_tokenizer_is_the_sources(pair: Pair) -> Iterator[Problem]:
+    """The pre-tokenizer splits text as the source's does.
+
+    Many names stand for one way of splitting, and any of them will do.
+    """
+    expected, actual = pair.plan.shape[k.PRE_TOKENIZER], pair.subject.shape[k.PRE_TOKENIZER]
+    are_alike = expected in KNOWN and actual in KNOWN and KNOWN[expected].patterns == KNOWN[actual].patterns
+    if expected and actual and expected != actual and not are_alike:
+        yield Problem(k.PRE_TOKENIZER.name, expected, actual, "splits text differently from the source's tokenizer")
+
+
+@rule("source.token-ids", Severity.ERROR)
+def probes_get_the_sources_ids(pair: Pair) -> Iterator[Problem]:
+    """Probe strings get the same token ids from the model's tokenizer as from the source's."""
+    ours, theirs = tokenizer_of(pair.plan.shape), tokenizer_of(pair.subject.shape)
+    if ours is None or theirs is None:
+        raise Blocked("this kind of tokenizer is not run; its tokens and settings are compared instead")
+    for text in PROBES:
+        expected, actual = ours(text), theirs(text)
+        if expected != actual:
+            at = next(at for at in range(len(expected) + 1) if expected[at : at + 1] != actual[at : at + 1])
+            yield Problem(text, tuple(expected[at : at + 4]), tuple(actual[at : at + 4]), detail=f"from token {at}")
+
+
+@rule("source.special-tokens", Severity.ERROR)
+def texts_are_wrapped_as_in_the_source(pair: Pair) -> Iterator[Problem]:
+    """The tokens that go before and after a text are the source's."""
+    source, model = pair.plan.shape, pair.subject.shape
+    # llama.cpp always wraps a WordPiece text, whatever the flags say.
+    is_bert = pair.plan.vocabulary.model == "bert"
+    for flag, role in ((k.ADD_BOS, "bos"), (k.ADD_EOS, "seperator" if is_bert else "eos")):
+        key = k.SPECIAL_IDS[role]
+        if not is_bert and source[flag] != model[flag]:
+            yield Problem(flag.name, source[flag], model[flag])
+        is_used = is_bert or source[flag] or (role == "bos" and "bos_token" in "".join(_templates(pair).values()))
+        if is_used and role in pair.plan.vocabulary.special_ids and source[key] != model[key]:
+            yield Problem(key.name, source[key], model[key])
+
+
+def _templates(pair: Pair) -> dict[str, str]:
+    keys = pair.plan.vocabulary.template_keys()
+    return {name: value.data for name, value in keys.items() if isinstance(value.data, str)}
+
+
+@rule("source.stop-tokens", Severity.ERROR)
+def generation_stops_as_in_the_source(pair: Pair) -> Iterator[Problem]:
+    """Generation stops at every token at which the source stops, and the EOS token is one of them."""
+    source, model = pair.plan.vocabulary, pair.subject.shape
+    stops = {model[k.SPECIAL_IDS[role]] for role in defaults.STOP_ROLES}
+    stops |= {model.token_ids[token] for token in defaults.STOP_SPELLINGS if token in model.token_ids}
+    for token_id in source.stop_ids:
+        if token_id not in stops:
+            yield Problem(source.tokens[token_id], "a stop token", f"token {token_id}", "the model runs on past this")
+    eos = model[k.SPECIAL_IDS["eos"]]
+    stops_anyway = 0 <= eos < len(source.tokens) and source.tokens[eos] in defaults.STOP_SPELLINGS
+    if source.stop_ids and eos not in source.stop_ids and not stops_anyway:
+        yield Problem(k.SPECIAL_IDS["eos"].name, source.stop_ids[0], eos, "the source does not stop at this token")
+
+
+@rule("source.chat-template", Severity.ERROR)
+def chat_template_is_the_sources(pair: Pair) -> Iterator[Problem]:
+    """The chat template is the source's, if it has one.
+
+    Waive this rule for a template that was corrected on purpose.
+    """
+    for name, expected in _templates(pair).items():
+        stored = pair.subject.model.metadata.get(name)
+        if stored is None or str(stored.data).replace("\r\n", "\n").strip() != expected.replace("\r\n", "\n").strip():
+            yield Problem(name, expected, stored and stored.data)
+
+
+TOKENIZER_RULES = (
+    vocabulary_is_the_sources,
+    pre_tokenizer_is_the_sources,
+    probes_get_the_sources_ids,
+    texts_are_wrapped_as_in_the_source,
+    generation_stops_as_in_the_source,
+    chat_template_is_the_sources,
+)

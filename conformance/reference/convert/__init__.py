@@ -1,0 +1,1 @@
+"""Convert a checkpoint to GGUF: plan it against the declaration, then stream it."""

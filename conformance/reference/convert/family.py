@@ -1,0 +1,82 @@
+"""How a family of checkpoints maps to an architecture: where each hparam and each tensor comes from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from ...architectures import Key, Shape, Slot
+from .config import Config
+from .weights import Weights
+
+Hparams = dict[Key[Any], Any]
+
+
+class Absent(Exception):
+    """The checkpoint has no tensor of this name. Without a name, the config does not call for the tensor."""
+
+
+class Store(Protocol):
+    """A checkpoint's tensors, by their names without `model.` and the like."""
+
+    def has(self, name: str) -> bool: ...
+
+    def take(self, name: str, shape: tuple[int, ...]) -> Weights: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    """A slot to be filled. Names are relative to its block, unless they start with a slash."""
+
+    store: Store
+    config: Config
+    model: Shape
+    # In numpy's order.
+    shape: tuple[int, ...]
+    prefix: str
+    suffix: str
+
+    def has(self, name: str) -> bool:
+        return self.store.has(self._full(name))
+
+    def take(self, name: str, *shape: int) -> Weights:
+        """The tensor, which must have `shape`, or by default the slot's."""
+        return self.store.take(self._full(name), shape or self.shape)
+
+    @property
+    def bare(self) -> "Request":
+        """For a parameter whose name has no `.weight`."""
+        return replace(self, suffix="")
+
+    def _full(self, name: str) -> str:
+        return (name[1:] if name.startswith("/") else self.prefix + name) + self.suffix
+
+
+# A name stands for a plain copy.
+Origin = str | Callable[[Request], Weights]
+
+
+@dataclass(frozen=True)
+class Family:
+    architecture: str
+    hparams: Callable[[Config], Hparams]
+    # By a slot's name within its block. Without `.weight` or `.bias`, an entry serves both.
+    tensors: Mapping[str, Origin]
+    # What transformers assumes where config.json is silent.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    # Whether the config calls for a tensor that the loader treats as optional.
+    needs: Callable[[Config, Slot], bool] = lambda config, slot: False
+    # The declaration's alternative layouts that are written.
+    layouts: Callable[[Config], tuple[str, ...]] = lambda config: ()
+    # Matches stored tensors that have no part in the outputs.
+    ignored: str | None = None
+    # What precedes most names, as transformers saves them.
+    root: str = "model."
+    layers: str = "layers"
+    # The config's name for the number of MTP blocks, and their prefix if they do not follow the main blocks.
+    mtp_count: str | None = None
+    mtp_layers: str | None = None
+
+    def prefix(self, block: int, main_blocks: int) -> str:
+        if self.mtp_layers and block >= main_blocks:
+            return f"{self.mtp_layers}.{block - main_blocks}."
+        return f"{self.layers}.{block}."

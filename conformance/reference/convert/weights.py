@@ -1,0 +1,114 @@
+"""Tensors that are computed a few rows at a time, and the transforms between them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..safetensors_file import Floats
+
+Indices = NDArray[np.int64]
+
+_CHUNK_ELEMENTS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Weights:
+    """`shape` is in numpy's order. `rows` takes a range, counted across all axes but the last."""
+
+    shape: tuple[int, ...]
+    rows: Callable[[int, int], Floats]
+
+    @property
+    def width(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def height(self) -> int:
+        return math.prod(self.shape[:-1])
+
+    def chunks(self) -> Iterator[Floats]:
+        step = max(1, _CHUNK_ELEMENTS // self.width)
+        return (self.rows(start, min(start + step, self.height)) for start in range(0, self.height, step))
+
+    def mapped(self, function: Callable[[Floats], Floats]) -> "Weights":
+        return Weights(self.shape, lambda start, stop: function(self.rows(start, stop)))
+
+    def reshaped(self, *shape: int) -> "Weights":
+        if shape[-1] == self.width:
+            return Weights(shape, self.rows)
+        return Weights(shape, lambda start, stop: self.rows(0, self.height).reshape(-1, shape[-1])[start:stop])
+
+    def picked(self, order: Indices) -> "Weights":
+        """The rows in `order`; of a vector, the elements."""
+        if len(self.shape) == 1:
+            return self.picked_columns(order)
+
+        def rows(start: int, stop: int) -> Floats:
+            wanted = order[start:stop]
+            first = int(wanted.min())
+            return self.rows(first, int(wanted.max()) + 1)[wanted - first]
+
+        return Weights((len(order), self.width), rows)
+
+    def picked_columns(self, order: Indices) -> "Weights":
+        return Weights((*self.shape[:-1], len(order)), lambda start, stop: self.rows(start, stop)[:, order])
+
+    def part(self, first: int, count: int) -> "Weights":
+        """The same rows of each matrix in a stack."""
+        *stack, height, width = self.shape
+        order = (np.arange(math.prod(stack))[:, None] * height + np.arange(first, first + count)).ravel()
+        return self.picked(order).reshaped(*stack, count, width)
+
+    def matrices(self) -> list["Weights"]:
+        height = self.shape[-2]
+
+        def matrix(first: int) -> Weights:
+            return Weights(self.shape[-2:], lambda start, stop: self.rows(first + start, first + stop))
+
+        return [matrix(first) for first in range(0, self.height, height)]
+
+    def transposed(self) -> "Weights":
+        """Each matrix in a stack, which is read whole."""
+
+        def turn(matrix: Weights) -> Weights:
+            return Weights(matrix.shape[::-1], lambda start, stop: matrix.rows(0, matrix.height).T[start:stop])
+
+        *stack, height, width = self.shape
+        return joined([turn(matrix) for matrix in self.matrices()]).reshaped(*stack, width, height)
+
+
+def constant(values: ArrayLike) -> Weights:
+    vector = np.asarray(values, np.float32)
+    return Weights(vector.shape, lambda start, stop: vector[None])
+
+
+def joined(parts: Sequence[Weights]) -> Weights:
+    """Vectors end to end, or the rows of one matrix after another."""
+    if len(parts[0].shape) == 1:
+        width = sum(part.width for part in parts)
+        return Weights((width,), lambda start, stop: np.hstack([part.rows(0, 1) for part in parts]))
+    edges = np.cumsum([0, *(part.height for part in parts)]).tolist()
+
+    def rows(start: int, stop: int) -> Floats:
+        spans = zip(parts, edges, edges[1:], strict=False)
+        return np.vstack(
+            [part.rows(max(start, a) - a, min(stop, b) - a) for part, a, b in spans if a < stop and start < b]
+        )
+
+    return Weights((edges[-1], parts[0].width), rows)
+
+
+def fused(parts: Sequence[Weights]) -> Weights:
+    """As `joined`, but stacks are joined matrix by matrix."""
+    if len(parts[0].shape) < 3:
+        return joined(parts)
+    matrices = [matrix for group in zip(*(part.matrices() for part in parts), strict=True) for matrix in group]
+    return joined(matrices).reshaped(parts[0].shape[0], sum(part.shape[1] for part in parts), parts[0].width)
+
+
+def swapped_axes(groups: int, first: int, second: int, run: int = 1) -> Indices:
+    """The order that reads (groups, first, second, run) as (groups, second, first, run)."""
+    return np.arange(groups * first * second * run).reshape(groups, first, second, run).swapaxes(1, 2).ravel()

@@ -1,0 +1,64 @@
+"""Choose each tensor's type, and stream a planned model to a file."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ...architectures import Slot
+from ...architectures.slot import significant
+from ...container import TENSOR_TYPES, Tensor, TensorType, Value, ValueType, save
+from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
+from ...container.floats import survey
+from ...errors import ConformanceError
+from ..mixes import choose_types
+from ..quantize import ENCODERS
+from .plan import Plan
+from .weights import Weights
+
+# The types that llama.cpp's converter writes itself, with every matrix alike.
+_UNIFORM = ("F32", "F16", "BF16", "Q8_0")
+_QUANTIZATION_VERSION = 2
+# The operations that read these take nothing but F32, or they are too sensitive for less.
+_FULL_PRECISION = ("_norm", "ffn_gate_inp", "ssm_conv1d", "position_embd", "token_types")
+
+
+def tensor_types(plan: Plan, file_type: str) -> dict[str, TensorType]:
+    """The type of every tensor: as llama.cpp's converter chooses it, or for a mix as llama-quantize does."""
+    if file_type not in _UNIFORM:
+        floats = [Tensor(slot.name, slot.shape, TENSOR_TYPES["F32"], list) for slot in plan.tensors]
+        return {choice.tensor.name: choice.type for choice in choose_types(plan.metadata, floats, file_type)}
+
+    def choose(slot: Slot) -> str:
+        is_matrix = slot.name.endswith(".weight") and len(significant(slot.shape)) > 1
+        if not is_matrix or slot.full_precision or any(word in slot.name for word in _FULL_PRECISION):
+            return "F32"
+        return "F16" if slot.shape[0] % TENSOR_TYPES[file_type].block_size else file_type
+
+    return {slot.name: TENSOR_TYPES[choose(slot)] for slot in plan.tensors}
+
+
+def write_plan(plan: Plan, path: Path, file_type: str, progress: Callable[[int, int], None] | None = None) -> None:
+    types = tensor_types(plan, file_type)
+
+    def chunks(done: int, name: str, weights: Weights) -> Iterator[bytes]:
+        for rows in weights.chunks():
+            data = ENCODERS[types[name].name](rows)
+            if not np.isfinite(rows).all():
+                raise ConformanceError(f"the checkpoint's weights for {name} hold NaN or infinity")
+            if survey(data, types[name], "little")[0]:
+                raise ConformanceError(f"{name} has values too large for {types[name].name}; use --type bf16")
+            yield data
+        if progress:
+            progress(done, len(types))
+
+    labels = {FILE_TYPE_KEY: FILE_TYPE_IDS[file_type], "general.quantization_version": _QUANTIZATION_VERSION}
+    tensors = [
+        Tensor(slot.name, slot.shape, types[slot.name], partial(chunks, done, slot.name, weights))
+        for done, (slot, weights) in enumerate(plan.tensors.items(), 1)
+    ]
+    try:
+        save(path, {**plan.metadata, **{name: Value(ValueType.U32, data) for name, data in labels.items()}}, tensors)
+    except UnicodeEncodeError as error:
+        raise ConformanceError(f"a token, template or name is not valid Unicode: {error.object!a:.80}") from None

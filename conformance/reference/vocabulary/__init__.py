@@ -1,0 +1,1 @@
+"""Read a checkpoint's tokenizer as the keys that llama.cpp needs."""

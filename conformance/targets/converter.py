@@ -1,0 +1,79 @@
+"""A converter under test: llama.cpp's script, any command, or our own."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from gguf_conformance.reports import TargetInfo
+
+from ..errors import ConformanceError
+from ..reference.convert.plan import plan_conversion
+from ..reference.convert.write import write_plan
+from ..version import VERSION
+from .discovery import REFERENCE
+
+SCRIPT = "convert_hf_to_gguf.py"
+_SOURCE, _OUT = "{source}", "{out}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # Negative for a signal; None if the time ran out.
+    exit_code: int | None
+    output: str = ""
+
+    @property
+    def last_line(self) -> str:
+        return self.output.strip().rpartition("\n")[2][:300]
+
+
+@dataclass(frozen=True)
+class Converter:
+    info: TargetInfo
+    # Empty for the reference.
+    command: tuple[str, ...] = ()
+
+    def convert(self, source: Path, out: Path, timeout: float) -> Outcome:
+        if not self.command:
+            try:
+                write_plan(plan_conversion(source), out, "F32")
+            except ConformanceError as error:
+                return Outcome(2, str(error))
+            return Outcome(0)
+        words = [word.replace(_SOURCE, str(source)).replace(_OUT, str(out)) for word in self.command]
+        # A file, since a pipe would stay open for as long as any child of the converter lived.
+        with (out.parent / "converter.log").open("w+b") as log:
+            try:
+                code = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=timeout)
+            except subprocess.TimeoutExpired:
+                return Outcome(None)
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 8192))
+            return Outcome(code, log.read().decode(errors="replace"))
+
+
+def find_converter(given: str) -> Converter:
+    if given == REFERENCE:
+        return Converter(TargetInfo(name=REFERENCE, version=VERSION, self_check=True, given=given))
+    if _SOURCE in given and _OUT in given:
+        try:
+            words = [os.path.expanduser(word) for word in shlex.split(given)]
+        except ValueError as error:
+            raise ConformanceError(f"cannot read the converter's command: {error}") from None
+        if shutil.which(words[0]) is None:
+            raise ConformanceError(f"the converter {words[0]} is not a program")
+        return Converter(TargetInfo(name=Path(words[0]).name, version="unknown", given=given), tuple(words))
+    path = Path(os.path.expanduser(given)).absolute()
+    # A build folder lies within its checkout.
+    candidates = [folder / SCRIPT for folder in (path, *path.parents[:2])] if path.is_dir() else [path]
+    script = next((each for each in candidates if each.is_file() and each.suffix == ".py"), None)
+    if script is None:
+        raise ConformanceError(
+            f"no converter at '{given}'; give a llama.cpp checkout, its {SCRIPT}, {REFERENCE}, "
+            f"or a command with {_SOURCE} and {_OUT} in it"
+        )
+    command = (sys.executable, str(script), _SOURCE, "--outfile", _OUT, "--outtype", "f32")
+    return Converter(TargetInfo(name=script.name, version="unknown", given=given), command)

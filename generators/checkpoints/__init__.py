@@ -1,0 +1,1 @@
+"""Tiny Hugging Face checkpoints: one for each family, and the forms in which people have them."""

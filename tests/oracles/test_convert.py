@@ -1,0 +1,244 @@
+"""Our converter against transformers, by way of llama.cpp, and against llama.cpp's own converter."""
+
+import re
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from gguf_conformance import check, convert, run
+from gguf_conformance.architectures.registry import shape_of
+from gguf_conformance.compare.source.probes import PROBES, tokenizer_of
+from gguf_conformance.container import open_model
+from gguf_conformance.generators.checkpoints.families import FAMILY_CASES
+from gguf_conformance.generators.drafts import Draft
+from gguf_conformance.reference.checkpoint import open_checkpoint
+from gguf_conformance.targets.driver import Evaluation, LoadOptions
+from gguf_conformance.targets.worker import Failure
+from tests.support.checkpoints import converted, edit_json, real_checkpoint, tiny
+from tests.support.findings import subjects
+from tests.support.oracles import missing_oracle
+
+pytestmark = pytest.mark.slow
+
+# Longer than the tiny sliding windows.
+TOKENS = (1, 270, 33, 301, 5, 120, 288, 77, 264, 9, 199, 310)
+# transformers runs the assistant only inside another model's generation; it is held against the script below.
+RUNNABLE = [case.id for case in FAMILY_CASES if case.architecture != "gemma4-assistant"]
+
+
+@pytest.fixture(scope="module")
+def transformers():
+    try:
+        import torch
+        import transformers
+    except ImportError as error:
+        missing_oracle(f"{error}; run `make oracles`")
+    torch.set_num_threads(1)
+    return transformers
+
+
+@pytest.fixture(scope="module")
+def ask(llama):
+    with closing(llama.worker()) as worker:
+
+        def call(path, method, argument):
+            for request in (("load", str(path), LoadOptions()), (method, argument)):
+                answer = worker.call(*request, timeout=120)
+                assert not isinstance(answer, Failure), answer
+            return answer
+
+        yield call
+
+
+def error_against_transformers(transformers, ask, source, path, tokens):
+    """The NMSE of llama.cpp's logits, or of BERT's hidden states."""
+    import torch
+
+    is_bert = shape_of(open_model(path)).architecture.name == "bert"
+    loader = transformers.AutoModel if is_bert else transformers.AutoModelForCausalLM
+    model, loading = loader.from_pretrained(
+        source, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+    )
+    assert not [name for name in loading["missing_keys"] if not name.startswith("pooler.")]
+    with torch.no_grad():
+        output = model.eval()(torch.tensor([tokens]), use_cache=False)
+    expected = (output.last_hidden_state if is_bert else output.logits).numpy().ravel().astype(np.float64)
+    evaluation = Evaluation((tuple(tokens),), *(("encode", "tokens", "embeddings") if is_bert else ()))
+    actual = np.frombuffer(ask(path, "evaluate", evaluation)[0], np.float32)
+    error = np.sum((actual - expected) ** 2) / np.sum(expected**2)
+    print(f"NMSE {source.parent.name}/{source.name} {error:.1e}")
+    return error
+
+
+@pytest.mark.parametrize("case_id", [*RUNNABLE, "deepseek2/no-scoring-func", "llama/tied-head-stored", "llama/bf16"])
+def test_outputs_match_transformers(transformers, ask, tmp_path, case_id):
+    source = tiny(case_id, tmp_path)
+    assert error_against_transformers(transformers, ask, source, converted(source), TOKENS) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("case_id", "settings"),
+    [
+        ("gemma2/base", {"query_pre_attn_scalar": 256}),
+        ("gemma3/base", {"query_pre_attn_scalar": 256}),
+        ("gemma3/base", {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}),
+        ("gemma3/base", {"layer_types": ["full_attention", "sliding_attention"]}),
+        ("qwen2/base", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0, "attention_factor": 1.5}}),
+        ("deepseek2/v3", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0, "mscale": 1.0, "mscale_all_dim": 1.0}}),
+    ],
+)
+def test_other_settings_match_transformers(transformers, ask, tmp_path, case_id, settings):
+    source = tiny(case_id, tmp_path)
+    edit_json(source / "config.json", settings)
+    assert error_against_transformers(transformers, ask, source, converted(source), TOKENS) < 1e-5
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "llama-bpe", "llama-spm", "qwen2", "deepseek-coder", "starcoder"])
+def test_probes_are_tokenized_as_llama_cpp_records_for_real_vocabularies(llama_source, name):
+    path = llama_source / f"models/ggml-vocab-{name}.gguf"
+    texts = path.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    expected = [[*map(int, line.split())] for line in path.with_suffix(".gguf.out").read_text().splitlines()]
+    assert [*map(tokenizer_of(shape_of(open_model(path))), texts)] == expected
+
+
+@pytest.mark.parametrize("case_id", ["gemma4/moe", "gemma3/base", "qwen35moe/base", "llama/mixtral", "deepseek2/v3"])
+def test_a_checkpoint_saved_by_transformers_has_the_same_outputs(transformers, ask, tmp_path, case_id):
+    source = tiny(case_id, tmp_path)
+    model = transformers.AutoModelForCausalLM.from_pretrained(source)
+    (source / "model.safetensors").unlink()
+    model.save_pretrained(source, max_shard_size="200KB")
+    assert error_against_transformers(transformers, ask, source, converted(source), TOKENS) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "case_id",
+    [
+        "llama/llama3",
+        "llama/mistral",
+        "llama/unigram",
+        "qwen2/yarn",
+        "qwen35/base",
+        "gemma4/base",
+        "gpt2/base",
+        "bert/base",
+        "deepseek2/v2",
+        "deepseek2/v3",
+        "glm4moe/base",
+    ],
+)
+def test_token_ids_match_tokenizers(transformers, ask, tmp_path, case_id):
+    from tokenizers import Tokenizer
+
+    source = tiny(case_id, tmp_path)
+    theirs, path = Tokenizer.from_file(str(source / "tokenizer.json")), converted(source)
+    texts = list(PROBES[:3] if case_id == "llama/unigram" else PROBES)
+    assert [ids for ids, _ in ask(path, "tokenize", texts)] == [theirs.encode(text).ids for text in texts]
+    if ours := tokenizer_of(shape_of(open_model(path))):
+        assert [*map(ours, texts)] == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
+
+
+def test_token_ids_match_sentencepiece(ask, tmp_path):
+    from sentencepiece import SentencePieceProcessor
+
+    source = tiny("llama/base", tmp_path)
+    expected = SentencePieceProcessor(str(source / "tokenizer.model")).encode(list(PROBES), add_bos=True)
+    assert [ids for ids, _ in ask(converted(source), "tokenize", list(PROBES))] == expected
+
+
+@pytest.mark.parametrize("name", ["smollm2", "distilgpt2", "minilm"])
+def test_real_checkpoints(transformers, ask, tmp_path, name):
+    source, path = real_checkpoint(name), tmp_path / "model.gguf"
+    convert(source, path, type="f32")
+    [result] = check(path, source=source, strict=True).results
+    assert (result.status, result.tensors.identical) == ("pass", result.tensors.expected)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    texts = [*PROBES, f"one {tokenizer.all_special_tokens[0]} two"]
+    if name == "minilm":
+        # llama.cpp's WordPiece keeps only the first jamo of a Hangul syllable, and no key changes that.
+        texts = [re.sub("[\uac00-\ud7a3]", "", text) for text in texts]
+    expected = [tokenizer(text).input_ids for text in texts]
+    assert [ids for ids, _ in ask(path, "tokenize", texts)] == expected
+    assert error_against_transformers(transformers, ask, source, path, expected[0][:16]) < 1e-5
+    path.unlink()
+
+
+def by_the_script(llama_source, source, out, *options):
+    command = [sys.executable, llama_source / "convert_hf_to_gguf.py", source, "--outfile", out, *options]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr[-2000:]
+    return out
+
+
+def contents(path):
+    return {name: (each.type_name, b"".join(each.chunks())) for name, each in open_model(path).tensors.items()}
+
+
+def test_smollm2_is_byte_identical_to_the_scripts(transformers, llama_source, tmp_path):
+    source, ours = real_checkpoint("smollm2"), tmp_path / "ours.gguf"
+    convert(source, ours, type="f16")
+    theirs = by_the_script(llama_source, source, tmp_path / "theirs.gguf", "--outtype", "f16")
+    expected, actual = contents(theirs), contents(ours)
+    assert len(expected) == 272
+    assert [name for name in expected | actual if expected.get(name) != actual.get(name)] == []
+    assert check(theirs, source=source).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "case_id", ["qwen35/base", "qwen35moe/base", "deepseek2/v3", "glm4moe/base", "gemma4-assistant/base"]
+)
+def test_mtp_tensors_equal_the_scripts(transformers, llama_source, tmp_path, case_id):
+    source = tiny(case_id, tmp_path, tokenizer=real_checkpoint("smollm2"))
+    if case_id == "qwen35moe/base":
+        # For this model_type transformers imposes Qwen's pre-tokenizer, and the script then does not know the result.
+        edit_json(source / "config.json", {"model_type": "qwen3_5_text"})
+    if case_id == "deepseek2/v3":
+        # The script drops DeepSeek's MTP block, and keeps that of this class, which has the same architecture.
+        edit_json(source / "config.json", {"architectures": ["Glm4MoeLiteForCausalLM"]})
+    theirs = by_the_script(llama_source, source, tmp_path / "theirs.gguf", "--outtype", "f32")
+    source = tiny(case_id, tmp_path, tokenizer=real_checkpoint("smollm2"))
+    ours = converted(source)
+    shape, expected, actual = shape_of(open_model(ours)), contents(theirs), contents(ours)
+    prefixes = ("nextn.", *(block.prefix for block in shape.all_blocks if block.mtp))
+    names = [name for name in expected | actual if name.startswith(prefixes)]
+    assert len(names) > 10
+    assert [name for name in names if expected.get(name) != actual.get(name)] == []
+    assert subjects(check(theirs, source=source)) == {}
+
+
+def test_the_suite_finds_the_scripts_silent_failures(transformers, llama_source):
+    cases = ["llama/base", "llama/missing-head", "deepseek2/no-scoring-func"]
+    report = run(
+        converter=str(llama_source),
+        tokenizer=real_checkpoint("smollm2"),
+        cases=[f"convert/{each}" for each in cases],
+        timeout=300,
+    )
+    assert {result.id: subjects(result) for result in report.results} == {
+        "convert/llama/base": {},
+        "convert/llama/missing-head": {"convert.accepted": ["missing-head"]},
+        "convert/deepseek2/no-scoring-func": {"source.hparam": ["deepseek2.expert_gating_func"]},
+    }
+
+
+def test_a_third_partys_file_matches_its_source_until_layers_are_swapped(smollm2, tmp_path):
+    source = real_checkpoint("smollm2")
+    assert check(smollm2, source=source).exit_code == 0
+    genuine = swapped = Draft.read(smollm2)
+    local_names = [name.removeprefix("blk.3.") for name in open_model(smollm2).tensors if name.startswith("blk.3.")]
+    pairs = [(f"blk.{a}.{name}", f"blk.{b}.{name}") for name in local_names for a, b in ((3, 4), (4, 3))]
+    for name, other in pairs:
+        swapped = swapped.with_data(name, genuine.data(other))
+    found = subjects(check(swapped.write(tmp_path / "swapped.gguf"), source=source))
+    assert sorted(found["source.tensor-values"]) == sorted(name for name, _ in pairs)
+
+
+def test_fp8_values_are_torchs(transformers, tmp_path):
+    from safetensors.torch import load_file
+
+    source, name = tiny("llama/fp8", tmp_path), "model.layers.1.mlp.up_proj.weight"
+    stored = load_file(source / "model.safetensors")
+    scales = stored[f"{name}_scale_inv"].repeat_interleave(24, 0).repeat_interleave(40, 1)[:96, :64]
+    assert np.array_equal(open_checkpoint(source).rows(name, 0, 96), (stored[name].float() * scales).numpy())

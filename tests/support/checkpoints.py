@@ -1,0 +1,44 @@
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+from gguf_conformance import convert
+from gguf_conformance.suites.convert import CHECKPOINTS
+from tests.support.oracles import missing_oracle
+
+_HUB = {
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
+    "distilgpt2": ("distilbert/distilgpt2", "2290a62682d06624634c1f46a6ad5be0f47f38aa"),
+    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"),
+}
+
+
+@cache
+def real_checkpoint(name):
+    from huggingface_hub import snapshot_download
+
+    repository, revision = _HUB[name]
+    try:
+        patterns = ["*.json", "*.txt", "model.safetensors"]
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
+    except OSError as error:
+        missing_oracle(f"cannot download {repository}: {error}")
+
+
+def tiny(case_id, folder, **options):
+    return CHECKPOINTS[case_id].write(folder / case_id, **options)
+
+
+def converted(source, **options):
+    """The GGUF of a tiny checkpoint, beside its folder."""
+    out = source.with_name(f"{source.name}-{os.urandom(4).hex()}.gguf")
+    convert(source, out, **{"type": "f32", **options})
+    return out
+
+
+def edit_json(path, change):
+    """`change` is a function of the document, or keys to set."""
+    document = json.loads(path.read_text("utf-8")) if path.exists() else {}
+    change(document) if callable(change) else document.update(change)
+    path.write_text(json.dumps(document), "utf-8")
