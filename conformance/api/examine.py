@@ -103,7 +103,7 @@ def _examine(model: Model, source: Source, scope: Scope) -> Examined:
     if source.sha256 and hashing:
         judgement.run([blob_has_its_digest], (model.path.name, source.sha256, scans[0].sha256 or ""))
     counts = None
-    if scope.checkpoint and role_of(model) == "model":
+    if scope.checkpoint:
         counts = judge_against(
             scope.checkpoint, model, judgement, reads_data=reads_data, vocabulary=scope.kind == "vocab"
         )

@@ -198,6 +198,12 @@ def test_an_mtp_block_that_neither_side_has_is_only_a_warning(bench):
     assert (subjects(report), list(warnings(report))) == ({}, ["tensors.mtp-absent"])
 
 
+def test_a_companion_is_said_not_to_be_compared(bench):
+    tested = bench()
+    [result] = tested.check(tested.draft.keys({"general.type": text("adapter")})).results
+    assert result.blocked["source.tensor-values"] == "the file is not a model"
+
+
 def test_an_unusable_source_is_not_a_verdict(bench, tmp_path):
     with pytest.raises(ConformanceError, match="no weights"):
         check(bench().path, source=tiny("llama/no-weights", tmp_path))

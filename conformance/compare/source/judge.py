@@ -8,6 +8,7 @@ from gguf_conformance.reports import TensorCounts
 from ...architectures import keys as k
 from ...container import Model
 from ...reference.convert.plan import plan_conversion
+from ...rules.companions import role_of
 from ...rules.judge import Judgement, judge_files
 from ...rules.subject import Subject
 from .pair import Pair
@@ -26,8 +27,9 @@ def judge_against(
 ) -> TensorCounts | None:
     """Add to `judgement`. With `vocabulary`, the tokenizer alone is compared."""
     rules, subject = (*(() if vocabulary else MODEL_RULES), *TOKENIZER_RULES), Subject(model)
-    if judge_files(model).findings:
-        judgement.block((architecture_is_the_sources, *rules), "the container is damaged")
+    if (is_companion := role_of(model) != "model") or judge_files(model).findings:
+        reason = "the file is not a model" if is_companion else "the container is damaged"
+        judgement.block((architecture_is_the_sources, *rules), reason)
         return None
     # A file may leave out the MTP blocks, and its keys then do not count them.
     has_mtp = subject.effective(k.NEXTN_PREDICT_LAYERS) != 0
