@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 SOURCES := $(shell find conformance fixtures generators reports -type f -not -path '*/__pycache__/*' | sort)
 INSTALLED := $(VENV)/installed-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: setup run test test-oracles oracles lint generated clean
+.PHONY: setup run test test-oracles oracles lint generated scoreboard clean
 
 setup: $(INSTALLED) $(VENV)/llama
 
@@ -30,6 +30,9 @@ lint: $(INSTALLED)
 
 generated: $(INSTALLED)
 	$(BIN)/python docs/generate.py
+
+scoreboard: setup oracles
+	$(BIN)/python -m docs.scoreboard
 
 clean:
 	rm -rf $(VENV) build $(ORACLES)

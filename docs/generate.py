@@ -19,19 +19,18 @@ from gguf_conformance.suites.selection import matches
 ROOT = Path(__file__).parents[1]
 PINNED_TARGET = TargetInfo(name="llama-cpp-python", version="0.3.38")
 
-_NOTICE = "<!-- Written by `make generated`. -->"
 _EVERYWHERE = ("plain", "minimal", "uniform-arrays", "all-keys", "all-tensors", "q8_0")
 
 
-def _page(title: str, paragraphs: Iterable[str]) -> str:
-    return "\n\n".join([f"# {title}", _NOTICE, *paragraphs]) + "\n"
+def page(title: str, paragraphs: Iterable[str], make: str = "generated") -> str:
+    return "\n\n".join([f"# {title}", f"<!-- Written by `make {make}`. -->", *paragraphs]) + "\n"
 
 
-def _wrap(text: str) -> str:
+def wrap(text: str) -> str:
     return textwrap.fill(text, 120, break_on_hyphens=False, break_long_words=False)
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [headers, ["---"] * len(headers), *rows]
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
@@ -47,7 +46,7 @@ def rules_page() -> str:
             source = "the GGUF specification" if each.follows == "spec" else each.follows
             yield from (f"## `{each.id}`", f"{each.severity.capitalize()}; follows {source}.", each.documentation)
 
-    return _page("Rules", paragraphs())
+    return page("Rules", paragraphs())
 
 
 def _limits(architecture: Architecture) -> Iterator[tuple[str, str, str]]:
@@ -79,23 +78,23 @@ def architectures_page() -> str:
         )
         for each in declared
     )
-    return _page(
+    return page(
         "Architectures",
         [
-            _wrap(
+            wrap(
                 f"The declarations describe {DESCRIBES}: {len(declared)} architectures, with {cases} tiny models. "
                 f"{len(with_mtp)} have MTP blocks, and {zero_main} have a model with no main blocks. "
                 "[Suites](suites.md#tiny-models) says what the variants are."
             ),
-            _wrap(
+            wrap(
                 f"Every architecture has {_code(_EVERYWHERE)}, unless [Limits](#limits) says otherwise. A pinned key "
                 "is one that the loader reads and that the architecture cannot run with at any value but its default, "
                 "so no tiny model has it. `rope.section_order` is pinned wherever there is no M-RoPE."
             ),
-            _table(("Architecture", "Module", "Further variants", "Pinned keys"), rows),
+            table(("Architecture", "Module", "Further variants", "Pinned keys"), rows),
             "## Limits",
-            _table(("Architecture", "Why it has no tiny model"), ((f"`{n}`", why) for n, why in NOT_LOADABLE.items())),
-            _table(("Architecture", "Variants", "Limit"), (row for each in declared for row in _limits(each))),
+            table(("Architecture", "Why it has no tiny model"), ((f"`{n}`", why) for n, why in NOT_LOADABLE.items())),
+            table(("Architecture", "Variants", "Limit"), (row for each in declared for row in _limits(each))),
         ],
     )
 
@@ -115,7 +114,7 @@ def defects_page() -> str:
     ids = [case["id"] for case in list_cases()]
 
     def paragraphs() -> Iterator[str]:
-        yield _wrap(
+        yield wrap(
             f"What the suite finds in {DESCRIBES}. These are the entries of the "
             f"[baseline](../fixtures/{pinned_baseline().name}), which lists every case and subject. "
             "Add `--keep DIR` to a command to get the original and the saved file."
@@ -125,10 +124,10 @@ def defects_page() -> str:
             named = [glob.split("/")[1] for glob in globs if glob.count("/") > 1 or not glob.startswith("*")]
             affected = "" if "*" in named or len(named) < len(globs) else f" Affects {_code(sorted(set(named)))}."
             cpu = " Whether it shows depends on the processor." if defect.cpu_dependent else ""
-            yield from (f"## {defect.id}", _wrap(defect.reason + cpu + affected))
+            yield from (f"## {defect.id}", wrap(defect.reason + cpu + affected))
             yield f"```sh\ngguf-conformance run --baseline none --case {example_of(defect, ids)}\n```"
 
-    return _page("llama.cpp defects", paragraphs())
+    return page("llama.cpp defects", paragraphs())
 
 
 PAGES = {
@@ -149,7 +148,7 @@ def digests(architecture: str) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    for name, page in PAGES.items():
-        (ROOT / name).write_text(page(), "utf-8")
+    for name, write in PAGES.items():
+        (ROOT / name).write_text(write(), "utf-8")
     everything = {case: digest for name in architectures() for case, digest in digests(name).items()}
     (ROOT / "fixtures" / "digests.json").write_text(to_json(everything), "utf-8")

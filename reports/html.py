@@ -38,7 +38,7 @@ def render(report: Report) -> str:
         report=report,
         headline=tally(report),
         target=describe_target(report),
-        suites=list(dict.fromkeys(suite for row in matrix.values() for suite in row)),
+        suites=list(dict.fromkeys(result.id.partition("/")[0] for result in report.results)),
         matrix=sorted(matrix.items()),
         statuses=[each for each in _WORST_FIRST if each in set(map(status, report.results))],
         results=sorted(report.results, key=lambda result: _WORST_FIRST.index(status(result))),

@@ -63,7 +63,7 @@ def _finding(report: Report, result: Result, finding: Finding, verbose: bool) ->
     kind = State.FIXED if finding.state is State.FIXED else finding.severity
     yield from _wrap(f"{kind} {finding.rule}: {finding.message}", "  ")
     if finding.state is State.KNOWN and finding.defect and report.baseline:
-        yield from _wrap(f"waived: {report.baseline.defects[finding.defect]}", "    ")
+        yield from _wrap(f"waived: {report.baseline.defects.get(finding.defect, finding.defect)}", "    ")
     if verbose or finding.severity is not Severity.INFO or finding.state is State.FIXED:
         yield from _items(finding.items, column_names(report, result), verbose)
 

@@ -89,6 +89,10 @@ def run(
     with tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
         found, notes = _choose_target(target, Path(scratch), may_fall_back=not (expected.is_gate or strict))
         chosen = chosen if names(suites) else suites_of(found, chosen)
+        if not chosen:
+            raise ConformanceError(
+                f"{found.info.name} has no command for these suites; a converter needs --suite convert"
+            )
         selection = Selection(found, chosen, names(architectures), names(cases))
         work = list(selection.own(paths) if paths else selection.generated())
         if not work:

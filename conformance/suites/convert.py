@@ -16,6 +16,7 @@ from ..errors import ConformanceError
 from ..rules.judge import judge
 from ..rules.rule import Problem, rule
 from ..rules.unreadable import judge_unreadable
+from ..targets.commands import UNSUPPORTED_CODE
 from ..targets.converter import Converter, Outcome
 from .selection import matches
 
@@ -71,6 +72,8 @@ def run_case(
     has_failed = outcome.exit_code is not None and outcome.exit_code > 0
     if has_failed and "ModuleNotFoundError" in outcome.last_line:
         raise ConformanceError(f"the converter cannot run: {outcome.last_line}")
+    if outcome.exit_code == UNSUPPORTED_CODE:
+        return Result(id=result_id, status=Status.UNSUPPORTED, reason=outcome.last_line or "the converter declines it")
     if has_failed and (reason := next((why for words, why in _LIMITATIONS.items() if words in outcome.output), None)):
         return Result(id=result_id, status=Status.UNSUPPORTED, reason=reason)
     if case.refusal and has_failed:

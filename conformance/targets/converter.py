@@ -14,6 +14,8 @@ from ..errors import ConformanceError
 from ..reference.convert.plan import plan_conversion
 from ..reference.convert.write import write_plan
 from ..version import VERSION
+from .command_file import read_command_file
+from .commands import fill
 from .discovery import REFERENCE
 
 SCRIPT = "convert_hf_to_gguf.py"
@@ -44,7 +46,7 @@ class Converter:
             except ConformanceError as error:
                 return Outcome(2, str(error))
             return Outcome(0)
-        words = [word.replace(_SOURCE, str(source)).replace(_OUT, str(out)) for word in self.command]
+        words = fill(self.command, {"source": str(source), "out": str(out)})
         # A file, since a pipe would stay open for as long as any child of the converter lived.
         with (out.parent / "converter.log").open("w+b") as log:
             try:
@@ -67,6 +69,11 @@ def find_converter(given: str) -> Converter:
             raise ConformanceError(f"the converter {words[0]} is not a program")
         return Converter(TargetInfo(name=Path(words[0]).name, version="unknown", given=given), tuple(words))
     path = Path(os.path.expanduser(given)).absolute()
+    if path.suffix.lower() == ".toml":
+        described = read_command_file(path)
+        if "convert" not in described.commands:
+            raise ConformanceError(f"{given} has no convert command")
+        return Converter(described.info, tuple(described.commands["convert"]))
     # A build folder lies within its checkout.
     candidates = [folder / SCRIPT for folder in (path, *path.parents[:2])] if path.is_dir() else [path]
     script = next((each for each in candidates if each.is_file() and each.suffix == ".py"), None)

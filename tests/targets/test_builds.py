@@ -1,5 +1,7 @@
 """A folder as a target."""
 
+import re
+
 import pytest
 
 from gguf_conformance import ConformanceError, run
@@ -53,4 +55,7 @@ def test_older_builds(build, mtp):
     assert made.target.version == build
     assert mtp in results.pop("load/qwen35/mtp/mtp-on").reason
     assert subjects(results.pop("resave/llama/plain"))["diff.chat-template"] == ["tokenizer.chat_template"]
+    # They have no type to fall back to for a head whose rows are not whole blocks.
+    refusal = results.pop("quantize/llama/plain/q4_k_m").findings[0].message
+    assert re.search("no tensor type fallback|Unsupported tensor size", refusal)
     assert {name: result.status for name, result in results.items()} == dict.fromkeys(results, "pass")

@@ -31,7 +31,8 @@ class LlamaDriver:
         lib = self.lib
         commit = lib.text(lib.ggml_commit()) if lib.has("ggml_commit") else None
         # pip builds from a tree without git's own files, which the build takes for local changes.
-        return {"commit": commit and commit.removesuffix("-dirty"), "architectures": self._architectures()}
+        commit = commit.removesuffix("-dirty") if commit and commit != "unknown" else None
+        return {"commit": commit, "architectures": self._architectures()}
 
     def _architectures(self) -> dict[str, bool] | None:
         if not self.lib.has(ARCH_NAME):

@@ -1,0 +1,52 @@
+"""Write scoreboard.md by running each target. `make scoreboard` runs this."""
+
+import os
+from collections import Counter
+
+from docs.generate import ROOT, page, table, wrap
+from gguf_conformance import Report, run
+from gguf_conformance.reports import Status
+from gguf_conformance.reports.causes import describe_target
+from gguf_conformance.suites import SUITES
+
+ORACLES = ROOT / ".cache"
+OLLAMA = str(ROOT / "docs" / "examples" / "ollama" / "ollama.toml")
+OLLAMA_CASES = [*(f"*/{name}/plain*" for name in ("llama", "qwen2", "qwen3", "gemma3", "phi3", "mamba2")), "reject/*"]
+
+
+def _row(name: str, *reports: Report) -> list[str]:
+    def cell(suite: str) -> str:
+        counts = Counter(
+            each.status for report in reports for each in report.results if each.id.startswith(f"{suite}/")
+        )
+        if counts[Status.ERROR]:
+            raise SystemExit(f"the suite itself failed in {suite} on {name}")
+        judged = counts[Status.PASS] + counts[Status.FAIL]
+        return f"{counts[Status.PASS]} of {judged}" if judged else ""
+
+    return [name, *map(cell, (*SUITES, "convert"))]
+
+
+def main() -> None:
+    os.environ["PATH"] += f"{os.pathsep}{ORACLES / 'tools' / 'bin'}"
+    jobs, rows = os.cpu_count() or 1, []
+    for target in ("llama-cpp-python", str(ORACLES / "b9222"), str(ORACLES / "b6191"), "gguf-py"):
+        report = run(target=target, baseline="none", jobs=jobs)
+        rows.append(_row(describe_target(report), report))
+    imported = run(target=OLLAMA, cases=OLLAMA_CASES, jobs=jobs)
+    rows.append(_row("Ollama 0.24.0", imported, run(target=OLLAMA, suites="convert", jobs=jobs)))
+    paragraphs = [
+        "Cases passed, of those that each [target](targets.md) supports, with no baseline, on Linux x86-64.",
+        table(("Target", *SUITES, "convert"), rows),
+        wrap(
+            "One defect can fail many cases: llama.cpp's saver drops the chat template, which most models have. The "
+            "older builds are also charged with what was added after them. gguf-py is held to the specification only. "
+            "Ollama's `load` and `split` are the `plain` models of six architectures, and its `reject` counts what the "
+            "import lets in. [Converting](converting.md#run---suite-convert) has the results of llama.cpp's converter."
+        ),
+    ]
+    (ROOT / "docs" / "scoreboard.md").write_text(page("How implementations score", paragraphs, "scoreboard"), "utf-8")
+
+
+if __name__ == "__main__":
+    main()
