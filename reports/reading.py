@@ -10,6 +10,8 @@ from typing import Any
 
 from .model import SCHEMA, Report
 
+_KINDS = {int: "a whole number", bool: "true or false", str: "text", list: "a list", dict: "an object"}
+
 
 def from_dict(document: object) -> Report:
     """Raises `ValueError` with the place and the cause. Fields that a later release added are passed over."""
@@ -59,7 +61,7 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
 
 def _as(kind: type, value: Any, where: str) -> Any:
     if not isinstance(value, kind):
-        raise ValueError(f"{where} is {value!r:.40}, not a {kind.__name__}")
+        raise ValueError(f"{where} is {value!r:.40}, not {_KINDS[kind]}")
     return value
 
 
