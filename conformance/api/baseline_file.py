@@ -1,5 +1,6 @@
 """Read baselines. docs/baselines.md describes the format."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,8 +59,7 @@ def _defects(document: dict[str, Any]) -> tuple[Defect, ...]:
     defects = tuple(
         _defect(table, number) for number, table in enumerate(tables(document, "defect", "the top level"), 1)
     )
-    ids = [defect.id for defect in defects]
-    if repeated := {each for each in ids if ids.count(each) > 1}:
+    if repeated := [name for name, count in Counter(defect.id for defect in defects).items() if count > 1]:
         raise ValueError(f"defect '{min(repeated)}' is listed twice")
     return defects
 

@@ -8,6 +8,7 @@ from gguf_conformance.reports.model import status_of
 
 from ..compare import compare
 from ..container import FormatError, Model, open_model
+from ..errors import ConformanceError
 from ..rules.container import (
     data_is_whole,
     keys_are_named_once,
@@ -39,7 +40,10 @@ def diff(a: PathLike, b: PathLike, *, strict: bool = False, hashes: bool = False
     if left is None or right is None:
         result = Result(id=str(paths[1]), status=Status.FAIL, findings=(*left_faults, *right_faults))
     else:
-        comparison = compare(left, right)
+        try:
+            comparison = compare(left, right)
+        except FormatError as error:
+            raise ConformanceError(f"a file changed while it was being read: {error}") from None
         result = Result(
             id=str(paths[1]),
             status=status_of(comparison.findings),

@@ -86,6 +86,8 @@ def examine(source: Source, scope: Scope) -> list[Examined]:
 
 
 def describe(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error) if isinstance(error, ConformanceError | OSError) else f"{type(error).__name__}: {error}"

@@ -1,16 +1,13 @@
 """Run jobs, here or on a pool of processes that each keep a worker alive."""
 
 import atexit
-import multiprocessing
-import signal
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
+from functools import partial
 
 from gguf_conformance.reports import Result
 
-from ..errors import ConformanceError
+from ..reference.pool import ProcessPool
 from ..suites.jobs import Job, Settings, run_job
 from ..targets.worker import Worker
 
@@ -27,18 +24,12 @@ def execute(jobs: Sequence[Job], settings: Settings, processes: int) -> Iterator
         with closing(settings.target.worker()) as worker:
             yield from (run_job(job, settings, worker) for job in jobs)
         return
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start, (settings,))
-    try:
+    with ProcessPool(processes, partial(_start, settings)) as pool:
         yield from pool.map(_run, jobs)
-    except BrokenProcessPool:
-        raise ConformanceError("a process of the suite was killed, perhaps for memory; try --jobs 1") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _start(settings: Settings) -> None:
     global _own
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     _own = settings, settings.target.worker()
     atexit.register(_own[1].close)
 

@@ -1,13 +1,14 @@
 """Where `check` does its work: here, in local processes or on a Dask cluster, all as one `Executor`."""
 
-import multiprocessing
-import signal
+import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 from ..errors import ConformanceError
+from ..reference.pool import ProcessPool
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,8 +23,9 @@ class _Inline(Executor):
         return future
 
 
-def _leave_interrupts_to_the_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def _keep_temporary_files_in(folder: str) -> None:
+    """A process that is killed cannot remove its own."""
+    tempfile.tempdir = folder
 
 
 @contextmanager
@@ -32,11 +34,11 @@ def executor_for(processes: int, scheduler: str | None) -> Iterator[Executor]:
         with _cluster(scheduler) as executor:
             yield executor
     elif processes > 1:
-        pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _leave_interrupts_to_the_parent)
-        try:
+        with (
+            tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch,
+            ProcessPool(processes, partial(_keep_temporary_files_in, scratch)) as pool,
+        ):
             yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
     else:
         yield _Inline()
 

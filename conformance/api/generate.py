@@ -16,7 +16,7 @@ from gguf_conformance.reports.json_format import to_json
 
 from ..architectures.registry import shape_of
 from ..container import open_model
-from ..container.atomic import atomic_write
+from ..container.atomic import atomic_tree, atomic_write
 from ..errors import ConformanceError
 from ..suites.convert import select_checkpoints
 from ..suites.selection import matches, select_cases
@@ -25,6 +25,7 @@ from .inputs import PathLike, expand, names
 from .verdict import make_report
 
 MANIFEST_SCHEMA = 1
+_MANIFEST = "manifest.json"
 
 # Writes one case, and returns its entry in the manifest.
 _Writer = Callable[[], dict[str, Any]]
@@ -42,17 +43,17 @@ def generate(
     if kind not in _WRITERS:
         raise ConformanceError(f"there is no kind '{kind}'; use {' or '.join(_WRITERS)}")
     folder = expand(out)
-    writers = _WRITERS[kind](folder, names(architectures), seed)
-    entries = []
-    for write in writers:
-        entries.append(write())
-        if progress:
-            progress(len(entries), len(writers))
-    tool = {"name": "gguf-conformance", "version": VERSION}
-    with atomic_write(folder / "manifest.json") as stream:
-        stream.write(
-            to_json({"schema": MANIFEST_SCHEMA, "tool": tool, "kind": kind, "seed": seed, "cases": entries}).encode()
-        )
+    with atomic_tree(folder, _MANIFEST) as staged:
+        writers = _WRITERS[kind](staged, names(architectures), seed)
+        entries = []
+        for write in writers:
+            entries.append(write())
+            if progress:
+                progress(len(entries), len(writers))
+        tool = {"name": "gguf-conformance", "version": VERSION}
+        manifest = {"schema": MANIFEST_SCHEMA, "tool": tool, "kind": kind, "seed": seed, "cases": entries}
+        with atomic_write(staged / _MANIFEST) as stream:
+            stream.write(to_json(manifest).encode())
     results = [Result(id=str(folder / entry["path"]), status=Status.PASS) for entry in entries]
     return make_report("generate", results, strict=False)
 

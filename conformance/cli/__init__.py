@@ -4,7 +4,7 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -50,14 +50,37 @@ def _options(
     pass
 
 
+class _Stopped(BaseException):
+    """A signal asked us to stop. Unlike `KeyboardInterrupt`, typer does not turn it into a silent exit."""
+
+
+# Windows has no SIGHUP.
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    """Unwind, so that workers and temporary files are cleaned up. A second signal must not cut that short."""
+    for each in _STOP_SIGNALS:
+        signal.signal(each, lambda *_: None)
+    raise _Stopped(signal.Signals(number))
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # As an interrupt, so that workers and temporary files are cleaned up.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        for number in _STOP_SIGNALS:
+            # As under nohup.
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, _stop)
         app(prog_name="gguf-conformance")
+    except _Stopped as stopped:
+        complain(f"interrupted by {stopped.args[0].name}")
+        sys.exit(128 + stopped.args[0])
+    except MemoryError:
+        complain("out of memory")
+        sys.exit(2)
     except ConformanceError as error:
         complain(str(error))
         sys.exit(1 if isinstance(error, DamagedFile) else 2)

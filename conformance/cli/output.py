@@ -6,10 +6,10 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import typer
 
@@ -24,17 +24,32 @@ STDOUT = "-"
 def complain(message: str) -> None:
     from gguf_conformance.reports.display import printable
 
-    print(f"gguf-conformance: {printable(message)}", file=sys.stderr)
+    with suppress(OSError):
+        _send(f"gguf-conformance: {printable(message)}\n", sys.stderr)
+
+
+def _send(text: str, stream: TextIO | None) -> None:
+    """A stream that was closed before we started is None."""
+    if stream is None:
+        return
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        # Python flushes once more as it exits, and another failure would change the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
 
 
 def say(text: str) -> None:
     """Write to stdout. A reader that has gone, as `head` does, leaves the exit code as it is."""
     try:
         # GitHub's runner obeys a line that starts with two colons.
-        sys.stdout.write(re.sub(r"(?m)^([^\S\n]*)::", r"\1\\x3a:", text))
-        sys.stdout.flush()
+        _send(re.sub(r"(?m)^([^\S\n]*)::", r"\1\\x3a:", text), sys.stdout)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
+    except OSError as error:
+        raise ConformanceError(f"standard output: {error.strerror}") from None
 
 
 def json_destination(name: str | None, inputs: Iterable[str | None] = ()) -> Path | str | None:
@@ -55,8 +70,12 @@ def _write(path: Path, text: str) -> None:
 
     # Renaming over a device, a pipe or a link would replace it.
     is_special = path.exists() and not path.is_file()
-    with path.open("wb") if is_special else atomic_write(path.resolve()) as stream:
-        stream.write(text.encode())
+    try:
+        with path.open("wb") if is_special else atomic_write(path.resolve()) as stream:
+            stream.write(text.encode())
+    except OSError as error:
+        # typer would take a broken pipe for exit code 1, and say nothing.
+        raise ConformanceError(f"{path}: {error.strerror}") from None
 
 
 class Outputs:
@@ -92,7 +111,7 @@ class Outputs:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
     """A callback that draws on stderr, if that is a terminal."""
-    if not sys.stderr.isatty():
+    if sys.stderr is None or not sys.stderr.isatty():
         yield None
         return
     from rich.console import Console

@@ -10,6 +10,11 @@ from .values import STRUCT_CODES, Value, ValueType
 MAX_STRING_BYTES = 1 << 28
 MAX_ARRAY_ITEMS = 1 << 24
 MAX_NESTING = 16
+# For the header as a whole: its bytes, and what Python spends on each thing that it counts.
+MAX_HEADER_MEMORY = 1 << 29
+
+_NUMBER_MEMORY = 40
+_ITEM_MEMORY = {ValueType.U8: 8, ValueType.BOOL: 8, ValueType.STRING: 80, ValueType.ARRAY: 128}
 
 _READ_AHEAD = 1 << 16
 _MAX_READ_AHEAD = 1 << 20
@@ -27,6 +32,7 @@ class Cursor:
         self._buffer = b""
         self._start = 0
         self._at = 0
+        self._memory = 0
 
     @property
     def position(self) -> int:
@@ -52,12 +58,13 @@ class Cursor:
     def integer(self, code: str) -> int:
         return int(self.numbers(code, 1)[0])
 
-    def count(self, what: str, limit: int, least_bytes_each: int) -> int:
+    def count(self, what: str, limit: int, least_bytes_each: int, memory_each: int = 0) -> int:
         """A 64-bit count, refused at once if the file cannot hold that many."""
         count = self.integer("Q")
         if count > limit:
             message = f"declares {count} {what}, which no real file has; the header is damaged"
             raise FormatError("malformed", message, self.subject, f"at most {limit}", count)
+        self._memory += count * memory_each
         self._require(count * least_bytes_each)
         return count
 
@@ -83,7 +90,7 @@ class Cursor:
         if depth > MAX_NESTING:
             raise FormatError("malformed", "nests arrays too deeply", self.subject, f"at most {MAX_NESTING}")
         item_type = self._value_type()
-        count = self.count("array items", MAX_ARRAY_ITEMS, 1)
+        count = self.count("array items", MAX_ARRAY_ITEMS, 1, _ITEM_MEMORY.get(item_type, _NUMBER_MEMORY))
         if item_type is ValueType.ARRAY:
             return Value.array(item_type, (self._array(depth + 1) for _ in range(count)))
         if item_type is ValueType.STRING:
@@ -114,6 +121,9 @@ class Cursor:
             message = "the file ends inside its header; download it again"
             needed = f"at least {self.position + count} bytes"
             raise FormatError("truncated", message, self.subject, needed, self._size)
+        if (memory := self.position + count + self._memory) > MAX_HEADER_MEMORY:
+            message = "the header needs more memory than that of any real file; it is damaged"
+            raise FormatError("malformed", message, self.subject, f"at most {MAX_HEADER_MEMORY} bytes", memory)
 
     def _refill(self, count: int) -> None:
         self._require(count)

@@ -135,8 +135,8 @@ def read_file(path: Location) -> GgufFile:
             raise FormatError("not-gguf", identify(head, path.name), "magic", "GGUF", head[:4].decode("latin-1"))
         cursor.take(len(MAGIC))
         version, byte_order = _version(cursor)
-        tensor_count = cursor.count("tensors", MAX_TENSORS, least_bytes_each=24)
-        key_count = cursor.count("keys", MAX_KEYS, least_bytes_each=13)
+        tensor_count = cursor.count("tensors", MAX_TENSORS, least_bytes_each=24, memory_each=400)
+        key_count = cursor.count("keys", MAX_KEYS, least_bytes_each=13, memory_each=250)
         entries = tuple(_entry(cursor, index) for index in range(key_count))
         rows = [_tensor_row(cursor, index) for index in range(tensor_count)]
     data_start = align(cursor.position, alignment_of(dict(entries)))

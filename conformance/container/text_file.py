@@ -3,10 +3,21 @@
 import codecs
 from pathlib import Path
 
+MAX_TEXT_BYTES = 1 << 28
+
+_CHUNK_BYTES = 1 << 20
+
 
 def read_text(path: Path) -> str:
     """UTF-8, or the UTF-16 that Windows PowerShell writes. Raises `ValueError` for anything else."""
-    data = path.read_bytes()
+    data = bytearray()
+    with path.open("rb") as stream:
+        # A pipe or a device has no size until it is read.
+        size = path.stat().st_size
+        while max(size, len(data)) <= MAX_TEXT_BYTES and (chunk := stream.read(_CHUNK_BYTES)):
+            data += chunk
+    if max(size, len(data)) > MAX_TEXT_BYTES:
+        raise ValueError(f"it is larger than {MAX_TEXT_BYTES >> 20} MiB")
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")

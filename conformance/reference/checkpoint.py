@@ -54,7 +54,8 @@ class Checkpoint:
         count, matrices = math.prod(scale.shape), math.prod(stack)
         match (self.config.get("quantization_config") or {}).get("weight_block_size"):
             case [int(tall), int(wide)] if min(tall, wide) > 0:
-                candidates = [(tall, wide), (height, width)]
+                # A block that is larger than the matrix covers just the matrix.
+                candidates = [(min(tall, height), min(wide, width)), (height, width)]
             case _:
                 candidates = [(height, width), (1, width), (128, 128)]
         for tall, wide in candidates:

@@ -25,6 +25,7 @@ WIDTHS = {
 _CHUNK_BYTES = 1 << 23
 # The format's own limit.
 _MAX_HEADER_BYTES = 100_000_000
+_MAX_DIMENSIONS = 16
 
 
 def _e4m3_values() -> Floats:
@@ -94,9 +95,11 @@ def read_safetensors(path: Path) -> dict[str, StoredTensor]:
         if len(lead) < 8 or length > min(size - 8, _MAX_HEADER_BYTES):
             raise ConformanceError(f"{path} is cut short or is not a safetensors file; download it again")
         try:
-            entries = dict(json.loads(stream.read(length)))
-        except (ValueError, TypeError, RecursionError):
-            raise ConformanceError(f"{path} is not a safetensors file: its header is not a JSON object") from None
+            entries = json.loads(stream.read(length))
+        except (ValueError, RecursionError):
+            entries = None
+    if not isinstance(entries, dict):
+        raise ConformanceError(f"{path} is not a safetensors file: its header is not a JSON object")
     entries.pop("__metadata__", None)
     tensors = {name: _entry(path, name, entry, 8 + length) for name, entry in entries.items()}
     needed = max((tensor.offset + tensor.byte_count for tensor in tensors.values()), default=0)
@@ -112,7 +115,9 @@ def _entry(path: Path, name: str, entry: Any, base: int) -> StoredTensor:
         raise ConformanceError(f"{path}: the header entry of {name} is malformed") from None
     if dtype not in WIDTHS:
         raise ConformanceError(f"{path}: {name} has the unsupported type {dtype}")
-    are_sizes = all(type(number) is int and number >= 0 for number in (*shape, start, end))
+    if len(shape) > _MAX_DIMENSIONS:
+        raise ConformanceError(f"{path}: {name} has {len(shape)} dimensions; at most {_MAX_DIMENSIONS} are read")
+    are_sizes = all(type(number) is int and 0 <= number < 1 << 63 for number in (*shape, start, end))
     if not are_sizes or end - start != math.prod(shape) * WIDTHS[dtype]:
         raise ConformanceError(f"{path}: the shape and offsets of {name} do not agree")
     return StoredTensor(name, dtype, shape, path, base + start)

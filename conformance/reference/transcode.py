@@ -1,14 +1,9 @@
 """Turn tensors into other types piece by piece, on several cores, in bounded memory."""
 
 import math
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -18,6 +13,7 @@ from ..container import Tensor, TensorType
 from ..container.floats import FLOAT_FIELDS, survey
 from ..errors import ConformanceError
 from .dequantize import dequantize
+from .pool import ProcessPool
 from .quantize import ENCODERS
 
 # Whole blocks of every type.
@@ -74,7 +70,7 @@ def transcoded(work: Sequence[tuple[Tensor, TensorType]], workers: int) -> Gener
     searched = sum(math.prod(tensor.shape) for tensor, target in work if _needs_search(tensor.type, target))
     count = min(workers, searched // _WEIGHTS_WORTH_A_PROCESS)
     threads = ThreadPoolExecutor(workers)
-    searchers = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start) if count > 1 else threads
+    searchers = ProcessPool(count) if count > 1 else threads
     # A pool's `map` would read the whole model before it gave the first piece.
     pending: deque[Future[bytes]] = deque()
     try:
@@ -84,8 +80,6 @@ def transcoded(work: Sequence[tuple[Tensor, TensorType]], workers: int) -> Gener
             if len(pending) > 4 * workers:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
-    except BrokenProcessPool:
-        raise ConformanceError("a quantizing process was killed or could not start; try --jobs 1") from None
     finally:
         threads.shutdown(cancel_futures=True)
         searchers.shutdown(cancel_futures=True)
@@ -94,15 +88,3 @@ def transcoded(work: Sequence[tuple[Tensor, TensorType]], workers: int) -> Gener
 def _needs_search(source: TensorType, target: TensorType) -> bool:
     """A search is many short numpy calls, which threads would queue for. Other work costs less than sending it away."""
     return source != target and (target.name.endswith("_K") or target.name.startswith("IQ"))
-
-
-def _start() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    """A pool's processes would wait for ever on a parent that was killed."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -17,6 +17,9 @@ from .subject import Subject
 TEMPLATE_KEY = "tokenizer.chat_template"
 QUESTION, ANSWER, FOLLOW_UP = "Probe question", "Probe answer", "Probe follow-up"
 
+MAX_TEMPLATES = 16
+MAX_TEMPLATE_LENGTH = 1 << 20
+
 _MARKER = re.compile(r"<[^<>\s]{2,40}>|\[/?[A-Z][A-Z_]{2,30}\]")
 
 
@@ -48,13 +51,17 @@ class Chat:
     @cached_property
     def renderings(self) -> dict[str, Rendering]:
         """By key: the default template and any named ones."""
-        found = {}
+        found: dict[str, Rendering] = {}
         for name, value in self.subject.model.metadata.items():
             if name == TEMPLATE_KEY or name.startswith(f"{TEMPLATE_KEY}."):
-                if value.type is ValueType.STRING:
-                    found[name] = self.render(value.data, self.token("bos"), self.token("eos"))
-                else:
+                if value.type is not ValueType.STRING:
                     found[name] = Rendering("syntax", f"it is {value.type_label}, not a string")
+                elif len(value.data) > MAX_TEMPLATE_LENGTH:
+                    found[name] = Rendering("limits", f"the template has over {MAX_TEMPLATE_LENGTH:,} characters")
+                elif len(found) >= MAX_TEMPLATES and name != TEMPLATE_KEY:
+                    found[name] = Rendering("limits", f"not rendered: the model has over {MAX_TEMPLATES} templates")
+                else:
+                    found[name] = self.render(value.data, self.token("bos"), self.token("eos"))
         return found
 
     @property

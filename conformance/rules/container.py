@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
+from operator import mul
 
 from gguf_conformance.reports import Severity
 
@@ -111,7 +113,8 @@ def shapes_are_storable(model: Model) -> Iterator[Problem]:
     for tensor in all_tensors(model):
         if len(tensor.shape) > _MOST_DIMENSIONS:
             yield Problem(tensor.name, f"at most {_MOST_DIMENSIONS}", len(tensor.shape), "too many dimensions")
-        elif max(tensor.element_count, *tensor.shape, 0) >= 1 << 63:
+        # ggml multiplies in order, so a later 0 does not undo an overflow.
+        elif max((*tensor.shape, *accumulate(tensor.shape, mul)), default=0) >= 1 << 63:
             yield Problem(tensor.name, "under 2^63 elements", tensor.shape, "more elements than ggml can count")
         elif tensor.type and not tensor.has_whole_blocks:
             message = f"rows are not whole {tensor.type.name} blocks; such tensors need another type"

@@ -3,16 +3,29 @@
 import importlib
 import os
 import pickle
+import select
 import signal
 import sys
+import threading
 from contextlib import suppress
 
 from .driver import CannotDo, Crashed, Refused
 
 
+def _die_with_parent() -> None:
+    """No signal to the parent's group reaches this session, and a busy driver does not read its input."""
+    hang_up = select.poll()
+    hang_up.register(0, select.POLLHUP)
+    hang_up.poll()
+    # The group is ours, and holds the programs that the driver started.
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
 def main() -> None:
     # The parent decides what an interrupt means, and stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(select, "poll"):
+        threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(ImportError):
         import resource
 
