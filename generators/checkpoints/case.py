@@ -112,14 +112,20 @@ class _Recorder:
         return Weights(shape, lambda start, stop: np.zeros((stop - start, shape[-1]), np.float32))
 
 
-def _tensors(document: Mapping[str, Any], stacked: bool, seed: str) -> dict[str, Floats]:
+def tensor_shapes(document: Mapping[str, Any], stacked: bool) -> dict[str, tuple[int, ...]]:
+    """The tensors that a config calls for, named without the model's root."""
     family, config = family_of(document)
     mtp = config.count(family.mtp_count, 0, least=0) if family.mtp_count else 0
     vocabulary: Hparams = {k.TOKENIZER_MODEL: "none", k.VOCAB_SIZE: config.count("vocab_size")}
     metadata = encode_keys(family.architecture, with_mtp(family.hparams(config), mtp) | vocabulary)
     recorder = _Recorder(stacked)
     fill_slots(family, config, metadata, recorder, only_needed=True)
-    return {saved_name(family, name): tiny_weights(name, shape, seed) for name, shape in recorder.shapes.items()}
+    return recorder.shapes
+
+
+def _tensors(document: Mapping[str, Any], stacked: bool, seed: str) -> dict[str, Floats]:
+    family, shapes = family_of(document)[0], tensor_shapes(document, stacked)
+    return {saved_name(family, name): tiny_weights(name, shape, seed) for name, shape in shapes.items()}
 
 
 def tiny_weights(name: str, shape: tuple[int, ...], seed: str) -> Floats:
