@@ -5,11 +5,12 @@ ORACLES := .cache
 LLAMA := $(shell grep -o 'llama-cpp-python==[0-9.]*' pyproject.toml)
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
-# A strict editable install links each file, so it is repeated when the list of files changes.
+# A strict editable install links each file, so it is repeated when the list of files changes. Unlike other installs,
+# it compiles nothing, and under PYTHONDONTWRITEBYTECODE every start would.
 SOURCES := $(shell find conformance fixtures generators reports -type f -not -path '*/__pycache__/*' | sort)
 INSTALLED := $(VENV)/installed-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: setup run test test-oracles oracles lint generated scoreboard clean
+.PHONY: setup run test test-oracles oracles bench fuzz lint generated scoreboard clean
 
 setup: $(INSTALLED) $(VENV)/llama
 
@@ -31,6 +32,9 @@ lint: $(INSTALLED)
 generated: $(INSTALLED)
 	$(BIN)/python docs/generate.py
 
+bench: setup oracles
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
 scoreboard: setup oracles
 	$(BIN)/python -m docs.scoreboard
 
@@ -46,6 +50,7 @@ $(VENV)/tools: requirements-dev.txt
 $(INSTALLED): $(VENV)/tools pyproject.toml
 	@rm -f $(VENV)/installed-*
 	$(PIP) install -q --no-deps --no-build-isolation -e . --config-settings editable_mode=strict
+	@$(BIN)/python -m compileall -q build/__editable__*
 	@touch $@
 
 # Only the library is needed. Leaving out llama.cpp's tools saves two thirds of the compile.

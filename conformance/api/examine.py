@@ -1,5 +1,6 @@
 """Check one source. This is the unit of work that an executor runs, so it takes and returns plain data."""
 
+import gc
 import hashlib
 import json
 import tempfile
@@ -32,6 +33,7 @@ from ..targets.rendering import render_template
 from .sources import Source
 
 _LOAD_TIMEOUT = 60.0
+_LARGE_HEADER = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ def examine(source: Source, scope: Scope) -> list[Examined]:
             model = open_model(location)
             covered.update(model.paths)
             found.append(_examine(model, source, scope))
+            if model.files[0].data_start > _LARGE_HEADER:
+                # A vocabulary is held by a cycle of so few objects that the collector would let many pile up.
+                del model
+                gc.collect()
             continue
         except FormatError as error:
             result = Result(id=name, status=Status.FAIL, findings=tuple(judge_unreadable(error)))

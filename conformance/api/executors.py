@@ -1,11 +1,11 @@
-"""Where `check` does its work: here, in local processes or on a Dask cluster, all as one `Executor`."""
+"""Where a command does its work: here, in local processes or on a Dask cluster, all as one `Executor`."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from ..errors import ConformanceError
 from ..reference.pool import ProcessPool
@@ -21,6 +21,10 @@ class _Inline(Executor):
         future: Future[T] = Future()
         future.set_result(fn(*args, **kwargs))
         return future
+
+    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **_: Any) -> Iterator[T]:
+        """Lazily, so that progress shows."""
+        return map(fn, *iterables)
 
 
 def _keep_temporary_files_in(folder: str) -> None:

@@ -3,19 +3,19 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from gguf_conformance.generators.checkpoints.case import CheckpointCase
 from gguf_conformance.reports import Result, Status
 
 from ..errors import ConformanceError
-from ..suites.convert import CONVERT, run_case, select_checkpoints
+from ..suites.convert import CHECKPOINTS, CONVERT, run_case, select_checkpoints
 from ..suites.selection import matches
 from ..targets.converter import Converter, find_converter
 from ..targets.discovery import LLAMA_CPP_PYTHON
 from ..targets.target import Target
+from .executors import executor_for
 
 
 def choose_converter(converter: str | None, target: str | Target | None) -> Converter:
@@ -40,25 +40,26 @@ def convert_results(
     timeout: float,
     progress: Callable[[int, int], None] | None,
 ) -> list[Result]:
-    chosen = [case for case in select_checkpoints(architectures) if matches(f"{CONVERT}/{case.id}", cases)]
+    chosen = [case.id for case in select_checkpoints(architectures) if matches(f"{CONVERT}/{case.id}", cases)]
     if not chosen:
         raise ConformanceError("nothing matches the selection; see `gguf-conformance generate --kind checkpoints`")
     chosen = chosen[share]
 
-    def run_one(case: CheckpointCase) -> Result:
-        with tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
-            result = run_case(case, converter, Path(scratch), tokenizer, timeout)
-            if keep is None or result.status is not Status.FAIL:
-                return result
-            folder = keep / CONVERT / case.id
-            shutil.copytree(scratch, folder, dirs_exist_ok=True)
-            return replace(result, kept=str(folder))
-
     results = []
-    # Threads will do, since the work is in the converter's own process.
-    with ThreadPoolExecutor(jobs if converter.command else 1) as pool:
-        for result in pool.map(run_one, chosen):
+    with executor_for(min(jobs, len(chosen)) if converter.command else 1, None) as executor:
+        run_one = partial(_run_one, converter=converter, tokenizer=tokenizer, keep=keep, timeout=timeout)
+        for result in executor.map(run_one, chosen):
             results.append(result)
             if progress:
                 progress(len(results), len(chosen))
     return results
+
+
+def _run_one(case_id: str, converter: Converter, tokenizer: Path | None, keep: Path | None, timeout: float) -> Result:
+    with tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
+        result = run_case(CHECKPOINTS[case_id], converter, Path(scratch), tokenizer, timeout)
+        if keep is None or result.status is not Status.FAIL:
+            return result
+        folder = keep / CONVERT / case_id
+        shutil.copytree(scratch, folder, dirs_exist_ok=True)
+        return replace(result, kept=str(folder))

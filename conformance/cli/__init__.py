@@ -1,5 +1,6 @@
 """The command line. Commands import the library when they run, so that `--help` is quick."""
 
+import gc
 import io
 import os
 import signal
@@ -66,6 +67,10 @@ def _stop(number: int, _: object) -> NoReturn:
 
 
 def main() -> None:
+    # At the default, a tenth of the start-up goes on looking for garbage among imports.
+    gc.set_threshold(20_000)
+    # We call no BLAS. Without this, importing numpy starts a thread and reserves memory for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

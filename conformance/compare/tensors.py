@@ -37,15 +37,15 @@ class TensorPair:
         return Problem(self.name, before, after, message, None, self.before_sha256, self.after_sha256)
 
 
+def _hashes(model: Model) -> dict[str, str]:
+    if model.size < _PARALLEL_BYTES:
+        return {name: digest for file in model.files for name, digest in file.tensor_hashes().items()}
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(model.tensors, pool.map(TensorInfo.sha256, model.tensors.values()), strict=True))
+
+
 def pair_tensors(a: Model, b: Model) -> list[TensorPair]:
-    infos = [*a.tensors.values(), *b.tensors.values()]
-    if a.size < _PARALLEL_BYTES:
-        digests = [info.sha256() for info in infos]
-    else:
-        with ThreadPoolExecutor() as pool:
-            digests = list(pool.map(TensorInfo.sha256, infos))
-    before = dict(zip(a.tensors, digests[: len(a.tensors)], strict=True))
-    after = dict(zip(b.tensors, digests[len(a.tensors) :], strict=True))
+    before, after = _hashes(a), _hashes(b)
     return [
         TensorPair(name, a.tensors.get(name), b.tensors.get(name), before.get(name), after.get(name))
         for name in before | after

@@ -16,6 +16,9 @@ MAX_HEADER_MEMORY = 1 << 29
 _NUMBER_MEMORY = 40
 _ITEM_MEMORY = {ValueType.U8: 8, ValueType.BOOL: 8, ValueType.STRING: 80, ValueType.ARRAY: 128}
 
+_VALUE_TYPES = tuple(ValueType)
+_SCALARS = {prefix: {code: struct.Struct(prefix + code) for code in STRUCT_CODES.values()} for prefix in "<>"}
+
 _READ_AHEAD = 1 << 16
 _MAX_READ_AHEAD = 1 << 20
 
@@ -55,12 +58,19 @@ class Cursor:
             self.odd_bools.append(self.subject)
         return struct.unpack(f"{self.prefix}{count}{code}", data)
 
-    def integer(self, code: str) -> int:
-        return int(self.numbers(code, 1)[0])
+    def number(self, code: str) -> Any:
+        layout = _SCALARS[self.prefix][code]
+        if self._at + layout.size > len(self._buffer):
+            self._refill(layout.size)
+        at = self._at
+        self._at += layout.size
+        if code == "?" and self._buffer[at] > 1:
+            self.odd_bools.append(self.subject)
+        return layout.unpack_from(self._buffer, at)[0]
 
     def count(self, what: str, limit: int, least_bytes_each: int, memory_each: int = 0) -> int:
         """A 64-bit count, refused at once if the file cannot hold that many."""
-        count = self.integer("Q")
+        count: int = self.number("Q")
         if count > limit:
             message = f"declares {count} {what}, which no real file has; the header is damaged"
             raise FormatError("malformed", message, self.subject, f"at most {limit}", count)
@@ -69,6 +79,13 @@ class Cursor:
         return count
 
     def string(self) -> str:
+        start = self._at + 8
+        if start <= len(self._buffer):
+            # Text that is already in the buffer is within every limit.
+            end = start + _SCALARS[self.prefix]["Q"].unpack_from(self._buffer, self._at)[0]
+            if end <= len(self._buffer):
+                self._at = end
+                return self._buffer[start:end].decode("utf-8", "surrogateescape")
         return self.take(self.count("bytes of text", MAX_STRING_BYTES, 1)).decode("utf-8", "surrogateescape")
 
     def value(self) -> Value:
@@ -77,14 +94,14 @@ class Cursor:
             return self._array(depth=1)
         if value_type is ValueType.STRING:
             return Value(value_type, self.string())
-        return Value(value_type, self.numbers(STRUCT_CODES[value_type], 1)[0])
+        return Value(value_type, self.number(STRUCT_CODES[value_type]))
 
     def _value_type(self) -> ValueType:
-        type_id = self.integer("I")
-        if type_id >= len(ValueType):
+        type_id: int = self.number("I")
+        if type_id >= len(_VALUE_TYPES):
             message = f"has value type {type_id}, which does not exist; the header is damaged"
             raise FormatError("malformed", message, self.subject, f"0 to {len(ValueType) - 1}", type_id)
-        return ValueType(type_id)
+        return _VALUE_TYPES[type_id]
 
     def _array(self, depth: int) -> Value:
         if depth > MAX_NESTING:
@@ -99,20 +116,21 @@ class Cursor:
 
     def _strings(self, count: int) -> list[str]:
         """`string` many times, inlined for those already in the buffer: a vocabulary has 500,000."""
-        length_at = struct.Struct(self.prefix + "Q").unpack_from
+        length_at = _SCALARS[self.prefix]["Q"].unpack_from
         strings: list[str] = []
         while len(strings) < count:
             strings.append(self.string())
             buffer, at = self._buffer, self._at
-            last_length_at = len(buffer) - 8
+            size, last_length_at = len(buffer), len(buffer) - 8
             for _ in range(count - len(strings)):
                 if at > last_length_at:
                     break
-                length = length_at(buffer, at)[0]
-                if at + length > last_length_at:
+                start = at + 8
+                end = start + length_at(buffer, at)[0]
+                if end > size:
                     break
-                at += 8 + length
-                strings.append(buffer[at - length : at].decode("utf-8", "surrogateescape"))
+                strings.append(buffer[start:end].decode("utf-8", "surrogateescape"))
+                at = end
             self._at = at
         return strings
 

@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import BinaryIO
 
 from .cursor import Cursor
 from .errors import FormatError
@@ -56,28 +57,35 @@ class TensorInfo:
     @property
     def byte_count(self) -> int | None:
         """None if the type is unknown or the rows are not whole blocks."""
-        return self.type.byte_count(self.shape) if self.type and self.has_whole_blocks else None
+        known = self.type
+        return known.byte_count(self.shape) if known and (self.shape or (1,))[0] % known.block_size == 0 else None
 
     def chunks(self) -> Iterator[bytes]:
         """The data as stored, in pieces of whole blocks."""
+        with self.path.open("rb") as stream:
+            yield from self._chunks(stream, stream.seek(0, io.SEEK_END))
+
+    def _chunks(self, stream: BinaryIO, size: int) -> Iterator[bytes]:
         remaining = self.byte_count
         if remaining is None or self.type is None:
             raise FormatError("malformed", "its type and shape give it no size", self.name)
         chunk_bytes = _CHUNK_BYTES - _CHUNK_BYTES % self.type.block_bytes
-        with self.path.open("rb") as stream:
-            stream.seek(min(self.start, stream.seek(0, io.SEEK_END)))
-            while remaining:
-                wanted = min(remaining, chunk_bytes)
-                chunk = stream.read(wanted)
-                if len(chunk) < wanted:
-                    raise FormatError("truncated", f"{self.path.name} ends inside this tensor", self.name)
-                remaining -= wanted
-                yield chunk
+        stream.seek(min(self.start, size))
+        while remaining:
+            wanted = min(remaining, chunk_bytes)
+            chunk = stream.read(wanted)
+            if len(chunk) < wanted:
+                raise FormatError("truncated", f"{self.path.name} ends inside this tensor", self.name)
+            remaining -= wanted
+            yield chunk
 
     def sha256(self) -> str:
         """The hash of the data in little-endian form, for the types that have both forms."""
+        return self._sha256(self.chunks())
+
+    def _sha256(self, chunks: Iterator[bytes]) -> str:
         digest = hashlib.sha256()
-        for chunk in self.chunks():
+        for chunk in chunks:
             digest.update(self.little_endian(chunk))
         return digest.hexdigest()
 
@@ -117,6 +125,11 @@ class GgufFile:
     def data_end(self) -> int:
         """Where the last tensor ends, before its padding."""
         return max((tensor.start + (tensor.byte_count or 0) for tensor in self.tensors), default=self.data_start)
+
+    def tensor_hashes(self) -> dict[str, str]:
+        """Each tensor's `sha256`, with the file opened only once."""
+        with self.path.open("rb") as stream:
+            return {tensor.name: tensor._sha256(tensor._chunks(stream, self.size)) for tensor in self.tensors}
 
     def peek(self, start: int, count: int) -> bytes:
         with self.path.open("rb") as stream:
@@ -167,8 +180,8 @@ def _entry(cursor: Cursor, index: int) -> tuple[str, Value]:
 def _tensor_row(cursor: Cursor, index: int) -> tuple[str, tuple[int, ...], int, int]:
     cursor.subject = f"tensor {index}"
     cursor.subject = name = cursor.string()
-    dimensions = cursor.integer("I")
+    dimensions = cursor.number("I")
     if dimensions > MAX_DIMENSIONS:
         message = f"declares {dimensions} dimensions; the header is damaged"
         raise FormatError("malformed", message, name, "at most 4", dimensions)
-    return name, cursor.numbers("Q", dimensions), cursor.integer("I"), cursor.integer("Q")
+    return name, cursor.numbers("Q", dimensions), cursor.number("I"), cursor.number("Q")

@@ -11,13 +11,15 @@ from ..container import TENSOR_TYPES
 _Floats = NDArray[np.float32]
 _Blocks = NDArray[np.uint8]
 
-_PLAIN = {"F32": "<f4", "F16": "<f2", "F64": "<f8", "I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8"}
+_PLAIN = {"F32": "<f4", "F64": "<f8", "I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8"}
 
 
 def dequantize(data: bytes | memoryview, type_name: str) -> _Floats:
     """The weights in whole little-endian blocks, as a flat array. For F32 it is a view of `data`."""
     # A damaged scale decodes to NaN or infinity, which is for the caller to judge.
     with np.errstate(all="ignore"):
+        if type_name == "F16":
+            return _f16_values().take(np.frombuffer(data, "<u2"))
         if type_name in _PLAIN:
             return np.frombuffer(data, _PLAIN[type_name]).astype(np.float32, copy=False)
         blocks = np.frombuffer(data, np.uint8).reshape(-1, TENSOR_TYPES[type_name].block_bytes)
@@ -29,6 +31,12 @@ def dequantize(data: bytes | memoryview, type_name: str) -> _Floats:
 
         weights: _Floats = quants.dequantize(blocks.reshape(1, -1), GGMLQuantizationType[type_name])
         return weights.ravel()
+
+
+@cache
+def _f16_values() -> _Floats:
+    """A table is twice as fast as numpy's conversion."""
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def _scales(blocks: _Blocks) -> _Floats:

@@ -4,6 +4,7 @@
 dies while it replies. Here each process has a pipe of its own, and a thread that waits on it.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -81,13 +82,14 @@ class ProcessPool(Executor):
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
             with theirs:
-                process = context.Process(target=_serve, args=(theirs, self._prepare))
+                process = context.Process(target=_serve, args=(theirs, self._prepare, gc.get_threshold()))
                 process.start()
             self._started.append((process, ours))
         return ours
 
 
-def _serve(pipe: Connection, prepare: Callable[[], object] | None) -> None:
+def _serve(pipe: Connection, prepare: Callable[[], object] | None, gc_thresholds: tuple[int, int, int]) -> None:
+    gc.set_threshold(*gc_thresholds)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if _HAS_MASKS:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])

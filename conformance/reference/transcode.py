@@ -1,10 +1,14 @@
 """Turn tensors into other types piece by piece, on several cores, in bounded memory."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,23 +72,39 @@ def transcoded(work: Sequence[tuple[Tensor, TensorType]], workers: int) -> Gener
         yield from (transcode(*job) for job in jobs)
         return
     searched = sum(math.prod(tensor.shape) for tensor, target in work if _needs_search(tensor.type, target))
-    count = min(workers, searched // _WEIGHTS_WORTH_A_PROCESS)
-    threads = ThreadPoolExecutor(workers)
-    searchers = ProcessPool(count) if count > 1 else threads
+    # This process is one of the workers.
+    helpers = min(workers, searched // _WEIGHTS_WORTH_A_PROCESS) - 1
+    processes, numbers, own = ProcessPool(max(helpers, 1)), count(), threading.local()
+
+    def enlist() -> None:
+        """Every thread but the first feeds a process, and takes no piece until that is ready."""
+        own.feeds = helpers > 0 and next(numbers) > 0
+        if own.feeds:
+            # If it cannot start, its first piece says so.
+            with suppress(Exception):
+                processes.submit(_import_the_encoders).result()
+
+    def encode(*job: Any) -> bytes:
+        return processes.submit(transcode, *job).result() if own.feeds else transcode(*job)
+
+    threads = ThreadPoolExecutor(helpers + 1 if helpers > 0 else workers, initializer=enlist)
     # A pool's `map` would read the whole model before it gave the first piece.
     pending: deque[Future[bytes]] = deque()
     try:
-        for name, piece, source, target in jobs:
-            pool = searchers if _needs_search(source, target) else threads
-            pending.append(pool.submit(transcode, name, piece, source, target))
+        for job in jobs:
+            pending.append(threads.submit(encode, *job))
             if len(pending) > 4 * workers:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
     finally:
+        processes.shutdown()
         threads.shutdown(cancel_futures=True)
-        searchers.shutdown(cancel_futures=True)
+
+
+def _import_the_encoders() -> None:
+    """A process imports this module in order to call this."""
 
 
 def _needs_search(source: TensorType, target: TensorType) -> bool:
-    """A search is many short numpy calls, which threads would queue for. Other work costs less than sending it away."""
+    """A search is many short numpy calls, which threads would queue for. Other work is not worth a process."""
     return source != target and (target.name.endswith("_K") or target.name.startswith("IQ"))

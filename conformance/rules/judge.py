@@ -18,7 +18,7 @@ from .hparams import architecture_is_spelled_as_in_llama_cpp, values_can_describ
 from .keys import KEY_RULES, architecture_is_named
 from .labels import LABEL_RULES
 from .rule import Rule, apply
-from .shards import SHARD_RULES
+from .shards import SHARD_RULES, shards_end_in_lower_case
 from .spec import SPEC_RULES
 from .subject import UNDECLARED, Subject
 from .tensors import TENSOR_RULES
@@ -63,7 +63,8 @@ def judge(
     render: Renderer | None = None,
 ) -> Judgement:
     """For llama.cpp. Without `scans` or `render`, the rules that need them are blocked."""
-    judgement, data, role = judge_files(model).run(DOWNLOAD_RULES, model), Data(model, scans), role_of(model)
+    judgement = judge_files(model).run((*DOWNLOAD_RULES, shards_end_in_lower_case), model)
+    data, role = Data(model, scans), role_of(model)
     if role != "model":
         data_rules = [numbers_are_finite, imatrix_covers_every_weight] if role == "imatrix" else [numbers_are_finite]
         return judgement.run(OWN_RULES[role], model).run(data_rules, data)

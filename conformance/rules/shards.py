@@ -74,6 +74,16 @@ def shards_keep_their_names(model: Model) -> Iterator[Problem]:
         yield Problem(file.path.name, message=message)
 
 
+@rule("shards.suffix", Severity.WARNING)
+def shards_end_in_lower_case(model: Model) -> Iterator[Problem]:
+    """The names of shards end in `.gguf`, in lower case.
+
+    Given `.GGUF`, llama.cpp stops with "invalid split file name", unless a program lists every shard for it.
+    """
+    if len(model.paths) > 1 and not model.path.name.endswith(".gguf"):
+        yield Problem(model.path.name, message="llama.cpp cannot find the other shards; end every name in .gguf")
+
+
 def _mismatch(file: GgufFile, key: str, value_type: ValueType, expected: int) -> Iterator[Problem]:
     value = file.metadata.get(key)
     if value is None or value.type is not value_type or value.data != expected:

@@ -1,5 +1,6 @@
 """A job: one model, through every suite and mode that was asked for."""
 
+import gc
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -72,6 +73,9 @@ def run_job(job: Job, settings: Settings, worker: Worker) -> list[Result]:
         worker.close()
         reason = str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
         results += [Result(id=name, status=Status.ERROR, reason=reason) for name in job.result_ids()[len(results) :]]
+    if job.path:
+        # A real vocabulary is held by a cycle of so few objects that the collector would let many pile up.
+        gc.collect()
     if settings.keep and any(result.status is Status.FAIL for result in results):
         return [replace(result, kept=str(folder)) for result in results]
     shutil.rmtree(folder, ignore_errors=True)
@@ -85,7 +89,7 @@ class _Run:
         self.cannot_run: str | None = None
         self.model = open_model(job.path) if job.path else self._generate()
         subject = Subject(self.model)
-        self.shape = None if subject.key_faults else subject.shape
+        self.shape = None if job.path and subject.key_faults else subject.shape
         if not job.path and (companion := companion_of(find_case(job.case_id), subject.shape)):
             self.companion = folder / "companion.gguf"
             write_model(companion, self.companion)

@@ -22,11 +22,22 @@ OPERATIONS = {
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 # As in automake's test protocol.
 UNSUPPORTED_CODE = 77
+_KEPT_BYTES = 1 << 16
 
 
 def fill(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
     """In one pass, so that braces in a path stay as they are."""
     return [PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), word) for word in command]
+
+
+class ProgramDriver:
+    def run(self, words: Sequence[str]) -> tuple[int, str]:
+        """The exit code, and the end of the output."""
+        # A file, since a pipe would stay open for as long as any child of the program lived.
+        with tempfile.TemporaryFile() as log:
+            code = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            log.seek(max(log.seek(0, os.SEEK_END) - _KEPT_BYTES, 0))
+            return code, log.read().decode(errors="replace")
 
 
 class CommandDriver(FileDriver):
@@ -62,13 +73,8 @@ class CommandDriver(FileDriver):
             raise CannotDo(f"the target has no {operation} command")
         # An absolute path cannot be taken for an option.
         values |= {name: os.path.abspath(values[name]) for name in ("model", "out", "prefix") if name in values}
-        # A file, since a pipe would stay open for as long as any child of the program lived.
-        with tempfile.TemporaryFile() as log:
-            code = subprocess.call(
-                fill(self.commands[operation], values), stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-            log.seek(max(log.seek(0, os.SEEK_END) - 4096, 0))
-            said = log.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
+        code, output = ProgramDriver().run(fill(self.commands[operation], values))
+        said = output.strip().rpartition("\n")[2][:300]
         if code == UNSUPPORTED_CODE:
             raise CannotDo(said or f"the {operation} command does not support this")
         if code in self.refusal_codes:

@@ -3,8 +3,8 @@
 import os
 import shlex
 import shutil
-import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from ..version import VERSION
 from .command_file import read_command_file
 from .commands import fill
 from .discovery import REFERENCE
+from .worker import Failure, Worker
 
 SCRIPT = "convert_hf_to_gguf.py"
 _SOURCE, _OUT = "{source}", "{out}"
@@ -47,14 +48,16 @@ class Converter:
                 return Outcome(2, str(error))
             return Outcome(0)
         words = fill(self.command, {"source": str(source), "out": str(out)})
-        # A file, since a pipe would stay open for as long as any child of the converter lived.
-        with (out.parent / "converter.log").open("w+b") as log:
-            try:
-                code = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=timeout)
-            except subprocess.TimeoutExpired:
-                return Outcome(None)
-            log.seek(max(0, log.seek(0, os.SEEK_END) - 8192))
-            return Outcome(code, log.read().decode(errors="replace"))
+        # Through a worker, so that whatever the converter starts is stopped with it.
+        with closing(Worker(f"{__package__}.commands:ProgramDriver", ())) as worker:
+            answer = worker.call("run", words, timeout=timeout)
+        if not isinstance(answer, Failure):
+            outcome = Outcome(*answer)
+        else:
+            outcome = Outcome(None if answer.kind == "timeout" else -1, answer.message)
+        # For `--keep`.
+        (out.parent / "converter.log").write_text(outcome.output, "utf-8")
+        return outcome
 
 
 def find_converter(given: str) -> Converter:

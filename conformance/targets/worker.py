@@ -1,5 +1,6 @@
 """Call a driver in a child process, and turn its crashes and hangs into values."""
 
+import math
 import os
 import pickle
 import signal
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any, Literal
@@ -14,6 +16,7 @@ from typing import IO, Any, Literal
 from .logs import explain
 
 _START_TIMEOUT = 120.0
+_WATCH_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,23 @@ class Failure:
 
 class WorkerError(Exception):
     """Our own code failed in the worker, or the driver could not start."""
+
+
+class _Watchdog:
+    """Kills a process that is past its deadline. A timer for each call would cost more than most calls do."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.deadline = math.inf
+        self.has_fired = False
+        threading.Thread(target=self._watch, args=(process,), daemon=True).start()
+
+    def _watch(self, process: subprocess.Popen[bytes]) -> None:
+        while process.returncode is None:
+            if time.monotonic() > self.deadline:
+                self.has_fired = True
+                _kill(process)
+                return
+            time.sleep(_WATCH_SECONDS)
 
 
 class Worker:
@@ -70,6 +90,7 @@ class Worker:
             start_new_session=True,
         )
         try:
+            self._watchdog = _Watchdog(self._process)
             if failure := self._exchange(self._driver, _START_TIMEOUT):
                 raise WorkerError(failure.message)
         except BaseException:
@@ -79,15 +100,8 @@ class Worker:
     def _exchange(self, request: tuple[str, tuple[Any, ...]], timeout: float) -> Any:
         process = self._process
         assert process and process.stdin and process.stdout
-        expired = threading.Event()
-
-        def expire() -> None:
-            expired.set()
-            _kill(process)
-
-        timer = threading.Timer(timeout, expire)
-        timer.daemon = True
-        timer.start()
+        watchdog = self._watchdog
+        watchdog.deadline = time.monotonic() + timeout
         try:
             pickle.dump(request, process.stdin)
             process.stdin.flush()
@@ -96,9 +110,9 @@ class Worker:
             process.wait()
             outcome, value = "crashed", None
         finally:
-            timer.cancel()
+            watchdog.deadline = math.inf
         self.output = self._drain_log()
-        if expired.is_set():
+        if watchdog.has_fired:
             self.close()
             return Failure("timeout", f"no answer in {timeout:g} s")
         if outcome == "crashed":

@@ -128,6 +128,12 @@ FAULTS = (
     refused("shard-missing", "shards.missing", lambda d: {n: s for n, s in _shards(d).items() if n != _SHARDS[1]}),
     refused("shard-empty", "container.not-gguf", lambda d: {**_shards(d), _SHARDS[1]: b""}),
     refused("shard-renamed", "shards.renamed", lambda d: _shards(d)[_SHARDS[0]]),
+    acceptable(
+        "shards-in-capitals",
+        "shards.suffix",
+        lambda d: {name.replace(".gguf", ".GGUF"): shard for name, shard in _shards(d).items()},
+        loads=False,
+    ),
     refused("shards-swapped", "shards.numbering", _swapped_shards),
     silent("shard-of-another-model", "shards.numbering", _foreign_shard),
     refused(

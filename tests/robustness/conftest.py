@@ -4,15 +4,17 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.checkpoints import tiny
 from tests.support.drafts import Draft
 from tests.support.shards import write_shards
 
 
 @dataclass(frozen=True)
 class Workplace:
-    """A model in two shards, and empty folders for output and for temporary files."""
+    """A model in two shards, a checkpoint, and empty folders for output and for temporary files."""
 
     model: Path
+    checkpoint: Path
     out: Path
     scratch: Path
 
@@ -24,6 +26,7 @@ class Workplace:
             "check": [self.model, *report],
             "diff": [self.model, self.model, *report],
             "generate": [self.out / "new" / "models", "--arch", "gpt2"],
+            "convert": [self.checkpoint, self.out / self.model.name],
             "quantize": [self.model, self.out / self.model.name, "Q8_0"],
             "split": [self.model, self.out / self.model.stem, "--max-tensors", "9"],
             "merge": [self.model, self.out / f"merged{self.model.suffix}"],
@@ -34,7 +37,7 @@ class Workplace:
         return [*self.out.iterdir(), *self.scratch.iterdir()]
 
 
-@pytest.fixture(params=["run", "check", "diff", "generate", "quantize", "split", "merge"])
+@pytest.fixture(params=["run", "check", "diff", "generate", "convert", "quantize", "split", "merge"])
 def name(request):
     return request.param
 
@@ -52,4 +55,4 @@ def place(shards, tmp_path, monkeypatch):
         folder.mkdir()
     copies = [shutil.copy(shard, folders[0] / f"ü {shard.stem}.GGUF") for shard in shards]
     monkeypatch.setenv("TMPDIR", str(folders[2]))
-    return Workplace(copies[0], *folders[1:])
+    return Workplace(copies[0], tiny("llama/base", folders[0]), *folders[1:])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gguf_conformance import ConformanceError, check, diff, generate, merge, quantize, run, split
+from gguf_conformance import ConformanceError, check, convert, diff, generate, merge, quantize, run, split
 from gguf_conformance.container import model as model_module
 from tests.support.command import command
 
@@ -56,6 +56,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(place, name):
 
 WRITERS = {
     "generate": lambda place: generate(place.out / "new", architectures="gpt2"),
+    "convert": lambda place: convert(place.checkpoint, place.out / "a.gguf"),
     "quantize": lambda place: quantize(place.model, place.out / "a.gguf", "Q8_0"),
     "split": lambda place: split(place.model, place.out / "a", max_tensors=9),
     "merge": lambda place: merge(place.model, place.out / "a.gguf"),
@@ -188,6 +189,9 @@ def test_any_path_works_in_the_c_locale(place, name):
 
 @pytest.mark.slow
 def test_llama_cpp_takes_any_path_in_the_c_locale(place, llama):
+    # llama.cpp itself finds shards only under a suffix in lower case.
+    for shard in list(place.model.parent.glob("*.GGUF")):
+        shard.rename(shard.with_suffix(".gguf"))
     arguments = ["--model", place.model.parent, "--suite", "load", "--suite", "resave", "--json", "-"]
     finished = command("run", *arguments, **C_LOCALE)
     assert (finished.returncode, place.leftovers) == (0, [])

@@ -37,12 +37,17 @@ def stuck(place, shards, tmp_path):
     started, family = tmp_path / "started", []
     started.mkdir()
     load = ["sh", "-c", 'touch "$0/$$"; exec sleep 600', str(started), "{model}"]
-    (tmp_path / "target.toml").write_text(f"[commands]\nload = {json.dumps(load)}")
-    subjects = {"run": ["--suite", "reject", "--timeout", "600"], "check": [place.model, shards[0]]}
+    convert = [*load[:-1], "{source}", "{out}"]
+    (tmp_path / "target.toml").write_text(f"[commands]\nload = {json.dumps(load)}\nconvert = {json.dumps(convert)}")
+    subjects = {
+        "run": ["run", "--suite", "reject", "--timeout", "600"],
+        "converters": ["run", "--suite", "convert", "--timeout", "600"],
+        "check": ["check", place.model, shards[0]],
+    }
 
     def start(name, jobs):
         options = ["--target", tmp_path / "target.toml", "--jobs", jobs, "--json", place.out / "report.json"]
-        words = [sys.executable, "-m", "gguf_conformance", name, *map(str, [*subjects[name], *options])]
+        words = [sys.executable, "-m", "gguf_conformance", *map(str, [*subjects[name], *options])]
         process = subprocess.Popen(
             words,
             stdout=subprocess.PIPE,
@@ -73,6 +78,8 @@ def slow(*values):
     [
         ("run", 2, os.killpg, signal.SIGINT),
         slow("run", 1, os.kill, signal.SIGTERM),
+        slow("converters", 1, os.kill, signal.SIGTERM),
+        slow("converters", 2, os.killpg, signal.SIGINT),
         slow("check", 2, os.killpg, signal.SIGTERM),
     ],
 )

@@ -26,6 +26,8 @@ NOT_ABOUT_A_FILE = (
     "quantize.",
     "split.",
     "reject.",
+    "source.",
+    "convert.",
 )
 # A second rule that is also true of the file.
 ALSO = {"name-of-64-bytes": {"tensors.unexpected"}}

@@ -1,8 +1,10 @@
 """Tensors that are computed a few rows at a time, and the transforms between them."""
 
 import math
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -71,13 +73,49 @@ class Weights:
         return [matrix(first) for first in range(0, self.height, height)]
 
     def transposed(self) -> "Weights":
-        """Each matrix in a stack, which is read whole."""
+        """Each matrix in a stack."""
 
         def turn(matrix: Weights) -> Weights:
+            if matrix.height * matrix.width > _CHUNK_ELEMENTS:
+                return Weights(matrix.shape[::-1], _SpilledColumns(matrix))
             return Weights(matrix.shape[::-1], lambda start, stop: matrix.rows(0, matrix.height).T[start:stop])
 
         *stack, height, width = self.shape
         return joined([turn(matrix) for matrix in self.matrices()]).reshaped(*stack, width, height)
+
+
+class _SpilledColumns:
+    """A large matrix's columns, as rows. Each chunk is transposed once, into a file that goes with the last column."""
+
+    def __init__(self, matrix: Weights) -> None:
+        self._matrix = matrix
+        self._file: IO[bytes] | None = None
+        self._heights: list[int] = []
+
+    def __call__(self, start: int, stop: int) -> Floats:
+        file = self._file = self._file or self._spill()
+        columns, top = np.empty((stop - start, self._matrix.height), np.float32), 0
+        for height in self._heights:
+            file.seek(4 * (top * self._matrix.width + start * height))
+            data = file.read(4 * (stop - start) * height)
+            columns[:, top : top + height] = np.frombuffer(data, np.float32).reshape(-1, height)
+            top += height
+        if stop == self._matrix.width:
+            file.close()
+            self._file = None
+        return columns
+
+    def _spill(self) -> IO[bytes]:
+        file, self._heights = tempfile.TemporaryFile(), []  # noqa: SIM115 - outlives this call
+        try:
+            for chunk in self._matrix.chunks():
+                file.write(chunk.T.tobytes())
+                self._heights.append(len(chunk))
+            file.flush()
+        except OSError as error:
+            # Without a name, the output would be blamed.
+            raise OSError(error.errno, error.strerror, error.filename or tempfile.gettempdir()) from None
+        return file
 
 
 def constant(values: ArrayLike) -> Weights:

@@ -30,6 +30,12 @@ def total(terms: Floats) -> Floats:
     return sums
 
 
+def largest_magnitudes(blocks: Floats) -> Floats:
+    """Each row's, as a column. Magnitudes sort as their bits do, and `max` along short rows is three times slower."""
+    flat = np.abs(blocks).reshape(-1).view(np.int32)
+    return np.maximum.reduceat(flat, np.arange(0, flat.size, blocks.shape[1])).view(np.float32)[:, None]
+
+
 def extreme(values: Floats, axis: int) -> Floats:
     """The first value of the largest magnitude, with its sign. The axis is kept."""
     # Adding zero turns -0.0 into 0.0, the extreme that ggml finds in a block of zeros.
@@ -61,7 +67,8 @@ def round_away(values: Floats) -> Floats:
 
 def low_byte(values: Floats) -> Bytes:
     """C's cast on x86: truncate and wrap. The inverse of a denormal scale is infinite, and then the cast gives 0."""
-    return np.where(np.isfinite(values), values, ZERO).astype(np.int32).astype(np.uint8)
+    is_finite = np.isfinite(values)
+    return (values if is_finite.all() else np.where(is_finite, values, ZERO)).astype(np.int32).astype(np.uint8)
 
 
 def as_stored(scales: Floats) -> Floats:

@@ -2,13 +2,25 @@
 
 import numpy as np
 
-from .arithmetic import Bytes, Floats, columns, extreme, half, low_byte, pack, quotient, round_away, total
+from .arithmetic import (
+    Bytes,
+    Floats,
+    columns,
+    extreme,
+    half,
+    largest_magnitudes,
+    low_byte,
+    pack,
+    quotient,
+    round_away,
+    total,
+)
 
 
 def _rounded(weights: Floats, size: int, top: int) -> tuple[Bytes, Floats]:
     """The scales that put each block's largest magnitude at `top`, and the weights in those units."""
     blocks = weights.reshape(-1, size)
-    scales = np.abs(blocks).max(axis=1, keepdims=True) / np.float32(top)
+    scales = largest_magnitudes(blocks) / np.float32(top)
     return half(scales), round_away(blocks * quotient(1, scales))
 
 
@@ -18,7 +30,7 @@ def q8_0(weights: Floats) -> Bytes:
 
 
 def _nibbles(codes: Bytes, bits: int) -> list[Bytes]:
-    fifth_bits = [np.packbits(codes & 16, axis=1, bitorder="little")] if bits == 5 else []
+    fifth_bits = [np.packbits(codes & 16, bitorder="little").reshape(-1, 4)] if bits == 5 else []
     return [*fifth_bits, pack(codes, 4, 16)]
 
 
