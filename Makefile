@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 ORACLES := .cache
+FUZZ_SECONDS ?= 300
 LLAMA := $(shell grep -o 'llama-cpp-python==[0-9.]*' pyproject.toml)
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
@@ -34,6 +35,12 @@ generated: $(INSTALLED)
 
 bench: setup oracles
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+fuzz: setup
+	$(PIP) install -q atheris==3.0.0
+	for subject in container model checkpoint baseline; do \
+	    PYTHONPATH=. $(BIN)/python -m tests.robustness.fuzz $$subject -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
 
 scoreboard: setup oracles
 	$(BIN)/python -m docs.scoreboard

@@ -1,16 +1,12 @@
 import os
-import re
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gguf_conformance.targets.discovery import NotInstalled, find_target, installed_package
-from gguf_conformance.targets.llama.header import FUNCTIONS, write_bindings
-from gguf_conformance.targets.worker import Worker
-from tests.support.oracle_driver import FUNCTIONS as ORACLE_FUNCTIONS
-from tests.support.oracles import fetched, missing_oracle
+from gguf_conformance.targets.discovery import NotInstalled, find_target
+from tests.support.oracles import fetched, missing_oracle, start_oracle
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("repeatable")
@@ -29,10 +25,7 @@ def llama(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def oracle(llama, tmp_path_factory):
-    """A worker that runs `OracleDriver`."""
-    bindings = tmp_path_factory.mktemp("oracle") / "bindings.py"
-    write_bindings(installed_package()[0] / "include", bindings, re.compile(f"{FUNCTIONS.pattern}|{ORACLE_FUNCTIONS}"))
-    with closing(Worker("tests.support.oracle_driver:OracleDriver", (str(bindings), llama.arguments[1]))) as worker:
+    with closing(start_oracle(tmp_path_factory.mktemp("oracle"), llama)) as worker:
         yield worker
 
 

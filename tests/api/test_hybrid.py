@@ -187,3 +187,15 @@ def test_a_shard_that_reads_back_wrong_leaves_nothing(paths, monkeypatch):
 
     monkeypatch.setattr(writer, "write_safetensors", faulty_disk)
     assert refused("read back unlike its source", *paths)
+
+
+KILLED_AFTER_A_SHARD = """
+import os, signal
+from gguf_conformance.reference import hybrid
+hybrid.read_safetensors = lambda path: os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_killed_run_leaves_nothing_that_looks_finished(paths):
+    assert command("hybrid", *paths, prelude=KILLED_AFTER_A_SHARD).returncode == -9
+    assert {path.suffix for path in paths[2].rglob("*")} == {".partial"}

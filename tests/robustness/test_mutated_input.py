@@ -2,28 +2,39 @@
 
 import json
 import struct
-import tomllib
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 import pytest
-import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gguf_conformance import ConformanceError, diff, inspect
-from gguf_conformance.api.baseline_file import read_baseline
-from gguf_conformance.container import FormatError, Value, ValueType, open_model, read_file
+from gguf_conformance import ConformanceError, check, convert, diff, report, verify
+from gguf_conformance.container import Value, ValueType, read_file
 from gguf_conformance.reference.checkpoint import INDEX, open_checkpoint
 from gguf_conformance.reference.safetensors_file import DECODERS
-from gguf_conformance.reports.json_format import to_json
+from gguf_conformance.reports import html, junit, markdown, sarif
 from gguf_conformance.reports.text import render
-from gguf_conformance.rules.judge import judge, judge_files, judge_format
 from gguf_conformance.suites.selection import select_cases
-from tests.support.drafts import Draft, u32, zeros
+from tests.support.checkpoints import tiny
+from tests.support.drafts import Draft, zeros
+from tests.support.mutants import (
+    BASELINE,
+    EDGES,
+    SMALL,
+    WIDE_EDGES,
+    Checkpoints,
+    altered,
+    assert_agrees_with_ggml,
+    assert_baseline_is_handled,
+    assert_is_handled,
+    damaged,
+    mutated,
+)
 
-EDGES = [0, 1, 2, 3, 7, 64, 513, 2**16, 2**31 - 1, 2**31, 2**32 - 1]
-WIDE_EDGES = [*EDGES, 2**32, 2**61, 2**62, 2**63 - 1, 2**63, 2**64 - 1]
+# Hypothesis seeds it. Its own integers would favour the start of a file.
+RANDOM = st.randoms(use_true_random=True)
 ODD_VALUES = [
     *(Value(ValueType.U32, number) for number in EDGES),
     Value(ValueType.I32, -1),
@@ -36,7 +47,6 @@ ODD_VALUES = [
     Value.array(ValueType.ARRAY, [Value.array(ValueType.U8, [1])]),
     None,
 ]
-ODD_DATA = [None, True, -1, 0, 3, 2**40, 10**400, 1.5, "", "\0", "é", "F8_E4M3", "I8", [], [0], [[1, 2]], {}, {"a": 1}]
 
 
 @pytest.fixture(scope="module")
@@ -44,53 +54,13 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("mutants")
 
 
-def damaged(data, original, end):
-    """Bytes with a field overwritten by an edge value, or a run inserted or removed, before `end`."""
-    # Hypothesis's own integers favour the start of the file.
-    random, mutant = data.draw(st.randoms(use_true_random=True)), bytearray(original)
-    for _ in range(random.choice([1, 1, 2])):
-        at, width = random.randrange(end), random.choice([1, 1, 4, 8])
-        field = random.choice(WIDE_EDGES).to_bytes(8, "little")[:width]
-        mutant[at : at + random.choice([width] * 8 + [0, 2 * width])] = field
-    return bytes(mutant)
-
-
-def altered(random, document):
-    """A document with one part, at any depth, replaced or removed."""
-    if not isinstance(document, dict | list) or not document or random.random() < 0.1:
-        return random.choice(ODD_DATA)
-    copy = document.copy()
-    part = random.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
-    if random.random() < 0.1:
-        del copy[part]
-    else:
-        copy[part] = altered(random, copy[part])
-    return copy
-
-
 @cache
 def cases():
     return list(select_cases([]))
 
 
-def assert_is_handled(original, mutant):
-    report = diff(original, mutant)
-    assert report.exit_code in (0, 1)
-    assert render(report, verbose=True)
-    assert json.loads(report.to_json())
-    try:
-        model = open_model(mutant)
-    except FormatError:
-        assert report.exit_code == 1
-        with pytest.raises(ConformanceError):
-            inspect(mutant)
-    else:
-        # `check` would turn an exception into a result, and start a process for each template.
-        assert to_json([judge(model).findings, judge_format(model).findings, inspect(mutant)])
-
-
 @settings(max_examples=40)
-@given(st.randoms(use_true_random=True))
+@given(RANDOM)
 def test_any_value_in_any_key_of_a_model_is_judged(folder, random):
     draft = Draft.of(random.choice(cases()))
     original = draft.write(folder / "original.gguf")
@@ -99,7 +69,7 @@ def test_any_value_in_any_key_of_a_model_is_judged(folder, random):
 
 
 @settings(max_examples=30)
-@given(st.randoms(use_true_random=True))
+@given(RANDOM)
 def test_any_shape_or_type_of_a_tensor_is_judged(folder, random):
     original = Draft.of(random.choice(cases())).write(folder / "original.gguf")
     content, tensor = bytearray(original.read_bytes()), random.choice(read_file(original).tensors)
@@ -110,29 +80,11 @@ def test_any_shape_or_type_of_a_tensor_is_judged(folder, random):
     assert_is_handled(original, folder / "mutant.gguf")
 
 
-SMALL = Draft(
-    {"a": u32(1), "a1": Value.array(ValueType.STRING, ["x"]), "b": Value(ValueType.BOOL, True)},
-    {each.name: each for each in (zeros("t", (8, 2)), zeros("t1", (32,), "Q8_0"), zeros("u", (2, 1, 2), "F16"))},
-)
-
-
-def assert_agrees_with_ggml(oracle, path):
-    try:
-        model = open_model(path)
-        rules = {finding.rule for finding in judge_files(model).findings}
-    except FormatError as error:
-        rules = {error.message}
-    if rules == {"container.data-truncated"}:
-        # Asked for no data, ggml misses this unless the size is past what it can count.
-        rules = rules if model.files[0].data_end >= 2**64 else set()
-    assert (oracle.call("parses", str(path), timeout=60) is True) == (not rules), (rules, oracle.output)
-
-
 @settings(max_examples=300)
-@given(st.data())
-def test_ggml_refuses_the_damaged_headers_that_we_refuse(oracle, folder, data):
+@given(RANDOM)
+def test_ggml_refuses_the_damaged_headers_that_we_refuse(oracle, folder, random):
     path = SMALL.write(folder / "small.gguf")
-    path.write_bytes(damaged(data, path.read_bytes(), read_file(path).data_start))
+    path.write_bytes(damaged(random, path.read_bytes(), read_file(path).data_start))
     assert_agrees_with_ggml(oracle, path)
 
 
@@ -161,12 +113,11 @@ def checkpoint_weights(folder, contents):
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(list(CHECKPOINT)), st.data())
-def test_a_damaged_checkpoint_is_read_or_refused_by_name(folder, name, data):
+@given(st.sampled_from(list(CHECKPOINT)), RANDOM)
+def test_a_damaged_checkpoint_is_read_or_refused_by_name(folder, name, random):
     contents = {each: json.dumps(document).encode() for each, document in CHECKPOINT.items()}
-    random = data.draw(st.randoms(use_true_random=True))
     if random.random() < 0.2:
-        contents[name] = damaged(data, contents[name], len(contents[name]))
+        contents[name] = damaged(random, contents[name], len(contents[name]))
     else:
         contents[name] = json.dumps(altered(random, CHECKPOINT[name])).encode()
     try:
@@ -177,32 +128,48 @@ def test_a_damaged_checkpoint_is_read_or_refused_by_name(folder, name, data):
         assert all(values.size == np.prod(tensor.shape) for tensor, values in weights.items())
 
 
-BASELINE = b"""
-version = 1
-[[defect]]
-id = "a"
-reason = "b"
-cpu_dependent = true
-[[defect.match]]
-cases = ["resave/*"]
-diff.metadata = ["general.*"]
-"load.failed" = "load"
-"""
+@pytest.fixture(scope="module")
+def checkpoints(folder):
+    return Checkpoints(folder / "checkpoints")
+
+
+@settings(max_examples=250)
+@given(RANDOM)
+def test_a_damaged_config_or_tokenizer_is_converted_or_refused(checkpoints, random):
+    path = random.choice(checkpoints.files)
+    checkpoints.assert_is_handled(path, mutated(random, path.read_bytes()))
 
 
 @settings(max_examples=200)
-@given(st.data())
-def test_a_damaged_baseline_is_read_or_refused_by_name(folder, data):
-    random, path = data.draw(st.randoms(use_true_random=True)), folder / "baseline.toml"
-    try:
-        path.write_bytes(tomli_w.dumps(altered(random, tomllib.loads(BASELINE.decode()))).encode())
-    except (TypeError, AttributeError):
-        # TOML has no null, and no document but a table.
-        path.write_bytes(damaged(data, BASELINE, len(BASELINE)))
-    try:
-        baseline = read_baseline(path)
-    except ConformanceError as error:
-        assert str(error).startswith(f"{path} is not a valid baseline: ")
-    else:
-        matches = [match for defect in baseline.defects for match in defect.matches]
-        assert all(isinstance(glob, str) for match in matches for glob in sum(match.subjects.values(), match.cases))
+@given(RANDOM)
+def test_a_damaged_baseline_is_read_or_refused_by_name(folder, random):
+    assert_baseline_is_handled(folder / "baseline.toml", mutated(random, BASELINE))
+
+
+@pytest.fixture(scope="module")
+def stored(folder):
+    """A model, its certificate, and a report with findings."""
+    model = Draft.of("llama/plain").write(folder / "certified.gguf")
+    check(model, certificate=folder / "certificate.json")
+    other = Draft.of("llama/minimal").write(folder / "other.gguf")
+    return model, (folder / "certificate.json").read_bytes(), diff(model, other, hashes=True).to_json().encode()
+
+
+@settings(max_examples=200)
+@given(RANDOM)
+def test_a_damaged_certificate_or_report_is_read_or_refused(folder, stored, random):
+    (model, certificate, document), path = stored, folder / "document.json"
+    path.write_bytes(mutated(random, certificate))
+    with suppress(ConformanceError):
+        assert render(verify(path, model))
+    path.write_bytes(mutated(random, document))
+    with suppress(ConformanceError):
+        read = report(path)
+        assert all(each(read) for each in (render, html.render, junit.render, markdown.render, sarif.render))
+
+
+def test_a_sentencepiece_piece_that_is_not_utf_8_is_named(tmp_path):
+    path = tiny("llama/base", tmp_path) / "tokenizer.model"
+    path.write_bytes(path.read_bytes().replace(b"<0x00>", b"<0x\xff0>"))
+    with pytest.raises(ConformanceError, match=r"piece \d+ is not UTF-8"):
+        convert(path.parent, tmp_path / "out.gguf")

@@ -58,10 +58,10 @@ def measure(stored: TensorInfo, stored_as: TensorType, expected: Weights) -> Mea
     is_identical, start = True, 0
     for data in _whole_rows(stored, stored_as.byte_count((expected.width,))):
         actual = dequantize(data, stored_as.name).reshape(-1, expected.width)
-        wanted = expected.rows(start, start + len(actual))
         matrices = np.arange(start, start + len(actual)) // rows_per_matrix
-        start += len(actual)
         with np.errstate(all="ignore"):
+            wanted = expected.rows(start, start + len(actual))
+            start += len(actual)
             np.add.at(energies, matrices, np.einsum("ij,ij->i", wanted, wanted, dtype=np.float64))
             if np.array_equal(actual, wanted) or (
                 stored_as.name in _FLOATS and ENCODERS[stored_as.name](wanted) == data

@@ -58,7 +58,10 @@ def write_plan(plan: Plan, path: Path, file_type: str, progress: Callable[[int, 
         Tensor(slot.name, slot.shape, types[slot.name], partial(chunks, done, slot.name, weights))
         for done, (slot, weights) in enumerate(plan.tensors.items(), 1)
     ]
+    metadata = {**plan.metadata, **{name: Value(ValueType.U32, data) for name, data in labels.items()}}
     try:
-        save(path, {**plan.metadata, **{name: Value(ValueType.U32, data) for name, data in labels.items()}}, tensors)
+        # A transform that overflows is reported by name.
+        with np.errstate(all="ignore"):
+            save(path, metadata, tensors)
     except UnicodeEncodeError as error:
         raise ConformanceError(f"a token, template or name is not valid Unicode: {error.object!a:.80}") from None

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...architectures import keys as k
 from ...architectures.keys.tokenizer_defaults import BYTE, NORMAL, UNKNOWN, UNUSED, USER_DEFINED
+from ...container.text_file import read_bounded
 from ...errors import ConformanceError
 from .pre_tokenizers import identify, steps
 from .vocabulary import SPACE, Vocabulary, flag_key
@@ -23,12 +24,17 @@ def from_sentencepiece(path: Path) -> Vocabulary:
 
     proto = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
     try:
-        proto.ParseFromString(path.read_bytes())
+        proto.ParseFromString(read_bounded(path))
     except DecodeError:
         proto.Clear()
+    except ValueError as error:
+        raise ConformanceError(f"{path} is not a SentencePiece model: {error}") from None
     # The settings follow the pieces, so a file cut between two pieces has none.
     if not proto.pieces or not proto.HasField("trainer_spec"):
         raise ConformanceError(f"{path} is cut short or is not a SentencePiece model")
+    # protobuf gives bytes for a string that it cannot decode.
+    if damaged := [at for at, piece in enumerate(proto.pieces) if not isinstance(piece.piece, str)]:
+        raise ConformanceError(f"{path} is damaged: piece {damaged[0]} is not UTF-8")
     is_unigram, normalizer = proto.trainer_spec.model_type == proto.trainer_spec.UNIGRAM, proto.normalizer_spec
     settings: dict[Any, Any] = {k.ADD_SPACE_PREFIX: normalizer.add_dummy_prefix}
     if is_unigram:
