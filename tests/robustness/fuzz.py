@@ -74,7 +74,9 @@ def main():
         random = Random(seed)
         return alter(random, data)[:most] if alter and data and random.random() < 0.8 else atheris.Mutate(data, most)
 
-    options = ["-timeout=10", "-rss_limit_mb=1024", f"-artifact_prefix={folder}/", *sys.argv[2:], str(corpus)]
+    # Under instrumentation the process gains about 30 kB with each checkpoint. Without it, memory stays flat.
+    bounds = ["-rss_limit_mb=4096", "-runs=100000"] if sys.argv[1] == "checkpoint" else ["-rss_limit_mb=1024"]
+    options = ["-timeout=10", *bounds, f"-artifact_prefix={folder}/", *sys.argv[2:], str(corpus)]
     atheris.Setup([sys.argv[0], *options], attempt, custom_mutator=mutate)
     atheris.Fuzz()
 

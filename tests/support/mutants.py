@@ -83,8 +83,9 @@ def assert_agrees_with_ggml(oracle, path):
     except FormatError as error:
         rules = {error.message}
     if rules == {"container.data-truncated"}:
-        # Asked for no data, ggml misses this unless the size is past what it can count.
-        rules = rules if model.files[0].data_end >= 2**64 else set()
+        # Asked for no data, ggml misses this unless the header's padding is cut or the size is past counting.
+        [file] = model.files
+        rules = rules if file.size < file.data_start or file.data_end >= 2**64 else set()
     assert (oracle.call("parses", str(path), timeout=60) is True) == (not rules), (rules, oracle.output)
 
 
