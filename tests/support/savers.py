@@ -21,7 +21,8 @@ def rewritten(draft, path):
     shape, changes = shape_of(open_model(path)), {"general.alignment": u32(128)}
     for key in shape.architecture.keys.values():
         name = shape.full_name(key)
-        if not shape.reads(key) or key.spells:
+        # Where only its absence has the default meaning, there is no value to write.
+        if not shape.reads(key) or key.spells or shape[key] is None:
             continue
         value = draft.metadata.get(name)
         # Where the loader rewrites a value, the effective one is not what a file would hold.
