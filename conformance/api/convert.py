@@ -20,14 +20,20 @@ def convert(
     pre_tokenizer: str | None = None,
     mtp: bool = True,
     force: bool = False,
+    jobs: int = 1,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
-    """Convert a folder of safetensors. The report's notes say where the file departs from the checkpoint."""
+    """Convert a folder of safetensors. The report's notes say where the file departs from the checkpoint.
+
+    With `jobs` above 1, a calling script needs the usual `if __name__ == "__main__"` guard.
+    """
+    if jobs < 1:
+        raise ConformanceError("jobs must be at least 1")
     mix, folder, destination = mix_named(type), expand(checkpoint), expand(out)
     if not (force and destination.is_file() and destination.suffix.lower() == ".gguf"):
         if destination.is_file():
             raise ConformanceError(f"{destination} exists; name another file, or replace a .gguf with --force")
         output_file(destination)
     plan = plan_conversion(folder, pre_tokenizer=pre_tokenizer, mtp=mtp)
-    write_plan(plan, destination, mix, progress)
+    write_plan(plan, destination, mix, jobs, progress)
     return make_report("convert", [Result(id=str(destination), status=Status.PASS)], strict=False, notes=plan.notes)

@@ -1,6 +1,5 @@
 """Run suites against a target."""
 
-import os
 import re
 import shutil
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 from gguf_conformance.reports import Report, Result, Status
 
 from ..errors import ConformanceError
+from ..reference.pool import usable_cores
 from ..suites import QUICK_SUITES, SUITES
 from ..suites.convert import CONVERT
 from ..suites.jobs import Job, Settings
@@ -97,7 +97,7 @@ def run(
         work = list(selection.own(paths) if paths else selection.generated())
         if not work:
             raise ConformanceError("nothing matches the selection; see `gguf-conformance list cases`")
-        threads = (os.cpu_count() or 1) if paths else 1
+        threads = usable_cores() if paths else 1
         settings = Settings(found, Path(scratch), timeout, threads, hashes, keep_in is not None)
         results = _results(work[number - 1 :: count], settings, 1 if paths else jobs, progress)
         results.sort(key=lambda result: chosen.index(result.id.partition("/")[0]))

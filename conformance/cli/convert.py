@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import PreTokenizer
+from .options import Cores, PreTokenizer
 from .output import complain, progress_bar, say
 
 
@@ -15,15 +15,24 @@ def convert(
     pre_tokenizer: PreTokenizer = None,
     mtp: Annotated[bool, Option(help="Whether to keep the MTP blocks.")] = True,
     force: Annotated[bool, Option("--force", help="Replace OUT if it exists.")] = False,
+    jobs: Cores = None,
 ) -> None:
     """Convert a Hugging Face checkpoint to GGUF. Needs no torch."""
     from gguf_conformance.reports.display import printable
 
     from ..api import convert as api
+    from ..reference.pool import usable_cores
 
     with progress_bar("converting") as progress:
         report = api.convert(
-            checkpoint, out, type=file_type, pre_tokenizer=pre_tokenizer, mtp=mtp, force=force, progress=progress
+            checkpoint,
+            out,
+            type=file_type,
+            pre_tokenizer=pre_tokenizer,
+            mtp=mtp,
+            force=force,
+            jobs=jobs or usable_cores(),
+            progress=progress,
         )
     for note in report.notes:
         complain(note)

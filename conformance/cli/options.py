@@ -19,3 +19,4 @@ PreTokenizer = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="llama.cpp's name for the checkpoint's pre-tokenizer, if not recognized."),
 ]
+Cores = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Cores to use. Default: all.")]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from .options import Cores
 from .output import progress_bar, say
 
 if TYPE_CHECKING:
@@ -24,10 +24,11 @@ def quantize(
     pure: Annotated[bool, Option("--pure", help="Use the main type for every tensor, not a mix.")] = False,
     allow_requantize: Annotated[bool, Option("--allow-requantize", help="Accept quantized input.")] = False,
     force: Force = False,
-    jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use. Default: all.")] = None,
+    jobs: Cores = None,
 ) -> None:
     """Quantize a model, to the bytes that llama-quantize gives."""
     from ..api import quantize as api
+    from ..reference.pool import usable_cores
 
     with progress_bar("quantizing") as progress:
         report = api.quantize(
@@ -37,7 +38,7 @@ def quantize(
             pure=pure,
             allow_requantize=allow_requantize,
             force=force,
-            jobs=jobs or os.cpu_count() or 1,
+            jobs=jobs or usable_cores(),
             progress=progress,
         )
     _tell(report)

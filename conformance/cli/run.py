@@ -1,4 +1,3 @@
-import os
 from typing import Annotated
 
 from typer import Option
@@ -51,6 +50,7 @@ def run(
 ) -> None:
     """Run suites against a target, on generated models or on your own."""
     from ..api import run as api
+    from ..reference.pool import usable_cores
 
     outputs = Outputs(
         [baseline, against, write_baseline, *(model or ())],
@@ -76,7 +76,7 @@ def run(
             strict=strict,
             keep=keep,
             hashes=hashes,
-            jobs=jobs or os.cpu_count() or 1,
+            jobs=jobs or usable_cores(),
             timeout=timeout,
             progress=progress,
         )

@@ -28,6 +28,11 @@ _GRACE_SECONDS = 5.0
 _HAS_MASKS = hasattr(signal, "pthread_sigmask")
 
 
+def usable_cores() -> int:
+    """In a container or under `taskset`, fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class ProcessPool(Executor):
     """Each process starts when it is first needed, and calls `prepare`. Shutting down abandons unfinished calls."""
 

@@ -3,18 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-from ..container import Model, Tensor, TensorInfo, Value, ValueType, save
+from ..container import Model, Tensor, TensorInfo, Value, ValueType
 from ..container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
 from ..container.model import SPLIT_KEYS
 from ..errors import ConformanceError
 from .mixes import Choice, choose_types
-from .transcode import piece_count, transcoded
+from .transcode import save_transcoded
 
 _QUANTIZATION_VERSION = 2
 
@@ -46,21 +44,7 @@ def save_quantized(
         FILE_TYPE_KEY: Value(ValueType.U32, FILE_TYPE_IDS[mix]),
     }
     kept = {name: value for name, value in metadata.items() if name not in (*labels, *SPLIT_KEYS)}
-    piece_total = sum(map(piece_count, tensors))
-    with closing(transcoded([(choice.tensor, choice.type) for choice in choices], processes)) as stream:
-        numbered = enumerate(stream, 1)
-
-        def take(count: int) -> Iterator[bytes]:
-            for done, piece in islice(numbered, count):
-                yield piece
-                if progress:
-                    progress(done, piece_total)
-
-        encoded = [
-            replace(choice.tensor, type=choice.type, chunks=partial(take, piece_count(choice.tensor)))
-            for choice in choices
-        ]
-        save(path, kept | labels, encoded)
+    save_transcoded(path, kept | labels, [(choice.tensor, choice.type) for choice in choices], processes, progress)
     return choices
 
 

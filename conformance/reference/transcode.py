@@ -3,17 +3,19 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache
-from itertools import count
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cache, partial
+from itertools import count, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..container import Tensor, TensorType
+from ..container import Tensor, TensorType, Value, save
 from ..container.floats import FLOAT_FIELDS, survey
 from ..errors import ConformanceError
 from .dequantize import dequantize
@@ -38,7 +40,7 @@ def pieces(tensor: Tensor) -> Iterator[bytes]:
         yield held
 
 
-def piece_count(tensor: Tensor) -> int:
+def _piece_count(tensor: Tensor) -> int:
     return -(-math.prod(tensor.shape) // _PIECE_WEIGHTS)
 
 
@@ -61,8 +63,30 @@ def transcode(name: str, data: bytes, source: TensorType, target: TensorType) ->
     if survey(encoded, target, "little")[0]:
         largest = np.abs(dequantize(data, source.name)).max()
         what = f"the F16 scales of {target.name}" if target.is_quantized else target.name
-        raise ConformanceError(f"{name} holds a value of magnitude {largest:.6g}, past the range of {what}")
+        raise ConformanceError(f"{name} holds a value of magnitude {largest:.6g}, past the range of {what}; use BF16")
     return encoded
+
+
+def save_transcoded(
+    path: Path,
+    metadata: Mapping[str, Value],
+    work: Sequence[tuple[Tensor, TensorType]],
+    workers: int,
+    progress: Callable[[int, int], None] | None,
+) -> None:
+    """Like `save`, with each tensor in the type that it is paired with."""
+    piece_total = sum(_piece_count(tensor) for tensor, _ in work)
+    with closing(transcoded(work, workers)) as stream:
+        numbered = enumerate(stream, 1)
+
+        def take(wanted: int) -> Iterator[bytes]:
+            for done, piece in islice(numbered, wanted):
+                yield piece
+                if progress:
+                    progress(done, piece_total)
+
+        encoded = [replace(tensor, type=target, chunks=partial(take, _piece_count(tensor))) for tensor, target in work]
+        save(path, metadata, encoded)
 
 
 def transcoded(work: Sequence[tuple[Tensor, TensorType]], workers: int) -> Generator[bytes, None, None]:

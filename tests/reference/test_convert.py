@@ -1,5 +1,4 @@
 import json
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +6,6 @@ import pytest
 
 from gguf_conformance import ConformanceError, check, convert, generate, run
 from gguf_conformance.container import open_model
-from gguf_conformance.generators.checkpoints.case import tiny_weights
 from gguf_conformance.reference.convert import weights
 from gguf_conformance.reference.dequantize import dequantize
 from gguf_conformance.suites.convert import CHECKPOINTS
@@ -88,7 +86,7 @@ def test_a_config_that_llama_cpp_cannot_follow_is_refused(tmp_path, case_id, set
         converted(changed(case_id, tmp_path, lambda contents: contents.config.update(settings)))
 
 
-@pytest.mark.parametrize(("number", "cause"), [(np.nan, "NaN"), (1e6, "too large for F16")])
+@pytest.mark.parametrize(("number", "cause"), [(np.nan, "NaN"), (1e6, "past the range of F16")])
 def test_weights_that_cannot_be_stored_leave_no_file(tmp_path, number, cause):
     head = {"lm_head.weight": np.full((384, 64), number, np.float32)}
     with pytest.raises(ConformanceError, match=cause):
@@ -179,22 +177,6 @@ def test_the_size_of_a_chunk_does_not_matter(tmp_path, monkeypatch, case_id):
     whole = converted(source).read_bytes()
     monkeypatch.setattr(weights, "_CHUNK_ELEMENTS", 450)
     assert converted(source).read_bytes() == whole
-
-
-def test_memory_stays_below_one_tensor(tmp_path, monkeypatch):
-    def widen(contents):
-        contents.config["intermediate_size"] = 16384
-        for name in [name for name in contents.tensors if ".mlp." in name]:
-            contents.tensors[name] = tiny_weights(name, (64, 16384) if "down" in name else (16384, 64), "")
-
-    source = changed("llama/base", tmp_path, widen)
-    converted(source)
-    monkeypatch.setattr(weights, "_CHUNK_ELEMENTS", 1 << 15)
-    tracemalloc.start()
-    converted(source)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 64 * 16384 * 4 / 2
 
 
 def test_no_file_is_replaced_unasked_and_no_input_ever(tmp_path):

@@ -55,7 +55,7 @@ class CheckpointStore:
         self._taken.add(tensor.name)
         if tensor.dtype.startswith("F8") and (scale := self._checkpoint.scale_of(tensor.name)):
             self._taken.add(scale.name)
-        return Weights(shape, partial(self._checkpoint.rows, tensor.name))
+        return Weights(shape, partial(self._checkpoint.rows, tensor.name), tensor)
 
     def left_over(self, ignored: str | None) -> list[str]:
         """Tensors of the text model that nothing took."""

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..safetensors_file import Floats
+from ..safetensors_file import Floats, StoredTensor
 
 Indices = NDArray[np.int64]
 
@@ -22,6 +22,8 @@ class Weights:
 
     shape: tuple[int, ...]
     rows: Callable[[int, int], Floats]
+    # The checkpoint's tensor, if these are its elements in its order.
+    stored: StoredTensor | None = None
 
     @property
     def width(self) -> int:
@@ -40,7 +42,7 @@ class Weights:
 
     def reshaped(self, *shape: int) -> "Weights":
         if shape[-1] == self.width:
-            return Weights(shape, self.rows)
+            return Weights(shape, self.rows, self.stored)
         return Weights(shape, lambda start, stop: self.rows(0, self.height).reshape(-1, shape[-1])[start:stop])
 
     def picked(self, order: Indices) -> "Weights":

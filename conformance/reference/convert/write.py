@@ -1,19 +1,18 @@
 """Choose each tensor's type, and stream a planned model to a file."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ...architectures import Slot
 from ...architectures.slot import significant
-from ...container import TENSOR_TYPES, Tensor, TensorType, Value, ValueType, save
+from ...container import TENSOR_TYPES, Tensor, TensorType, Value, ValueType
 from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
-from ...container.floats import survey
 from ...errors import ConformanceError
 from ..mixes import choose_types
 from ..quantize import ENCODERS
+from ..transcode import save_transcoded
 from .plan import Plan
 from .weights import Weights
 
@@ -39,29 +38,23 @@ def tensor_types(plan: Plan, file_type: str) -> dict[str, TensorType]:
     return {slot.name: TENSOR_TYPES[choose(slot)] for slot in plan.tensors}
 
 
-def write_plan(plan: Plan, path: Path, file_type: str, progress: Callable[[int, int], None] | None = None) -> None:
+def write_plan(
+    plan: Plan, path: Path, file_type: str, workers: int = 1, progress: Callable[[int, int], None] | None = None
+) -> None:
     types = tensor_types(plan, file_type)
-
-    def chunks(done: int, name: str, weights: Weights) -> Iterator[bytes]:
-        for rows in weights.chunks():
-            data = ENCODERS[types[name].name](rows)
-            if not np.isfinite(rows).all():
-                raise ConformanceError(f"the checkpoint's weights for {name} hold NaN or infinity")
-            if survey(data, types[name], "little")[0]:
-                raise ConformanceError(f"{name} has values too large for {types[name].name}; use --type bf16")
-            yield data
-        if progress:
-            progress(done, len(types))
-
+    work = [(_tensor(slot, weights), types[slot.name]) for slot, weights in plan.tensors.items()]
     labels = {FILE_TYPE_KEY: FILE_TYPE_IDS[file_type], "general.quantization_version": _QUANTIZATION_VERSION}
-    tensors = [
-        Tensor(slot.name, slot.shape, types[slot.name], partial(chunks, done, slot.name, weights))
-        for done, (slot, weights) in enumerate(plan.tensors.items(), 1)
-    ]
     metadata = {**plan.metadata, **{name: Value(ValueType.U32, data) for name, data in labels.items()}}
     try:
         # A transform that overflows is reported by name.
         with np.errstate(all="ignore"):
-            save(path, metadata, tensors)
+            save_transcoded(path, metadata, work, workers, progress)
     except UnicodeEncodeError as error:
         raise ConformanceError(f"a token, template or name is not valid Unicode: {error.object!a:.80}") from None
+
+
+def _tensor(slot: Slot, weights: Weights) -> Tensor:
+    """Weights that no transform touches need not pass through float32."""
+    if weights.stored and weights.stored.dtype in ("F32", "F16", "BF16"):
+        return Tensor(slot.name, slot.shape, TENSOR_TYPES[weights.stored.dtype], weights.stored.chunks)
+    return Tensor(slot.name, slot.shape, TENSOR_TYPES["F32"], lambda: map(ENCODERS["F32"], weights.chunks()))
