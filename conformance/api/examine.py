@@ -5,7 +5,7 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,7 +29,7 @@ from ..suites.jobs import Job, Settings, run_job
 from ..suites.selection import Selection
 from ..suites.trial import target_loads_the_model
 from ..targets.discovery import find_target
-from ..targets.rendering import render_template
+from ..targets.rendering import head_start, render_template
 from .sources import Source
 
 _LOAD_TIMEOUT = 60.0
@@ -74,9 +74,10 @@ def examine(source: Source, scope: Scope) -> list[Examined]:
             continue
         name = source.label or str(shard_paths(location)[0])
         try:
-            model = open_model(location)
-            covered.update(model.paths)
-            found.append(_examine(model, source, scope))
+            with head_start() if scope.profile != "spec" and _is_large(location) else nullcontext():
+                model = open_model(location)
+                covered.update(model.paths)
+                found.append(_examine(model, source, scope))
             if model.files[0].data_start > _LARGE_HEADER:
                 # A vocabulary is held by a cycle of so few objects that the collector would let many pile up.
                 del model
@@ -89,6 +90,10 @@ def examine(source: Source, scope: Scope) -> list[Examined]:
         covered.update(shard_paths(location))
         found.append(Examined(result, source))
     return found
+
+
+def _is_large(location: Location) -> bool:
+    return isinstance(location, Path) and location.stat().st_size > _LARGE_HEADER
 
 
 def describe(error: BaseException) -> str:

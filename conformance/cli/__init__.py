@@ -97,3 +97,6 @@ def main() -> None:
             raise
         complain(f"internal error ({type(error).__name__}: {error}); set GGUF_CONFORMANCE_DEBUG=1 for a traceback")
         sys.exit(2)
+    finally:
+        # Spares the exit a search for garbage.
+        gc.freeze()

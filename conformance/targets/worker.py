@@ -62,9 +62,12 @@ class Worker:
 
     def call(self, method: str, *arguments: Any, timeout: float) -> Any:
         """The method's result, or a `Failure`."""
+        return self.started()._exchange((method, arguments), timeout)
+
+    def started(self) -> "Worker":
         if self._process is None:
             self._start()
-        return self._exchange((method, arguments), timeout)
+        return self
 
     def close(self) -> None:
         process, self._process = self._process, None
