@@ -123,6 +123,16 @@ def test_a_source_that_shrinks_gives_no_output(place, shrinking, writer):
     assert place.leftovers == []
 
 
+def test_a_checkpoint_that_shrinks_gives_no_output(place):
+    with pytest.raises(ConformanceError, match=r"model\.safetensors was cut short"):
+        convert(
+            place.checkpoint,
+            place.out / "a.gguf",
+            progress=lambda *_: os.truncate(place.checkpoint / "model.safetensors", 100),
+        )
+    assert place.leftovers == []
+
+
 def test_diff_names_a_file_that_shrinks(place, shards, shrinking):
     shrinking(1)
     with pytest.raises(ConformanceError, match=f"changed while it was being read.*{place.model.name}"):
