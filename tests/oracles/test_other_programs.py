@@ -4,12 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from docs.generate import ROOT
-from gguf_conformance import run
+from gguf_conformance import check, run
+from tests.support.checkpoints import real_checkpoint
 from tests.support.findings import subjects
 from tests.support.oracles import fetched
 
@@ -26,6 +28,24 @@ def tools(monkeypatch):
 def test_ollama_accepts_shards_and_cannot_run_them(tools):
     whole, shards = run(target=OLLAMA, cases=["load/llama/plain", "split/llama/plain/shards"]).results
     assert (whole.status, subjects(shards)) == ("pass", {"split.load": ["logits"]})
+
+
+def test_ollama_is_judged_as_a_converter(tools):
+    forms = ("base", "rope-parameters", "missing-head")
+    report = run(target=OLLAMA, suites="convert", cases=[f"convert/llama/{form}" for form in forms])
+    assert [(result.status, subjects(result)) for result in report.results] == [
+        ("pass", {}),
+        ("fail", {"source.hparam": ["llama.rope.freq_base"]}),
+        ("fail", {"convert.accepted": ["missing-head"]}),
+    ]
+
+
+def test_ollama_gives_smollm2_the_wrong_pre_tokenizer(tools, tmp_path):
+    source, out = real_checkpoint("smollm2"), tmp_path / "imported.gguf"
+    subprocess.run([sys.executable, Path(OLLAMA).with_name("adapter.py"), "convert", source, out], check=True)
+    found = subjects(check(out, source=source))
+    assert found.keys() == {"source.pre-tokenizer", "source.token-ids"}
+    assert found["source.pre-tokenizer"] == ["tokenizer.ggml.pre"]
 
 
 def test_the_workflow_and_the_action_pass_actionlint(tools, tmp_path):
