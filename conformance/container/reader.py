@@ -57,8 +57,7 @@ class TensorInfo:
     @property
     def byte_count(self) -> int | None:
         """None if the type is unknown or the rows are not whole blocks."""
-        known = self.type
-        return known.byte_count(self.shape) if known and (self.shape or (1,))[0] % known.block_size == 0 else None
+        return self.type.byte_count(self.shape) if self.type and self.has_whole_blocks else None
 
     def chunks(self) -> Iterator[bytes]:
         """The data as stored, in pieces of whole blocks."""
