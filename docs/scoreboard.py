@@ -5,6 +5,7 @@ from collections import Counter
 
 from docs.generate import ROOT, page, table, wrap
 from gguf_conformance import Report, run
+from gguf_conformance.reference.pool import usable_cores
 from gguf_conformance.reports import Status
 from gguf_conformance.reports.causes import describe_target
 from gguf_conformance.suites import SUITES
@@ -29,7 +30,7 @@ def _row(name: str, *reports: Report) -> list[str]:
 
 def main() -> None:
     os.environ["PATH"] += f"{os.pathsep}{ORACLES / 'tools' / 'bin'}"
-    jobs, rows = os.cpu_count() or 1, []
+    jobs, rows = usable_cores(), []
     for target in ("llama-cpp-python", str(ORACLES / "b9222"), str(ORACLES / "b6191"), "gguf-py"):
         report = run(target=target, baseline="none", jobs=jobs)
         rows.append(_row(describe_target(report), report))

@@ -1,6 +1,5 @@
 """The whole catalogue against llama-cpp-python 0.3.38: coverage, and the truth of the baseline."""
 
-import os
 import re
 
 import pytest
@@ -10,6 +9,7 @@ from gguf_conformance import run
 from gguf_conformance.architectures.registry import NOT_LOADABLE, architectures
 from gguf_conformance.generators.cases import cases_of
 from gguf_conformance.generators.plan import plan
+from gguf_conformance.reference.pool import usable_cores
 from gguf_conformance.reports import Severity
 from gguf_conformance.reports.text import render
 from gguf_conformance.suites.selection import matches
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_default_run(llama):
     """One test, since the run takes a minute and each process of the test runner would repeat it."""
-    report = run(strict=True, jobs=os.cpu_count())
+    report = run(strict=True, jobs=usable_cores())
     results = {result.id: result for result in report.results}
     assert report.exit_code == 0, render(report)
     assert len(render(report).splitlines()) <= 50
