@@ -5,14 +5,12 @@ from pathlib import Path
 from gguf_conformance.architectures import Shape, Use, keys
 from gguf_conformance.architectures.registry import ARCHITECTURE_KEY, architectures
 from gguf_conformance.container import TENSOR_TYPES, Value, ValueType, save
-from gguf_conformance.container.file_types import FILE_TYPE_IDS
+from gguf_conformance.container.file_types import FILE_TYPE_IDS, QUANTIZATION_VERSION, QUANTIZATION_VERSION_KEY
 
 from .cases import Case
 from .plan import Plan, plan
 from .vocabularies import CHAT_TEMPLATE
 from .weights import tensor_for
-
-_QUANTIZATION_VERSION = 2
 
 
 def write_model(case: Case, path: Path, seed: int = 0) -> None:
@@ -42,7 +40,7 @@ def metadata_of(case: Case, planned: Plan) -> dict[str, Value]:
             "general.file_type": Value(ValueType.U32, _file_type(case.variant.tensor_type)),
         }
     if TENSOR_TYPES[case.variant.tensor_type].is_quantized:
-        metadata["general.quantization_version"] = Value(ValueType.U32, _QUANTIZATION_VERSION)
+        metadata[QUANTIZATION_VERSION_KEY] = Value(ValueType.U32, QUANTIZATION_VERSION)
     metadata |= planned.metadata()
     if described and planned.shape.reads(keys.TOKENS):
         metadata["tokenizer.chat_template"] = Value(ValueType.STRING, CHAT_TEMPLATE)

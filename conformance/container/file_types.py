@@ -1,10 +1,12 @@
-"""The quantization recipes that `general.file_type` names."""
+"""The quantization recipes that `general.file_type` names, and the version of their block layouts."""
 
 import re
 
 from .tensor_types import TENSOR_TYPES
 
 FILE_TYPE_KEY = "general.file_type"
+QUANTIZATION_VERSION_KEY = "general.quantization_version"
+QUANTIZATION_VERSION = 2
 
 _FROM_7 = (
     "Q8_0 Q5_0 Q5_1 Q2_K Q3_K_S Q3_K_M Q3_K_L Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K IQ2_XXS IQ2_XS Q2_K_S IQ3_XS IQ3_XXS "

@@ -8,13 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from ..container import Model, Tensor, TensorInfo, Value, ValueType
-from ..container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
+from ..container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY, QUANTIZATION_VERSION, QUANTIZATION_VERSION_KEY
 from ..container.model import SPLIT_KEYS
 from ..errors import ConformanceError
 from .mixes import Choice, choose_types
 from .transcode import save_transcoded
-
-_QUANTIZATION_VERSION = 2
 
 
 def save_quantized(
@@ -40,7 +38,7 @@ def save_quantized(
                 "start from F16, BF16 or F32, or pass --allow-requantize"
             )
     labels = {
-        "general.quantization_version": Value(ValueType.U32, _QUANTIZATION_VERSION),
+        QUANTIZATION_VERSION_KEY: Value(ValueType.U32, QUANTIZATION_VERSION),
         FILE_TYPE_KEY: Value(ValueType.U32, FILE_TYPE_IDS[mix]),
     }
     kept = {name: value for name, value in metadata.items() if name not in (*labels, *SPLIT_KEYS)}

@@ -9,11 +9,10 @@ from gguf_conformance.reports.json_format import well_formed
 
 from ..architectures.registry import ARCHITECTURE_KEY, architecture_name
 from ..container import Model, ValueType
+from ..container.file_types import QUANTIZATION_VERSION_KEY
 from ..container.layout import ALIGNMENT_KEY
 from . import container
 from .rule import SPEC, Blocked, Problem, rule
-
-_QUANTIZATION_VERSION = "general.quantization_version"
 
 
 @rule("spec.alignment", Severity.ERROR, SPEC, says="not a u32 that is a multiple of 8")
@@ -81,8 +80,8 @@ def general_keys_are_present(model: Model) -> Iterator[Problem]:
         raise Blocked("the first shard, which holds the keys, is missing")
     if not architecture_name(model):
         yield Problem(ARCHITECTURE_KEY)
-    if model.is_quantized and _QUANTIZATION_VERSION not in model.metadata:
-        yield Problem(_QUANTIZATION_VERSION)
+    if model.is_quantized and QUANTIZATION_VERSION_KEY not in model.metadata:
+        yield Problem(QUANTIZATION_VERSION_KEY)
 
 
 SPEC_RULES = (

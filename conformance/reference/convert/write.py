@@ -8,7 +8,7 @@ import numpy as np
 from ...architectures import Slot
 from ...architectures.slot import significant
 from ...container import TENSOR_TYPES, Tensor, TensorType, Value, ValueType
-from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
+from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY, QUANTIZATION_VERSION, QUANTIZATION_VERSION_KEY
 from ...errors import ConformanceError
 from ..mixes import choose_types
 from ..quantize import ENCODERS
@@ -18,7 +18,6 @@ from .weights import Weights
 
 # The types that llama.cpp's converter writes itself, with every matrix alike.
 _UNIFORM = ("F32", "F16", "BF16", "Q8_0")
-_QUANTIZATION_VERSION = 2
 # The operations that read these take nothing but F32, or they are too sensitive for less.
 _FULL_PRECISION = ("_norm", "ffn_gate_inp", "ssm_conv1d", "position_embd", "token_types")
 
@@ -43,7 +42,7 @@ def write_plan(
 ) -> None:
     types = tensor_types(plan, file_type)
     work = [(_tensor(slot, weights), types[slot.name]) for slot, weights in plan.tensors.items()]
-    labels = {FILE_TYPE_KEY: FILE_TYPE_IDS[file_type], "general.quantization_version": _QUANTIZATION_VERSION}
+    labels = {FILE_TYPE_KEY: FILE_TYPE_IDS[file_type], QUANTIZATION_VERSION_KEY: QUANTIZATION_VERSION}
     metadata = {**plan.metadata, **{name: Value(ValueType.U32, data) for name, data in labels.items()}}
     try:
         # A transform that overflows is reported by name.
