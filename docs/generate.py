@@ -6,12 +6,12 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from gguf_conformance.api.baseline_file import Baseline, Defect, shipped_baseline
-from gguf_conformance.api.listings import all_rules, list_cases
 from gguf_conformance.architectures import Architecture, Use, keys
 from gguf_conformance.architectures.registry import DESCRIBES, NOT_LOADABLE, architectures
-from gguf_conformance.generators.cases import cases_of
+from gguf_conformance.baselines.baseline_file import Baseline, Defect, shipped_baseline
 from gguf_conformance.generators.models import write_model
+from gguf_conformance.generators.recipes import recipes_of
+from gguf_conformance.listings import all_rules, list_cases
 from gguf_conformance.reports import TargetInfo
 from gguf_conformance.reports.json_format import to_json
 from gguf_conformance.suites.selection import matches
@@ -53,9 +53,9 @@ def _limits(architecture: Architecture) -> Iterator[tuple[str, str, str]]:
     limited: dict[str, list[str]] = {}
     for variant, reason in architecture.without.items():
         limited.setdefault(f"Absent: {reason}", []).append(variant)
-    for variant, case in cases_of(architecture.name).items():
-        if case.variant.cannot_run:
-            limited.setdefault(f"Not run: {case.variant.cannot_run}", []).append(variant)
+    for variant, recipe in recipes_of(architecture.name).items():
+        if recipe.variant.cannot_run:
+            limited.setdefault(f"Not run: {recipe.variant.cannot_run}", []).append(variant)
     return ((f"`{architecture.name}`", _code(variants), reason) for reason, variants in limited.items())
 
 
@@ -66,14 +66,14 @@ def _pinned(architecture: Architecture) -> list[str]:
 
 def architectures_page() -> str:
     declared = architectures().values()
-    cases = sum(len(cases_of(each.name)) for each in declared)
+    cases = sum(len(recipes_of(each.name)) for each in declared)
     with_mtp = [each for each in declared if each.mtp]
-    zero_main = sum("zero-main" in cases_of(each.name) for each in declared)
+    zero_main = sum("zero-main" in recipes_of(each.name) for each in declared)
     rows = (
         (
             f"`{each.name}`",
             each.family,
-            ", ".join(variant for variant in cases_of(each.name) if variant not in _EVERYWHERE),
+            ", ".join(variant for variant in recipes_of(each.name) if variant not in _EVERYWHERE),
             ", ".join(_pinned(each)),
         )
         for each in declared
@@ -141,9 +141,9 @@ def digests(architecture: str) -> dict[str, str]:
     """The SHA-256 of each of an architecture's tiny models."""
     with tempfile.TemporaryDirectory() as folder:
         found, path = {}, Path(folder) / "model.gguf"
-        for case in cases_of(architecture).values():
-            write_model(case, path)
-            found[case.id] = hashlib.sha256(path.read_bytes()).hexdigest()
+        for recipe in recipes_of(architecture).values():
+            write_model(recipe, path)
+            found[recipe.id] = hashlib.sha256(path.read_bytes()).hexdigest()
     return found
 
 

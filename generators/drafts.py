@@ -9,9 +9,9 @@ from gguf_conformance.container import TENSOR_TYPES, Tensor, Value, ValueType, o
 from gguf_conformance.container.model import SPLIT_COUNT, SPLIT_NO, SPLIT_TENSOR_COUNT
 from gguf_conformance.container.saver import encode
 
-from .cases import Case, find_case
 from .models import metadata_of
 from .plan import plan
+from .recipes import Recipe, find_recipe
 from .weights import tensor_for
 
 
@@ -49,11 +49,11 @@ class Draft:
     tensors: dict[str, Tensor]
 
     @classmethod
-    def of(cls, case: Case | str, seed: int = 0) -> "Draft":
-        case = find_case(case) if isinstance(case, str) else case
-        planned = plan(case.architecture, case.variant)
-        tensors = (held(tensor_for(slot, case.variant.tensor_type, f"{seed}/{case.id}")) for slot in planned.slots)
-        return cls(metadata_of(case, planned), {tensor.name: tensor for tensor in tensors})
+    def of(cls, recipe: Recipe | str, seed: int = 0) -> "Draft":
+        recipe = find_recipe(recipe) if isinstance(recipe, str) else recipe
+        planned = plan(recipe.architecture, recipe.variant)
+        tensors = (held(tensor_for(slot, recipe.variant.tensor_type, f"{seed}/{recipe.id}")) for slot in planned.slots)
+        return cls(metadata_of(recipe, planned), {tensor.name: tensor for tensor in tensors})
 
     @classmethod
     def read(cls, path: Path) -> "Draft":

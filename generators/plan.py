@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-from gguf_conformance.architectures import Architecture, Key, Need, Shape, Slot, Variant, keys
+from gguf_conformance.architectures import Architecture, Key, ModelView, Need, Slot, Variant, keys
 from gguf_conformance.architectures.inventory import part_of, slots
 from gguf_conformance.architectures.key import Form
 from gguf_conformance.architectures.variant import Tokenizer
@@ -17,7 +17,7 @@ from .vocabularies import SPECIAL_TOKENS, vocabulary
 
 @dataclass(frozen=True)
 class Plan:
-    shape: Shape
+    view: ModelView
     slots: tuple[Slot, ...]
     # Optional slots that the variant leaves empty.
     unfilled: tuple[Slot, ...]
@@ -25,26 +25,26 @@ class Plan:
     other_layouts: tuple[str, ...]
 
     def metadata(self) -> dict[str, Value]:
-        stored = ((key, self.shape.stored(key)) for key in self.shape.architecture.keys.values())
-        return {self.shape.full_name(key): value for key, value in stored if value is not None}
+        stored = ((key, self.view.stored(key)) for key in self.view.architecture.keys.values())
+        return {self.view.full_name(key): value for key, value in stored if value is not None}
 
 
-def start(architecture: Architecture, variant: Variant) -> Shape:
+def start(architecture: Architecture, variant: Variant) -> ModelView:
     """A tiny model's hparams, without working out its slots."""
-    return Shape(architecture, _PlannedSource(variant, variant.tokenizer or architecture.tokenizer))
+    return ModelView(architecture, _PlannedProvider(variant, variant.tokenizer or architecture.tokenizer))
 
 
 def plan(architecture: Architecture, variant: Variant) -> Plan:
-    source = _PlannedSource(variant, variant.tokenizer or architecture.tokenizer)
-    shape = Shape(architecture, source)
+    provider = _PlannedProvider(variant, variant.tokenizer or architecture.tokenizer)
+    view = ModelView(architecture, provider)
     filled, unfilled = [], []
-    for slot in slots(shape):
+    for slot in slots(view):
         if _is_wanted(slot, variant):
-            source.shapes[slot.name] = slot.shape
+            provider.shapes[slot.name] = slot.shape
             filled.append(slot)
         else:
             unfilled.append(slot)
-    return Plan(shape, tuple(filled), tuple(unfilled), tuple(source.offered))
+    return Plan(view, tuple(filled), tuple(unfilled), tuple(provider.offered))
 
 
 def _is_wanted(slot: Slot, variant: Variant) -> bool:
@@ -55,7 +55,7 @@ def _is_wanted(slot: Slot, variant: Variant) -> bool:
     return slot.need <= variant.tensors or any(fnmatchcase(slot.name, glob) for glob in variant.include)
 
 
-class _PlannedSource:
+class _PlannedProvider:
     """Answers a declaration's questions with samples, as they are asked."""
 
     def __init__(self, variant: Variant, tokenizer: Tokenizer) -> None:
@@ -71,7 +71,7 @@ class _PlannedSource:
             self._named.setdefault(bos, self._tokenizer_samples[bos])
         self._values: dict[str, Value | None] = {}
 
-    def value(self, model: Shape, key: Key[Any]) -> Value | None:
+    def value(self, model: ModelView, key: Key[Any]) -> Value | None:
         if key.name not in self._values:
             data = self._sample(model, key)
             self._values[key.name] = None if data is None else key.encode(data)
@@ -85,7 +85,7 @@ class _PlannedSource:
             self.offered[layout] = None
         return layout in self._variant.layouts
 
-    def _sample(self, model: Shape, key: Key[Any]) -> Any:
+    def _sample(self, model: ModelView, key: Key[Any]) -> Any:
         is_wanted = key.name in self._named or key.required or key.use <= self._variant.keys
         if not is_wanted or not model.reads(key):
             return None
@@ -98,7 +98,7 @@ class _PlannedSource:
         return data
 
 
-def _opposite_of_default(key: Key[bool]) -> Callable[[Shape], bool]:
+def _opposite_of_default(key: Key[bool]) -> Callable[[ModelView], bool]:
     return lambda model: not key.effective(model, None)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gguf_conformance.architectures import Fill, Indices, Slot
 from gguf_conformance.container import TENSOR_TYPES, Tensor, TensorType
-from gguf_conformance.reference.quantize import ENCODERS
+from gguf_conformance.reference.quantize.encode import ENCODERS
 
 # Weights that llama-quantize leaves alone, since their operations take no other type.
 _FULL_PRECISION = ("norm", "conv", "ffn_gate_inp", "position_embd", "token_types")

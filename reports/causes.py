@@ -30,12 +30,12 @@ def find_causes(report: Report) -> list[Cause]:
     """What is new or fixed: errors first, and the widest first."""
     causes: dict[object, Cause] = {}
     for result in report.results:
-        scope = architecture_of(report, result) + "."
+        prefix = architecture_of(report, result) + "."
         for finding in result.findings:
             is_news = finding.state is State.NEW and finding.severity is not Severity.INFO
             if is_news or finding.state is State.FIXED:
                 # Without the architecture and block number, cases with one cause fall together.
-                subjects = frozenset(re.sub(r"\d+", "N", item.subject.removeprefix(scope)) for item in finding.items)
+                subjects = frozenset(re.sub(r"\d+", "N", item.subject.removeprefix(prefix)) for item in finding.items)
                 # So do all of a run's warnings under one rule.
                 is_general = finding.severity is Severity.WARNING and report.command == "run"
                 cause = causes.setdefault((finding.rule, finding.severity, is_general or subjects), Cause(finding))

@@ -10,9 +10,9 @@ from docs.generate import PAGES, ROOT, digests
 from gguf_conformance.architectures.registry import architectures
 from gguf_conformance.container import open_model
 from gguf_conformance.fixtures import FOLDER
-from gguf_conformance.generators.cases import cases_of, find_case
 from gguf_conformance.generators.models import write_model
 from gguf_conformance.generators.plan import plan
+from gguf_conformance.generators.recipes import find_recipe, recipes_of
 from gguf_conformance.generators.weights import tensor_for
 from tests.support.catalogue import every_architecture
 
@@ -42,7 +42,7 @@ def test_the_median_model_is_under_2_mb():
         )
         return sum(tensor.type.byte_count(tensor.shape) for tensor in tensors)
 
-    sizes = [data_bytes(case) for name in architectures() for case in cases_of(name).values()]
+    sizes = [data_bytes(recipe) for name in architectures() for recipe in recipes_of(name).values()]
     assert len(sizes) == len(DIGESTS)
     # A header takes under 100 kB.
     assert statistics.median(sizes) < 1_900_000
@@ -51,6 +51,6 @@ def test_the_median_model_is_under_2_mb():
 def test_each_seed_case_and_tensor_has_its_own_weights(tmp_path):
     hashes = []
     for case, seed in (("llama/plain", 0), ("llama/plain", 1), ("llama/tied", 0)):
-        write_model(find_case(case), tmp_path / "model.gguf", seed)
+        write_model(find_recipe(case), tmp_path / "model.gguf", seed)
         hashes += [tensor.sha256() for tensor in open_model(tmp_path / "model.gguf").tensors.values()]
     assert len(set(hashes)) == len(hashes) == 62

@@ -9,20 +9,20 @@ from gguf_conformance.reports import Report, Result, Status
 from gguf_conformance.reports.json_format import to_json
 from gguf_conformance.reports.model import status_of
 
+from ..baselines.marking import apply_baseline, baseline_info
+from ..baselines.waivers import find_waivers
+from ..certificates.statement import statement
+from ..checking.candidates import Candidate, find_candidates
+from ..checking.examine import Examined, Scope, describe, examine
+from ..checking.fit import with_fit
 from ..compare.source.judge import SourceCheckpoint
 from ..container.atomic import atomic_write
 from ..errors import ConformanceError
-from ..reference.convert.plan import plan_conversion
+from ..inputs import PathLike, existing_file, expand, names, output_file
+from ..reference.convert.conversion import plan_conversion
+from ..reporting.verdict import make_report
 from ..targets.discovery import find_target
-from .baseline import apply_baseline, baseline_info
-from .certificate import statement
-from .examine import Examined, Scope, describe, examine
 from .executors import executor_for
-from .inputs import PathLike, existing_file, expand, names, output_file
-from .pairing import with_fit
-from .sources import Source, find_sources
-from .verdict import make_report
-from .waivers import find_waivers
 
 CHOICES = {"profile": ("llama.cpp", "spec"), "depth": ("header", "data"), "kind": ("model", "vocab")}
 
@@ -52,7 +52,7 @@ def check(
     for name, value in asked.items():
         if value not in CHOICES[name]:
             raise ConformanceError(f"there is no {name} '{value}'; use {' or '.join(CHOICES[name])}")
-    sources = find_sources(paths)
+    sources = find_candidates(paths)
     checkpoint, notes = None, tuple[str, ...]()
     if source is not None:
         checkpoint = SourceCheckpoint(expand(source).absolute(), pre_tokenizer)
@@ -97,7 +97,7 @@ def check(
 
 
 def _examine_all(
-    sources: Sequence[Source],
+    sources: Sequence[Candidate],
     scope: Scope,
     jobs: int,
     scheduler: str | None,
@@ -119,7 +119,7 @@ def _examine_all(
                 progress(done, len(sources))
 
 
-def _absolute(source: Source) -> Source:
+def _absolute(source: Candidate) -> Candidate:
     return replace(source, files=tuple(file.absolute() if isinstance(file, Path) else file for file in source.files))
 
 

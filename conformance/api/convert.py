@@ -5,11 +5,11 @@ from collections.abc import Callable
 from gguf_conformance.reports import Report, Result, Status
 
 from ..errors import ConformanceError
-from ..reference.convert.plan import plan_conversion
-from ..reference.convert.write import write_plan
-from ..reference.mixes import mix_named
-from .inputs import PathLike, expand, output_file
-from .verdict import make_report
+from ..inputs import PathLike, expand, output_file
+from ..reference.convert.conversion import plan_conversion
+from ..reference.convert.write import write_conversion
+from ..reference.quantize.mixes import mix_named
+from ..reporting.verdict import make_report
 
 
 def convert(
@@ -34,6 +34,8 @@ def convert(
         if destination.is_file():
             raise ConformanceError(f"{destination} exists; name another file, or replace a .gguf with --force")
         output_file(destination)
-    plan = plan_conversion(folder, pre_tokenizer=pre_tokenizer, mtp=mtp)
-    write_plan(plan, destination, mix, jobs, progress)
-    return make_report("convert", [Result(id=str(destination), status=Status.PASS)], strict=False, notes=plan.notes)
+    conversion = plan_conversion(folder, pre_tokenizer=pre_tokenizer, mtp=mtp)
+    write_conversion(conversion, destination, mix, jobs, progress)
+    return make_report(
+        "convert", [Result(id=str(destination), status=Status.PASS)], strict=False, notes=conversion.notes
+    )

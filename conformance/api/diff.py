@@ -1,36 +1,14 @@
 """Compare two models."""
 
-from dataclasses import replace
-from pathlib import Path
-
-from gguf_conformance.reports import Finding, Report, Result, Status
+from gguf_conformance.reports import Report, Result, Status
 from gguf_conformance.reports.model import status_of
 
 from ..compare import compare
-from ..container import FormatError, Model, open_model
+from ..container import FormatError
 from ..errors import ConformanceError
-from ..rules.container import (
-    data_is_whole,
-    keys_are_named_once,
-    shapes_are_storable,
-    tensor_types_are_known,
-    tensors_are_named_once,
-)
-from ..rules.rule import apply
-from ..rules.shards import SHARD_RULES
-from ..rules.unreadable import judge_unreadable
-from .inputs import PathLike, existing_file
-from .verdict import make_report
-
-# What must hold for a file to have one meaning. A layout that only ggml refuses is for `check` to report.
-_PRECONDITIONS = (
-    keys_are_named_once,
-    tensors_are_named_once,
-    tensor_types_are_known,
-    shapes_are_storable,
-    data_is_whole,
-    *SHARD_RULES,
-)
+from ..inputs import PathLike, existing_file
+from ..reporting.verdict import make_report
+from ..rules.unambiguous import read_unambiguous
 
 
 def diff(a: PathLike, b: PathLike, *, strict: bool = False, hashes: bool = False) -> Report:
@@ -52,14 +30,3 @@ def diff(a: PathLike, b: PathLike, *, strict: bool = False, hashes: bool = False
             hashes=comparison.hashes if hashes else None,
         )
     return make_report("diff", [result], strict=strict)
-
-
-def read_unambiguous(path: Path) -> tuple[Model | None, list[Finding]]:
-    try:
-        model = open_model(path)
-        findings, _ = apply(_PRECONDITIONS, model)
-    except FormatError as error:
-        findings = judge_unreadable(error)
-    if findings:
-        return None, [replace(finding, message=f"{path}: {finding.message}") for finding in findings]
-    return model, []

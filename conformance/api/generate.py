@@ -6,23 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gguf_conformance.generators.cases import Case
 from gguf_conformance.generators.checkpoints.case import CheckpointCase
 from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.generators.faults import FAULTS, Fault
 from gguf_conformance.generators.models import write_model
+from gguf_conformance.generators.recipes import Recipe
 from gguf_conformance.reports import Report, Result, Status
 from gguf_conformance.reports.json_format import to_json
 
-from ..architectures.registry import shape_of
+from ..architectures.registry import view_of
 from ..container import open_model
 from ..container.atomic import atomic_tree, atomic_write
 from ..errors import ConformanceError
+from ..inputs import PathLike, expand, names
+from ..reporting.verdict import make_report
 from ..suites.convert import select_checkpoints
-from ..suites.selection import matches, select_cases
+from ..suites.selection import matches, select_recipes
 from ..version import VERSION
-from .inputs import PathLike, expand, names
-from .verdict import make_report
 
 MANIFEST_SCHEMA = 1
 _MANIFEST = "manifest.json"
@@ -59,7 +59,7 @@ def generate(
 
 
 def _models(folder: Path, architectures: list[str], seed: int) -> list[_Writer]:
-    return [partial(_write_model, case, folder, seed) for case in select_cases(architectures)]
+    return [partial(_write_model, recipe, folder, seed) for recipe in select_recipes(architectures)]
 
 
 def _faults(folder: Path, architectures: list[str], seed: int) -> list[_Writer]:
@@ -97,21 +97,21 @@ def _write_fault(fault: Fault, folder: Path, seed: int) -> dict[str, Any]:
     }
 
 
-def _write_model(case: Case, folder: Path, seed: int) -> dict[str, Any]:
-    path = folder / f"{case.id}.gguf"
+def _write_model(recipe: Recipe, folder: Path, seed: int) -> dict[str, Any]:
+    path = folder / f"{recipe.id}.gguf"
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_model(case, path, seed)
+    write_model(recipe, path, seed)
     model = open_model(path)
-    shape = shape_of(model)
+    view = view_of(model)
     return {
-        "id": case.id,
-        "architecture": case.architecture.name,
-        "variant": case.variant.name,
-        "path": f"{case.id}.gguf",
+        "id": recipe.id,
+        "architecture": recipe.architecture.name,
+        "variant": recipe.variant.name,
+        "path": f"{recipe.id}.gguf",
         "bytes": model.size,
         "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
         "tensors": len(model.tensors),
         "parameters": model.parameter_count,
-        "main_blocks": shape.main_block_count,
-        "mtp_blocks": shape.block_count - shape.main_block_count,
+        "main_blocks": view.main_block_count,
+        "mtp_blocks": view.block_count - view.main_block_count,
     }

@@ -9,12 +9,12 @@ from gguf_conformance.reports import Report
 from ..architectures.registry import ARCHITECTURE_KEY, architecture_name
 from ..container.model import shard_paths
 from ..errors import ConformanceError
-from ..reference.checkpoint import INDEX, Checkpoint, open_checkpoint
-from ..reference.hybrid import TYPE_SUFFIX, lay_out, shards_of, write_hybrid
-from ..reference.hybrid_match import mismatches
-from ..reference.safetensors_file import read_safetensors
-from .inputs import PathLike, expand, model_files
-from .rewriting import report_of, source_model
+from ..inputs import PathLike, expand, model_files
+from ..reference.checkpoints.checkpoint import INDEX, Checkpoint, open_checkpoint
+from ..reference.checkpoints.safetensors_file import read_safetensors
+from ..reference.hybrid.layout import TYPE_SUFFIX, lay_out, shards_of, write_hybrid
+from ..reference.hybrid.match import mismatches
+from ..rewriting.files import report_of, source_model
 
 
 def hybrid(

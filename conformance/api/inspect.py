@@ -8,8 +8,8 @@ from gguf_conformance.reports.json_format import to_plain
 from ..architectures.registry import architecture_name, is_declared
 from ..container import FormatError, Value, open_model
 from ..errors import DamagedFile
+from ..inputs import PathLike, existing_file
 from ..rules.subject import Subject
-from .inputs import PathLike, existing_file
 
 _MOST_ITEMS = 512
 
@@ -21,8 +21,8 @@ def inspect(path: PathLike) -> dict[str, Any]:
     except FormatError as error:
         raise DamagedFile(f"{path}: {error}") from None
     subject, first = Subject(model), model.files[0]
-    shape = subject.shape
-    hparams = [key for key in shape.architecture.keys.values() if key.scoped and not key.spells and is_declared(shape)]
+    view = subject.view
+    hparams = [key for key in view.architecture.keys.values() if key.prefixed and not key.spells and is_declared(view)]
     description: dict[str, Any] = to_plain(
         {
             "schema": 1,

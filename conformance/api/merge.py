@@ -5,8 +5,8 @@ from gguf_conformance.reports import Report
 from ..container import resave
 from ..container.model import SPLIT_COUNT
 from ..errors import ConformanceError
-from .inputs import PathLike
-from .rewriting import destination, report_of, source_model
+from ..inputs import PathLike
+from ..rewriting.files import destination, report_of, source_model
 
 
 def merge(source: PathLike, out: PathLike, *, force: bool = False) -> Report:

@@ -6,11 +6,11 @@ from gguf_conformance.reports import Report
 
 from ..architectures.registry import ARCHITECTURE_KEY, architecture_name, architectures
 from ..errors import ConformanceError
-from ..reference.mixes import mix_named
-from ..reference.quantize_model import describe, little_endian_tensors, save_quantized
+from ..inputs import PathLike
+from ..reference.quantize.mixes import mix_named
+from ..reference.quantize.model import describe, little_endian_tensors, save_quantized
+from ..rewriting.files import destination, report_of, source_model
 from ..rules.companions import role_of
-from .inputs import PathLike
-from .rewriting import destination, report_of, source_model
 
 
 def quantize(

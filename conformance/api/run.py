@@ -9,8 +9,12 @@ from pathlib import Path
 
 from gguf_conformance.reports import Report, Result, Status
 
+from ..baselines.expectations import Expectations
 from ..errors import ConformanceError
+from ..inputs import PathLike, expand, model_files, names
 from ..reference.pool import usable_cores
+from ..reporting.stored import parse_shard
+from ..reporting.verdict import make_report
 from ..suites import QUICK_SUITES, SUITES
 from ..suites.convert import CONVERT
 from ..suites.jobs import Job, Settings
@@ -19,11 +23,7 @@ from ..suites.selection import Selection, matches, suites_of
 from ..targets.discovery import LLAMA_CPP_PYTHON, REFERENCE, NotInstalled, find_target
 from ..targets.target import Target
 from .execute import execute
-from .expectations import Expectations
-from .inputs import PathLike, expand, model_files, names
-from .report import parse_shard
 from .run_convert import choose_converter, convert_results
-from .verdict import make_report
 
 
 def run(

@@ -9,9 +9,9 @@ from gguf_conformance.reports import Report
 from gguf_conformance.reports.display import plural
 
 from ..errors import ConformanceError
+from ..inputs import PathLike, expand
 from ..reference.shards import group_tensors, shard_names, write_shards
-from .inputs import PathLike, expand
-from .rewriting import destination, report_of, source_model
+from ..rewriting.files import destination, report_of, source_model
 
 _UNITS = {"K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 

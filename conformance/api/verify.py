@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from gguf_conformance.reports import Report, Result, Severity, Status
 from gguf_conformance.reports.model import status_of
 
+from ..certificates.statement import Certified, read_certificate
+from ..checking.candidates import Candidate, find_candidates
+from ..checking.examine import describe
 from ..container.model import shard_paths
 from ..container.remote import Location
 from ..container.scan import file_sha256
+from ..inputs import PathLike, existing_file
+from ..reporting.verdict import make_report
 from ..rules.rule import Problem, rule
-from .certificate import Certified, read_certificate
-from .examine import describe
-from .inputs import PathLike, existing_file
-from .sources import Source, find_sources
-from .verdict import make_report
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,14 @@ def verify(certificate: PathLike, path: PathLike, *, strict: bool = False) -> Re
     This says nothing about who wrote the certificate.
     """
     certified = read_certificate(existing_file(certificate))
-    return make_report("verify", [_verify(source, certified) for source in find_sources(path)], strict=strict)
+    return make_report("verify", [_verify(candidate, certified) for candidate in find_candidates(path)], strict=strict)
 
 
-def _verify(source: Source, certified: Sequence[Certified]) -> Result:
-    shards = shard_paths(source.files[0])
-    name = source.label or str(shards[0])
+def _verify(candidate: Candidate, certified: Sequence[Certified]) -> Result:
+    shards = shard_paths(candidate.files[0])
+    name = candidate.label or str(shards[0])
     try:
-        files = {shard.name: _hash(shard, shard in source.files) for shard in shards}
+        files = {shard.name: _hash(shard, shard in candidate.files) for shard in shards}
     except OSError as error:
         return Result(id=name, status=Status.ERROR, reason=describe(error))
     # A whole model may be named like a shard.

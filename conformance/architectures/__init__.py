@@ -1,10 +1,10 @@
 """Which keys and tensors each architecture has. See docs/adding-an-architecture.md."""
 
-from .declaration import EMBEDDER, UNUSED_MTP, Architecture, Companion, Mtp, Run, architecture
+from .declaration import EMBEDDER, UNUSED_MTP, Architecture, MainModel, Mtp, Run, architecture
 from .key import Key, KeyFault, Use
-from .shape import Block, Scope, Shape
 from .slot import OPTIONAL, RARE, REQUIRED, TOLERATED, UNCHECKED, Fill, Indices, Need, Slot
 from .variant import Variant
+from .view import Block, ModelView, Namespace
 
 __all__ = [
     "EMBEDDER",
@@ -16,16 +16,16 @@ __all__ = [
     "UNUSED_MTP",
     "Architecture",
     "Block",
-    "Companion",
     "Fill",
     "Indices",
     "Key",
     "KeyFault",
+    "MainModel",
+    "ModelView",
     "Mtp",
+    "Namespace",
     "Need",
     "Run",
-    "Scope",
-    "Shape",
     "Slot",
     "Use",
     "Variant",

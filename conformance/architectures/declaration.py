@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from .key import Key
 from .keys import COMMON
-from .shape import Shape
 from .slot import Slot
 from .variant import Tokenizer, Variant
+from .view import ModelView
 
-Declaration = Callable[[Shape], Iterator[Slot]]
+Declaration = Callable[[ModelView], Iterator[Slot]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Mtp:
 UNUSED_MTP = Mtp(trunk_probe=None, mtp_probe=None, drafts=0)
 
 
-def _nothing(model: Shape) -> int:
+def _nothing(model: ModelView) -> int:
     return 0
 
 
@@ -46,30 +46,30 @@ class Run:
     takes: Literal["tokens", "embeddings"] = "tokens"
     gives: Literal["logits", "embeddings"] = "logits"
     # The number of the target model's features for each position.
-    feature_width: Callable[[Shape], int] = _nothing
+    feature_width: Callable[[ModelView], int] = _nothing
     # The most tokens in a block; 0 for no limit.
-    block_length: Callable[[Shape], int] = _nothing
+    block_length: Callable[[ModelView], int] = _nothing
     # The width of the hidden state that goes with each token of a block; 0 for none.
-    state_width: Callable[[Shape], int] = _nothing
+    state_width: Callable[[ModelView], int] = _nothing
     # Whether the head covers only some tokens, so that the others rightly have a logit of minus infinity.
-    partial_head: Callable[[Shape], object] = _nothing
+    partial_head: Callable[[ModelView], object] = _nothing
 
 
 EMBEDDER = Run(process="encode", gives="embeddings")
 
 
 @dataclass(frozen=True)
-class Companion:
+class MainModel:
     """The model whose embeddings or cache a draft model borrows."""
 
     architecture: str
     # The recipe for one that fits the draft model.
-    variant: Callable[[Shape], Variant]
+    variant: Callable[[ModelView], Variant]
     # Whether this draft model borrows anything.
-    needed: Callable[[Shape], bool] = lambda model: True
+    needed: Callable[[ModelView], bool] = lambda model: True
 
 
-def _every_block(model: Shape) -> Iterable[int]:
+def _every_block(model: ModelView) -> Iterable[int]:
     return range(model.block_count)
 
 
@@ -86,11 +86,11 @@ class Architecture:
     mtp: Mtp | None = None
     tokenizer: Tokenizer = "bpe"
     run: Run = Run()
-    companion: Companion | None = None
+    drafts_for: MainModel | None = None
     # What a getter returns, where the loader rewrites the hparam.
-    getters: Mapping[str, Callable[[Shape], object]] = field(default_factory=dict)
+    getters: Mapping[str, Callable[[ModelView], object]] = field(default_factory=dict)
     # The blocks that own a KV cache, and so may have scales for it.
-    cache_blocks: Callable[[Shape], Iterable[int]] = _every_block
+    cache_blocks: Callable[[ModelView], Iterable[int]] = _every_block
 
     @property
     def family(self) -> str:

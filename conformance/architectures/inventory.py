@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from .requirements import require_consistency
-from .shape import Shape
 from .slot import RARE, Slot
+from .view import ModelView
 
 Part = Literal["trunk", "mtp", "shared"]
 
@@ -21,7 +21,7 @@ _SCALED = frozenset(
 )
 
 
-def slots(model: Shape) -> Iterator[Slot]:
+def slots(model: ModelView) -> Iterator[Slot]:
     """Each slot once, in file order. Lazy, since a declaration may ask about the slots before it."""
     require_consistency(model)
     seen: dict[str, Slot] = {}
@@ -39,7 +39,7 @@ def slots(model: Shape) -> Iterator[Slot]:
         yield from unseen(block.tensor(name, 1, need=RARE) for name in ("attn_k.k_scale", "attn_v.v_scale"))
 
 
-def absent_parts(model: Shape) -> set[Part]:
+def absent_parts(model: ModelView) -> set[Part]:
     """The parts that the loader does not ask of this file, since it is MTP-only or trunk-only."""
     mtp, absent = model.architecture.mtp, set[Part]()
     if mtp is None or model.main_block_count == model.block_count:
@@ -57,14 +57,14 @@ def part_of(slot: Slot) -> Part:
     return "shared" if slot.block is None else "trunk"
 
 
-def repeated_scales(model: Shape, weights: Iterable[Slot], index: int) -> Iterator[Slot]:
+def repeated_scales(model: ModelView, weights: Iterable[Slot], index: int) -> Iterator[Slot]:
     """The scales that block `index` may have of its own, where it reuses the `weights` of an earlier block."""
     for weight in weights:
         for scale in _scales(model, weight):
             yield model.block(index).tensor(scale.local_name, *scale.shape, need=scale.need)
 
 
-def _scales(model: Shape, weight: Slot) -> Iterator[Slot]:
+def _scales(model: ModelView, weight: Slot) -> Iterator[Slot]:
     stem = weight.scaled_as
     if stem is None and weight.local_name in _SCALED:
         stem = weight.name.removesuffix(".weight")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from ..container.values import Value, ValueType, float32
 
 if TYPE_CHECKING:
-    from .shape import Shape
+    from .view import ModelView
 
 T = TypeVar("T")
 Ints = tuple[int, ...]
@@ -82,18 +82,18 @@ class Key(Generic[T]):
     form: Form = Form.SCALAR
     length: int | Literal["blocks", "main blocks"] = "blocks"
     # Whether the name follows the architecture's, as in `llama.block_count`.
-    scoped: bool = True
+    prefixed: bool = True
     # The loader reads the key only in models for which this holds.
-    when: Callable[[Shape], object] | None = None
+    when: Callable[[ModelView], object] | None = None
     # Maps the stored or default value to the one that the loader works with.
-    meaning: Callable[[Shape, Any], Any] | None = None
+    meaning: Callable[[ModelView, Any], Any] | None = None
     choices: Collection[object] | None = None
     # The loader reads the key, and then discards or overwrites the value.
     inert: bool = False
     # Names the key for which this one is another spelling. It matters only through that key.
     spells: str | None = None
     # Values among which the loader may pick when the key is absent.
-    alternatives: Callable[[Shape], Collection[object]] | None = None
+    alternatives: Callable[[ModelView], Collection[object]] | None = None
     # The item type that tiny models write, and those that the loader takes, if not the usual ones.
     item_type: ValueType | None = None
     item_types: Collection[ValueType] | None = None
@@ -118,10 +118,10 @@ class Key(Generic[T]):
     def pinned(self) -> Key[T]:
         return replace(self, use=Use.PINNED)
 
-    def sample_for(self, model: Shape) -> Any:
+    def sample_for(self, model: ModelView) -> Any:
         return self.sample(model) if callable(self.sample) else self.sample
 
-    def item_count(self, model: Shape) -> int:
+    def item_count(self, model: ModelView) -> int:
         if isinstance(self.length, int):
             return self.length
         return model.block_count if self.length == "blocks" else model.main_block_count
@@ -133,7 +133,7 @@ class Key(Generic[T]):
         item_type = self.item_type or self.type
         return Value.array(item_type, map(float32, data) if item_type is ValueType.F32 else data)
 
-    def effective(self, model: Shape, stored: Value | None) -> Any:
+    def effective(self, model: ModelView, stored: Value | None) -> Any:
         """The value that the loader ends up with; raises `KeyFault` where it refuses."""
         if not model.reads(self):
             return self._expand(model, _ZEROS.get(self.type, 0)) if self.required else self._default(model)
@@ -160,7 +160,7 @@ class Key(Generic[T]):
     def _ignores(self, stored: Value) -> bool:
         return not (stored.type is ValueType.ARRAY or self._takes_scalar or self.required or self.refuses_scalar)
 
-    def _default(self, model: Shape) -> Any:
+    def _default(self, model: ModelView) -> Any:
         data = self.default(model) if callable(self.default) else self.default
         return self._expand(model, self.encode(data).data)
 
@@ -172,7 +172,7 @@ class Key(Generic[T]):
         integers = (ValueType.U32, ValueType.I32)
         return integers if self.form is Form.LIST else (*integers, ValueType.BOOL)
 
-    def _validate(self, model: Shape, stored: Value) -> None:
+    def _validate(self, model: ModelView, stored: Value) -> None:
         name = model.full_name(self)
         if stored.item_type is None:
             well_typed = self._takes_scalar and stored.type is self.type
@@ -192,7 +192,7 @@ class Key(Generic[T]):
         if count > limit:
             raise KeyFault("array-length", name, "longer than the loader's array", f"at most {limit}", count)
 
-    def _explain_length(self, model: Shape, count: int) -> str:
+    def _explain_length(self, model: ModelView, count: int) -> str:
         if isinstance(self.length, int):
             return f"must have {self.length} entries"
         total, main = model.block_count, model.main_block_count
@@ -203,7 +203,7 @@ class Key(Generic[T]):
             return f"sized for all {total} blocks; it covers the {main} main blocks only, not the {mtp}"
         return f"must have one entry for each of the {self.item_count(model)} {self.length}"
 
-    def _expand(self, model: Shape, data: Any) -> Any:
+    def _expand(self, model: ModelView, data: Any) -> Any:
         if self.form is Form.SCALAR:
             return data
         if self.form is Form.LIST:
@@ -220,29 +220,29 @@ class Key(Generic[T]):
 _ZEROS = {ValueType.STRING: "", ValueType.BOOL: False, ValueType.F32: 0.0}
 
 
-def periodic(model: Shape, period: int, *, dense_first: bool = False) -> Ints:
+def periodic(model: ModelView, period: int, *, dense_first: bool = False) -> Ints:
     """1 for each main block, but 0 for one in every `period` and for MTP blocks."""
     exception = 0 if dense_first else period - 1
     main = [int(period == 0 or index % period != exception) for index in range(model.main_block_count)]
     return (*main, *[0] * (model.block_count - len(main)))
 
 
-def sized(small: Any, wide: Any) -> Callable[[Shape], Any]:
+def sized(small: Any, wide: Any) -> Callable[[ModelView], Any]:
     """A sample for each of the two sets of dimensions. Wide row lengths are multiples of 256 where they can be."""
     return lambda model: wide if model.wide else small
 
 
-def cycled(*items: Any, main: bool = False) -> Callable[[Shape], tuple[Any, ...]]:
+def cycled(*items: Any, main: bool = False) -> Callable[[ModelView], tuple[Any, ...]]:
     """A per-layer sample that repeats `items` over all blocks, or over the main ones."""
 
-    def sample(model: Shape) -> tuple[Any, ...]:
+    def sample(model: ModelView) -> tuple[Any, ...]:
         count = model.main_block_count if main else model.block_count
         return tuple(items[index % len(items)] for index in range(count))
 
     return sample
 
 
-def zero_means(fallback: Any) -> Callable[[Shape, Any], Any]:
+def zero_means(fallback: Any) -> Callable[[ModelView, Any], Any]:
     """A `meaning` for keys where the loader treats 0 as absent."""
     return lambda model, value: value or (fallback(model) if callable(fallback) else fallback)
 

@@ -9,8 +9,8 @@ from ..container import Model, ValueType
 from . import families
 from .declaration import DECLARED, Architecture
 from .keys import COMMON
-from .shape import Shape, StoredSource
 from .slot import Slot
+from .view import ModelView, StoredProvider
 
 ARCHITECTURE_KEY = "general.architecture"
 
@@ -37,17 +37,17 @@ def architecture_name(model: Model) -> str | None:
     return str(value.data) if value and value.type is ValueType.STRING else None
 
 
-def is_declared(shape: Shape) -> bool:
-    return shape.architecture.name in architectures()
+def is_declared(view: ModelView) -> bool:
+    return view.architecture.name in architectures()
 
 
-def shape_of(model: Model) -> Shape:
+def view_of(model: Model) -> ModelView:
     """The model under its declaration; an undeclared one has the common keys and no slots."""
     name = architecture_name(model) or ""
     declared = architectures().get(name) or Architecture(name, _no_slots, {key.name: key for key in COMMON})
     shapes = {tensor.name: tensor.shape for tensor in model.tensors.values()}
-    return Shape(declared, StoredSource(model.metadata, shapes))
+    return ModelView(declared, StoredProvider(model.metadata, shapes))
 
 
-def _no_slots(model: Shape) -> Iterator[Slot]:
+def _no_slots(model: ModelView) -> Iterator[Slot]:
     return iter(())

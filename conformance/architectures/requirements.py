@@ -2,12 +2,12 @@
 
 from . import keys
 from .keys.tokenizer_defaults import BYTE
-from .shape import Shape
+from .view import ModelView
 
 _MOST_EXPERTS = 1024
 
 
-def require_consistency(model: Shape) -> None:
+def require_consistency(model: ModelView) -> None:
     _experts(model)
     # Reading the order refuses one that this model cannot have.
     model[keys.ROPE_SECTION_ORDER]
@@ -15,7 +15,7 @@ def require_consistency(model: Shape) -> None:
     _byte_tokens(model)
 
 
-def _experts(model: Shape) -> None:
+def _experts(model: ModelView) -> None:
     experts, used, groups = model.experts, max(model[keys.EXPERT_USED_COUNT]), model[keys.EXPERT_GROUP_COUNT]
     model.require(experts <= _MOST_EXPERTS, keys.EXPERT_COUNT, f"at most {_MOST_EXPERTS}")
     model.require(used <= experts, keys.EXPERT_COUNT, f"at least expert_used_count, {used}")
@@ -27,7 +27,7 @@ def _experts(model: Shape) -> None:
         model.require(0 < used_groups < groups, keys.EXPERT_GROUP_USED_COUNT, f"1 to {groups - 1}")
 
 
-def _hadamard(model: Shape) -> None:
+def _hadamard(model: ModelView) -> None:
     tied = model[keys.HADAMARD_TIED_OUTPUT]
     if model[keys.HADAMARD_VERSION] == 2:
         model.require(tied, keys.HADAMARD_TIED_OUTPUT, "true in version 2")
@@ -37,6 +37,6 @@ def _hadamard(model: Shape) -> None:
         model.require(not tied, keys.HADAMARD_VERSION, "2, for a tied output")
 
 
-def _byte_tokens(model: Shape) -> None:
+def _byte_tokens(model: ModelView) -> None:
     if model[keys.TOKENIZER_MODEL].startswith("plamo"):
         model.require(model[keys.TOKEN_TYPES].count(BYTE) >= 256, keys.TOKEN_TYPES, "256 byte tokens")

@@ -2,12 +2,12 @@
 
 from . import keys
 from .key import Use, cycled, sized
-from .shape import Shape
 from .slot import Need
 from .variant import Variant
+from .view import ModelView
 
 
-def _main_and_mtp_blocks(model: Shape) -> int:
+def _main_and_mtp_blocks(model: ModelView) -> int:
     main: int = model.architecture.keys[keys.BLOCK_COUNT.name].sample_for(model)
     return main + model[keys.NEXTN_PREDICT_LAYERS]
 

@@ -38,7 +38,7 @@ def check(
 ) -> None:
     """Judge files. Needs no llama.cpp."""
     from ..api import check as api
-    from ..api.inputs import expand
+    from ..inputs import expand
 
     inputs = [*paths, config, certificate, *(map(str, expand(source).glob("*")) if source else ())]
     outputs = Outputs(inputs, json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)

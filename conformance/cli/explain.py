@@ -7,6 +7,6 @@ from .output import say
 
 def explain(rule: Annotated[str, Argument(metavar="RULE", help="A rule's id, as in a finding.")]) -> None:
     """Say what a rule checks, and why."""
-    from ..api import listings
+    from .. import listings
 
     say(listings.explain(rule) + "\n")

@@ -20,7 +20,7 @@ def listing(
     from gguf_conformance.reports.display import table
     from gguf_conformance.reports.json_format import to_json
 
-    from ..api import listings
+    from .. import listings
 
     destination = json_destination(json)
     rows: list[dict[str, Any]]

@@ -12,13 +12,13 @@ from .output import progress_bar, say
 if TYPE_CHECKING:
     from gguf_conformance.reports import Report
 
-Source = Annotated[str, Argument(metavar="IN", help="A GGUF file, or any one of its shards.")]
+In = Annotated[str, Argument(metavar="IN", help="A GGUF file, or any one of its shards.")]
 Out = Annotated[str, Argument(metavar="OUT", help="The file to write.")]
 Force = Annotated[bool, Option("--force", help="Replace existing output. An input is never replaced.")]
 
 
 def quantize(
-    source: Source,
+    source: In,
     out: Out,
     mix: Annotated[str, Argument(metavar="TYPE", help="One of llama-quantize's names, such as Q8_0 or Q4_K_M.")],
     pure: Annotated[bool, Option("--pure", help="Use the main type for every tensor, not a mix.")] = False,
@@ -45,7 +45,7 @@ def quantize(
 
 
 def split(
-    source: Source,
+    source: In,
     prefix: Annotated[str, Argument(metavar="PREFIX", help="The start of the shards' names.")],
     max_tensors: Annotated[int | None, Option(metavar="N", help="The most tensors in a shard.")] = None,
     max_size: Annotated[str | None, Option(metavar="SIZE", help="The most data in a shard, such as 2G.")] = None,
@@ -70,7 +70,7 @@ def split(
     _tell(report)
 
 
-def merge(source: Source, out: Out, force: Force = False) -> None:
+def merge(source: In, out: Out, force: Force = False) -> None:
     """Join a model's shards into one file."""
     from ..api import merge as api
 

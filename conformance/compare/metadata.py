@@ -7,7 +7,7 @@ from typing import Any
 
 from gguf_conformance.reports.display import show
 
-from ..architectures import Key, KeyFault, Shape
+from ..architectures import Key, KeyFault, ModelView
 from ..architectures.key import Form
 from ..architectures.keys.tokenizer_defaults import name_quirk
 from ..architectures.registry import ARCHITECTURE_KEY, is_declared
@@ -19,7 +19,7 @@ from ..rules.rule import Problem
 
 _CHAT_TEMPLATE = "tokenizer.chat_template"
 _NAME = "general.name"
-# Unscoped keys that belong to one architecture, and that llama.cpp's saver writes for all.
+# Keys without a prefix that belong to one architecture, and that llama.cpp's saver writes for all.
 _FOREIGN_PREFIXES = ("xielu.", "lilicorr.")
 
 
@@ -35,7 +35,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Side:
-    shape: Shape
+    view: ModelView
     metadata: dict[str, Value]
 
 
@@ -78,38 +78,38 @@ def _identical(left: Value | None, right: Value | None) -> bool:
 def differences(a: Side, b: Side) -> Iterator[Change | KeyFault]:
     """A `KeyFault` is a key that B holds in a form that the loader refuses."""
     names = [name for name in a.metadata | b.metadata if not _identical(a.metadata.get(name), b.metadata.get(name))]
-    if a.shape.architecture.name != b.shape.architecture.name:
-        # Every scoped key would differ as a consequence.
-        scopes = (f"{a.shape.architecture.name}.", f"{b.shape.architecture.name}.")
-        names = [name for name in names if not name.startswith(scopes)]
-    declared = {a.shape.full_name(key): key for key in a.shape.architecture.keys.values()}
+    if a.view.architecture.name != b.view.architecture.name:
+        # Every prefixed key would differ as a consequence.
+        prefixes = (f"{a.view.architecture.name}.", f"{b.view.architecture.name}.")
+        names = [name for name in names if not name.startswith(prefixes)]
+    declared = {a.view.full_name(key): key for key in a.view.architecture.keys.values()}
     for name in names:
         key = declared.get(name)
-        if key is not None and key.name in b.shape.architecture.keys:
+        if key is not None and key.name in b.view.architecture.keys:
             yield _declared_difference(a, b, key)
         else:
             yield Change(_undeclared_kind(a, b, name), name, a.metadata.get(name), b.metadata.get(name))
 
 
 def _declared_difference(a: Side, b: Side, key: Key[Any]) -> Change | KeyFault:
-    name = a.shape.full_name(key)
+    name = a.view.full_name(key)
     before, after = a.metadata.get(name), b.metadata.get(name)
     kind = Kind.VOCABULARY if name.startswith("tokenizer.") else Kind.HPARAM
-    principal = a.shape.architecture.keys[key.spells] if key.spells else key
+    principal = a.view.architecture.keys[key.spells] if key.spells else key
     try:
-        if not _differs(a.shape, b.shape, key, principal):
+        if not _differs(a.view, b.view, key, principal):
             return Change(Kind.ENCODING, name, before, after)
-        assumed = (a.shape if before is None else b.shape)[key] if key.meaning is None else None
+        assumed = (a.view if before is None else b.view)[key] if key.meaning is None else None
     except KeyFault as fault:
         if fault.subject != name:
             return Change(_kind_without_meaning(a, b, key, kind, fault), name, before, after)
-        return fault if after is not None and _is_faulty(b.shape, key) else Change(kind, name, before, after)
+        return fault if after is not None and _is_faulty(b.view, key) else Change(kind, name, before, after)
     return Change(kind, name, before, after, assumed)
 
 
 def _kind_without_meaning(a: Side, b: Side, key: Key[Any], kind: Kind, fault: KeyFault) -> Kind:
     """For a key whose effective value depends on a faulty one, go by what is stored."""
-    before, after = a.shape.stored(key), b.shape.stored(key)
+    before, after = a.view.stored(key), b.view.stored(key)
     if not _identical(a.metadata.get(fault.subject), b.metadata.get(fault.subject)):
         # The faulty key is reported on its own, and may be all there is to an added or respelled key.
         if before is None or key.spells:
@@ -119,7 +119,7 @@ def _kind_without_meaning(a: Side, b: Side, key: Key[Any], kind: Kind, fault: Ke
     return Kind.ENCODING if before and after and _spells_the_same(before, after) else kind
 
 
-def _differs(a: Shape, b: Shape, key: Key[Any], principal: Key[Any]) -> bool:
+def _differs(a: ModelView, b: ModelView, key: Key[Any], principal: Key[Any]) -> bool:
     """Whether the two effective values differ, and this key, stored differently, is the reason."""
     if a.reads(principal) != b.reads(principal):
         # Another key turned this one on or off. That one is the cause, unless this one went missing too.
@@ -146,9 +146,9 @@ def _spells_the_same(before: Value, after: Value) -> bool:
     return before.type is after.type and same(left, right)
 
 
-def _is_faulty(shape: Shape, key: Key[Any]) -> bool:
+def _is_faulty(view: ModelView, key: Key[Any]) -> bool:
     try:
-        shape[key]
+        view[key]
     except KeyFault:
         return True
     return False
@@ -158,8 +158,8 @@ def _undeclared_kind(a: Side, b: Side, name: str) -> Kind:
     before, after = a.metadata.get(name), b.metadata.get(name)
     if name == ARCHITECTURE_KEY:
         return Kind.HPARAM
-    if name.startswith((f"{a.shape.architecture.name}.", *_FOREIGN_PREFIXES)):
-        if is_declared(a.shape) or (before and after and _spells_the_same(before, after)):
+    if name.startswith((f"{a.view.architecture.name}.", *_FOREIGN_PREFIXES)):
+        if is_declared(a.view) or (before and after and _spells_the_same(before, after)):
             return Kind.ENCODING
         return Kind.HPARAM if before else Kind.UNKNOWN_MEANING
     if name == ALIGNMENT_KEY or name in SPLIT_KEYS or (before and after and same(before.plain(), after.plain())):

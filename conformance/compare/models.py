@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gguf_conformance.reports import Finding, TensorCounts, TensorHashes
 
 from ..architectures import KeyFault
-from ..architectures.registry import shape_of
+from ..architectures.registry import view_of
 from ..container import Model
 from ..rules.keys import KEY_RULES
 from ..rules.rule import apply
@@ -24,7 +24,7 @@ class Comparison:
 
 def compare(a: Model, b: Model, skipped: Collection[str] = ()) -> Comparison:
     """How B differs from A. Both must pass the container rules. The absence of `skipped` tensors is a warning."""
-    found = list(differences(Side(shape_of(a), a.metadata), Side(shape_of(b), b.metadata)))
+    found = list(differences(Side(view_of(a), a.metadata), Side(view_of(b), b.metadata)))
     changes = [each for each in found if isinstance(each, Change)]
     pairs = pair_tensors(a, b)
     refused, _ = apply(KEY_RULES, [each for each in found if isinstance(each, KeyFault)])

@@ -75,8 +75,8 @@ class Chat:
     def markers(self, text: str) -> dict[str, int]:
         """The things in the text that look like special tokens and are in the vocabulary, with their ids."""
         self.subject.needs(keys.TOKENS)
-        shape = self.subject.shape
-        return {marker: shape.token_ids[marker] for marker in _MARKER.findall(text) if marker in shape.token_ids}
+        view = self.subject.view
+        return {marker: view.token_ids[marker] for marker in _MARKER.findall(text) if marker in view.token_ids}
 
 
 def _failed(chat: Chat, outcome: str) -> Iterator[Problem]:

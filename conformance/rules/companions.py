@@ -44,7 +44,7 @@ class Outline:
 
 
 @dataclass(frozen=True)
-class Pair:
+class Fit:
     companion: Outline
     base: Outline
 
@@ -95,9 +95,9 @@ def adapter_tensors_are_paired(model: Model) -> Iterator[Problem]:
 
 
 @rule("adapter.fit", Severity.ERROR)
-def adapter_fits_its_model(pair: Pair) -> Iterator[Problem]:
+def adapter_fits_its_model(fit: Fit) -> Iterator[Problem]:
     """An adapter has its model's architecture, and each pair has the shape of one of the model's tensors."""
-    adapter, base = pair.companion, pair.base
+    adapter, base = fit.companion, fit.base
     message = f"the adapter does not fit {base.name}"
     if adapter.architecture != base.architecture:
         yield Problem(ARCHITECTURE_KEY, base.architecture, adapter.architecture, message)
@@ -121,12 +121,12 @@ def projector_has_an_encoder(model: Model) -> Iterator[Problem]:
 
 
 @rule("projector.fit", Severity.ERROR)
-def projector_fits_its_model(pair: Pair) -> Iterator[Problem]:
+def projector_fits_its_model(fit: Fit) -> Iterator[Problem]:
     """A projector produces embeddings as wide as its model's.
 
     Old projectors state another width than they produce, so it is enough that a tensor outside the encoder has it.
     """
-    projector, base = pair.companion, pair.base
+    projector, base = fit.companion, fit.base
     sizes = {size for name, shape in projector.shapes.items() if not name.startswith(("v.", "a.")) for size in shape}
     if base.width not in sizes and (sizes or base.width != projector.width):
         yield Problem(
@@ -163,12 +163,12 @@ def imatrix_covers_every_weight(data: Data) -> Iterator[Problem]:
 
 
 @rule("imatrix.fit", Severity.ERROR)
-def imatrix_fits_its_model(pair: Pair) -> Iterator[Problem]:
+def imatrix_fits_its_model(fit: Fit) -> Iterator[Problem]:
     """An importance matrix has a sum for each column of the model's weights."""
-    for name, shape in pair.companion.shapes.items():
-        weight = pair.base.shapes.get(name.removesuffix(".in_sum2")) if name.endswith(".in_sum2") else None
+    for name, shape in fit.companion.shapes.items():
+        weight = fit.base.shapes.get(name.removesuffix(".in_sum2")) if name.endswith(".in_sum2") else None
         if weight and weight[0] != shape[0]:
-            yield Problem(name, weight[0], shape[0], f"the importance matrix does not fit {pair.base.name}")
+            yield Problem(name, weight[0], shape[0], f"the importance matrix does not fit {fit.base.name}")
 
 
 OWN_RULES = {

@@ -41,13 +41,13 @@ def values_can_describe_a_model(subject: Subject) -> Iterator[Problem]:
     Such are NaN, a negative epsilon, a RoPE base or context length of 0, and KV heads that do not divide the heads.
     """
     for key, expected, actual in (*_impossible_floats(subject), *_impossible_sizes(subject)):
-        yield Problem(subject.shape.full_name(key), expected, actual, "no model can have this value")
+        yield Problem(subject.view.full_name(key), expected, actual, "no model can have this value")
 
 
 def _impossible_floats(subject: Subject) -> Iterator[tuple[Key[Any], str, float]]:
-    for key in subject.shape.architecture.keys.values():
-        stored = subject.shape.stored(key)
-        is_used = stored and not key.inert and subject.effective(key) is not None and subject.shape.reads(key)
+    for key in subject.view.architecture.keys.values():
+        stored = subject.view.stored(key)
+        is_used = stored and not key.inert and subject.effective(key) is not None and subject.view.reads(key)
         if stored and is_used and stored.type is ValueType.F32:
             if math.isnan(stored.data):
                 yield key, "a number", stored.data

@@ -73,7 +73,7 @@ def judge(
     judgement.run((architecture_is_named, architecture_is_spelled_as_in_llama_cpp), model)
     if as_vocabulary:
         judgement.run(KEY_RULES, subject.faults_of(keys.TOKENIZER))
-    elif is_declared(subject.shape):
+    elif is_declared(subject.view):
         judgement.run(KEY_RULES, subject.key_faults).run((values_can_describe_a_model, *TENSOR_RULES), subject)
         judgement.run(LABEL_RULES, model).run(VALUE_RULES, data)
     else:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from ..architectures import Key, KeyFault, Shape, Slot
+from ..architectures import Key, KeyFault, ModelView, Slot
 from ..architectures.inventory import slots
-from ..architectures.registry import is_declared, shape_of
+from ..architectures.registry import is_declared, view_of
 from ..container import Model
 from .diagnosis import blame_keys
 from .rule import Blocked
@@ -23,20 +23,20 @@ class Subject:
     model: Model
 
     @cached_property
-    def shape(self) -> Shape:
-        return shape_of(self.model)
+    def view(self) -> ModelView:
+        return view_of(self.model)
 
     @cached_property
     def key_faults(self) -> list[KeyFault]:
         """One for each faulty key, however many others depend on it."""
         _, sizing_faults = self._inventory
-        return self.faults_of(self.shape.architecture.keys.values(), sizing_faults)
+        return self.faults_of(self.view.architecture.keys.values(), sizing_faults)
 
     def faults_of(self, keys: Iterable[Key[Any]], known: Iterable[KeyFault] = ()) -> list[KeyFault]:
         faults = {fault.subject: fault for fault in known}
         for key in keys:
             try:
-                self.shape[key]
+                self.view[key]
             except KeyFault as fault:
                 faults[fault.subject] = fault
         return list(faults.values())
@@ -45,7 +45,7 @@ class Subject:
     def slots(self) -> dict[str, Slot]:
         if not is_complete(self.model):
             raise Blocked("shards are missing")
-        if not is_declared(self.shape):
+        if not is_declared(self.view):
             raise Blocked(UNDECLARED)
         found, faults = self._inventory
         if faults:
@@ -55,26 +55,26 @@ class Subject:
     @cached_property
     def _inventory(self) -> tuple[dict[str, Slot], list[KeyFault]]:
         """The slots, or the faulty keys that keep them from being worked out."""
-        # A shape of its own, which has then consulted only the keys that size tensors.
-        shape = shape_of(self.model)
+        # A view of its own, which has then consulted only the keys that size tensors.
+        view = view_of(self.model)
         try:
-            found = {slot.name: slot for slot in slots(shape)}
+            found = {slot.name: slot for slot in slots(view)}
         except KeyFault as fault:
             return {}, [fault]
-        if not is_complete(self.model) or not is_declared(shape):
+        if not is_complete(self.model) or not is_declared(view):
             return found, []
-        return found, blame_keys(self.model, shape, found)
+        return found, blame_keys(self.model, view, found)
 
     def needs(self, key: Key[T]) -> T:
         """A key's effective value, for a rule that cannot run without it."""
         try:
-            return self.shape[key]
+            return self.view[key]
         except KeyFault as fault:
             raise Blocked(f"{fault.subject} is faulty") from None
 
     def effective(self, key: Key[Any]) -> Any:
         """A key's effective value, or None if it is faulty."""
         try:
-            return self.shape[key]
+            return self.view[key]
         except KeyFault:
             return None

@@ -25,7 +25,7 @@ def _unfilled(subject: Subject, need: Need) -> list[Slot]:
 def _partly_present(subject: Subject) -> set[Part]:
     """The parts that the loader takes to be left out, though some of their tensors are there."""
     present = (slot for slot in subject.slots.values() if slot.name in subject.model.tensors)
-    return {part_of(slot) for slot in present} & absent_parts(subject.shape)
+    return {part_of(slot) for slot in present} & absent_parts(subject.view)
 
 
 @rule("tensors.missing", Severity.ERROR)
@@ -36,7 +36,7 @@ def required_tensors_are_present(subject: Subject) -> Iterator[Problem]:
         message = "the file has no tensors: a failed conversion, or a vocabulary, which `--kind vocab` checks"
         yield Problem("tensors", len(missing), 0, message)
         return
-    left_out = absent_parts(subject.shape)
+    left_out = absent_parts(subject.view)
     for slot in missing:
         if part_of(slot) not in left_out:
             yield Problem(slot.name, slot.shape, None, "required by this architecture; convert the model again")
@@ -49,7 +49,7 @@ def needed_tensors_are_present(subject: Subject) -> Iterator[Problem]:
     llama.cpp loads such a file, and then crashes or computes nonsense.
     """
     unchecked = _unfilled(subject, Need.UNCHECKED)
-    left_out, partial = absent_parts(subject.shape), _partly_present(subject)
+    left_out, partial = absent_parts(subject.view), _partly_present(subject)
     needed = [slot for slot in unchecked if part_of(slot) not in left_out - partial]
     needed += [slot for slot in _unfilled(subject, Need.REQUIRED) if part_of(slot) in partial]
     for slot in needed if subject.model.tensors else ():
@@ -63,8 +63,8 @@ def declared_mtp_blocks_have_tensors(subject: Subject) -> Iterator[Problem]:
     llama.cpp accepts a file without them as trunk-only. It runs, but cannot draft.
     """
     partial = _partly_present(subject)
-    if "mtp" in absent_parts(subject.shape) - partial and subject.model.tensors:
-        for block in subject.shape.all_blocks[subject.shape.main_block_count :]:
+    if "mtp" in absent_parts(subject.view) - partial and subject.model.tensors:
+        for block in subject.view.all_blocks[subject.view.main_block_count :]:
             yield Problem(
                 f"blk.{block.index}", message="declared as an MTP block, with no tensors; the model cannot draft"
             )
@@ -125,7 +125,7 @@ def embeddings_have_a_row_per_token(subject: Subject) -> Iterator[Problem]:
 
 
 def _differs_in_vocabulary(subject: Subject, slot: Slot, shape: tuple[int, ...]) -> bool:
-    return bool(shape) and slot.shape == (*shape[:-1], subject.shape.vocab)
+    return bool(shape) and slot.shape == (*shape[:-1], subject.view.vocab)
 
 
 TENSOR_RULES = (

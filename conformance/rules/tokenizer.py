@@ -29,7 +29,7 @@ def pre_tokenizer_is_named(subject: Subject) -> Iterator[Problem]:
 
     Without one, llama.cpp splits text by a generic pattern, and tokenizes differently from how the model was trained.
     """
-    stored = subject.shape.stored(keys.PRE_TOKENIZER)
+    stored = subject.view.stored(keys.PRE_TOKENIZER)
     if subject.needs(keys.PRE_TOKENIZER) == "default" and not (stored and stored.data):
         yield Problem(keys.PRE_TOKENIZER.name, "a name", None, "text will be split wrongly; convert the model again")
 
@@ -56,7 +56,7 @@ def tokens_are_distinct(subject: Subject) -> Iterator[Problem]:
     llama.cpp aborts the whole process on such a file.
     """
     tokens = subject.needs(keys.TOKENS)
-    if len(subject.shape.token_ids) < len(tokens):
+    if len(subject.view.token_ids) < len(tokens):
         for token, count in Counter(tokens).items():
             if count > 1:
                 yield Problem(
@@ -64,7 +64,7 @@ def tokens_are_distinct(subject: Subject) -> Iterator[Problem]:
                     1,
                     count,
                     f"more than once in {keys.TOKENS.name}",
-                    f"last at id {subject.shape.token_ids[token]}",
+                    f"last at id {subject.view.token_ids[token]}",
                 )
 
 
@@ -76,12 +76,7 @@ def arrays_are_as_long_as_the_token_list(subject: Subject) -> Iterator[Problem]:
     """
     count = len(subject.needs(keys.TOKENS))
     for key in (keys.SCORES, keys.TOKEN_TYPES):
-        if (
-            count
-            and (stored := subject.shape.stored(key))
-            and stored.item_type is not None
-            and len(stored.data) > count
-        ):
+        if count and (stored := subject.view.stored(key)) and stored.item_type is not None and len(stored.data) > count:
             yield Problem(key.name, count, len(stored.data))
 
 
@@ -93,7 +88,7 @@ def special_ids_are_in_range(subject: Subject) -> Iterator[Problem]:
     """
     count = len(subject.needs(keys.TOKENS))
     for key in (*keys.SPECIAL_IDS.values(), *keys.OLD_SPECIAL_IDS.values()):
-        stored = subject.shape.stored(key)
+        stored = subject.view.stored(key)
         # Converters write -1 as a u32 to say that there is no such token.
         if count and stored and stored.type is key.type and count <= stored.data < 0xFFFFFFFF:
             yield Problem(key.name, f"below {count}", stored.data)
@@ -117,7 +112,7 @@ def every_byte_of_text_has_a_token(subject: Subject) -> Iterator[Problem]:
         return
     subject.needs(keys.TOKENS)
     if absent := [
-        byte for byte, names in spellings.items() if not any(name in subject.shape.token_ids for name in names)
+        byte for byte, names in spellings.items() if not any(name in subject.view.token_ids for name in names)
     ]:
         listed = " ".join(f"0x{byte:02X}" for byte in absent[:12]) + " ..." * (len(absent) > 12)
         yield Problem(keys.TOKENS.name, message=f"text with some bytes cannot be tokenized: {listed}")
@@ -132,7 +127,7 @@ def a_phi3_name_has_phi3_tokens(subject: Subject) -> Iterator[Problem]:
     name = subject.model.metadata.get("general.name")
     if name and defaults.name_quirk(str(name.data)) == "phi-3" and subject.needs(keys.TOKENS):
         for token in ("<unk>", "<s>", "</s>", "<|endoftext|>"):
-            if token not in subject.shape.token_ids:
+            if token not in subject.view.token_ids:
                 yield Problem(token, message="general.name makes llama.cpp look for these tokens; rename the model")
 
 

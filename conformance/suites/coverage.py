@@ -4,11 +4,11 @@
 variant, so the other two take a few of each architecture.
 """
 
-from gguf_conformance.generators.cases import WIDE_F16, Case
 from gguf_conformance.generators.plan import start
+from gguf_conformance.generators.recipes import WIDE_F16, Recipe
 
 from ..architectures.variants import MTP, PLAIN, Q8_0, ZERO_MAIN
-from ..reference.mixes import MIXES
+from ..reference.quantize.mixes import MIXES
 from .modes import Mode, has_mtp, modes_for
 from .reject import REJECT
 from .split import METADATA_FIRST, OWN_TOOL, SHARDS
@@ -21,32 +21,32 @@ _MTP_VARIANTS = (MTP.name, ZERO_MAIN.name)
 _TOOL_CASES = ("llama/plain", "llama/q4_k", "qwen35/mtp", "qwen35/zero-main")
 
 
-def case_modes(suite: str, case: Case, repacks: bool = True) -> list[Mode]:
+def case_modes(suite: str, recipe: Recipe, repacks: bool = True) -> list[Mode]:
     if suite == REJECT:
         return []
     names = {"quantize": _mixes, "split": _shardings}.get(suite)
-    chosen = names(case) if names else ()
+    chosen = names(recipe) if names else ()
     if names and not chosen:
         return []
-    mtp = has_mtp(start(case.architecture, case.variant))
-    repack = repacks and case.variant.tensor_type == _REPACKED_TYPE
+    mtp = has_mtp(start(recipe.architecture, recipe.variant))
+    repack = repacks and recipe.variant.tensor_type == _REPACKED_TYPE
     return [Mode(name.lower(), mtp) for name in chosen] or modes_for(has_mtp=mtp, repack=repack)
 
 
-def _mixes(case: Case) -> tuple[str, ...]:
-    variant = case.variant
-    if case.id == f"llama/{WIDE_F16.name}":
+def _mixes(recipe: Recipe) -> tuple[str, ...]:
+    variant = recipe.variant
+    if recipe.id == f"llama/{WIDE_F16.name}":
         return MIXES
     # Every architecture has this variant, whose rows are whole blocks. Q4_0 is twenty times quicker than a K-quant.
     if variant.name == Q8_0.name:
         return ("Q4_0",)
     is_wide_source = variant.wide and variant.tensor_type == WIDE_F16.tensor_type
-    return (_USUAL_MIX,) if is_wide_source or variant.name in _MTP_VARIANTS or case.id == "llama/plain" else ()
+    return (_USUAL_MIX,) if is_wide_source or variant.name in _MTP_VARIANTS or recipe.id == "llama/plain" else ()
 
 
-def _shardings(case: Case) -> tuple[str, ...]:
-    loaded = (SHARDS, METADATA_FIRST) if case.variant.name in (PLAIN.name, *_MTP_VARIANTS) else ()
-    return (*loaded, OWN_TOOL) if case.id in _TOOL_CASES else loaded
+def _shardings(recipe: Recipe) -> tuple[str, ...]:
+    loaded = (SHARDS, METADATA_FIRST) if recipe.variant.name in (PLAIN.name, *_MTP_VARIANTS) else ()
+    return (*loaded, OWN_TOOL) if recipe.id in _TOOL_CASES else loaded
 
 
 def model_modes(suite: str, *, mtp: bool, repack: bool = False) -> list[Mode]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gguf_conformance.generators.cases import find_case
-from gguf_conformance.generators.models import companion_of, write_model
+from gguf_conformance.generators.models import main_model_of, write_model
+from gguf_conformance.generators.recipes import find_recipe
 from gguf_conformance.reports import Finding, Result, Status
 from gguf_conformance.reports.model import status_of
 
@@ -85,19 +85,19 @@ def run_job(job: Job, settings: Settings, worker: Worker) -> list[Result]:
 class _Run:
     def __init__(self, job: Job, settings: Settings, worker: Worker, folder: Path) -> None:
         self.job, self.settings, self.worker, self.folder = job, settings, worker, folder
-        self.companion: Path | None = None
+        self.main_model: Path | None = None
         self.cannot_run: str | None = None
         self.model = open_model(job.path) if job.path else self._generate()
         subject = Subject(self.model)
-        self.shape = None if job.path and subject.key_faults else subject.shape
-        if not job.path and (companion := companion_of(find_case(job.case_id), subject.shape)):
-            self.companion = folder / "companion.gguf"
-            write_model(companion, self.companion)
+        self.view = None if job.path and subject.key_faults else subject.view
+        if not job.path and (main_model := main_model_of(find_recipe(job.case_id), subject.view)):
+            self.main_model = folder / "main_model.gguf"
+            write_model(main_model, self.main_model)
 
     def _generate(self) -> Model:
-        case, path = find_case(self.job.case_id), self.folder / "original.gguf"
-        self.cannot_run = case.variant.cannot_run
-        write_model(case, path)
+        recipe, path = find_recipe(self.job.case_id), self.folder / "original.gguf"
+        self.cannot_run = recipe.variant.cannot_run
+        write_model(recipe, path)
         return open_model(path)
 
     def results(self) -> Iterator[Result]:
@@ -112,17 +112,17 @@ class _Run:
             if "resave" in suites or options not in originals:
                 session = self._session(self.model.path, mode)
                 originals[options] = observe(session, steps.calls, saved if "resave" in suites else None)
-            trial = Trial(self.model, self.shape, mode, steps, originals[options])
+            trial = Trial(self.model, self.view, mode, steps, originals[options])
             for suite in suites:
                 yield self._result(suite, trial, saved)
             if not self.settings.keep:
-                for path in set(self.folder.iterdir()) - {self.model.path, self.companion}:
+                for path in set(self.folder.iterdir()) - {self.model.path, self.main_model}:
                     path.unlink()
 
     def _steps(self, mode: Mode) -> Steps:
-        if self.shape is None:
+        if self.view is None:
             return Steps(skipped={"outputs": "the file's keys are faulty; see `gguf-conformance check`"})
-        return steps_for(self.shape, mode, self.companion, self.cannot_run)
+        return steps_for(self.view, mode, self.main_model, self.cannot_run)
 
     def _require_room(self, copies: int) -> None:
         """llama.cpp's saver reports no errors, so a full disk would look like its fault."""

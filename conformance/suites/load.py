@@ -7,7 +7,7 @@ import numpy as np
 
 from gguf_conformance.reports import Finding, Severity
 
-from ..architectures import Shape, keys
+from ..architectures import ModelView, keys
 from ..architectures.registry import is_declared
 from ..rules.rule import Problem, apply, rule
 from ..targets.worker import Failure
@@ -17,35 +17,35 @@ from .trial import Trial, failure_problem, skipped_steps_are_noted
 _TOKEN_GETTERS = {"bos": "bos", "eos": "eos", "sep": "seperator", "pad": "padding", "mask": "mask"}
 
 
-def _expected_getters(shape: Shape) -> dict[str, Any]:
+def _expected_getters(view: ModelView) -> dict[str, Any]:
     expected: dict[str, Any] = {
-        "n_ctx_train": shape[keys.CONTEXT_LENGTH],
-        "n_embd": shape.embd,
-        "n_embd_out": shape.embd_out,
-        "n_layer": shape.main_block_count,
-        "n_layer_nextn": shape.block_count - shape.main_block_count,
-        "n_head": shape.heads,
-        "n_head_kv": shape.kv_heads,
-        "n_swa": shape.get(keys.SLIDING_WINDOW, 0),
-        "n_cls_out": keys.class_count(shape),
-        "rope_freq_scale_train": shape[keys.ROPE_SCALING_FACTOR],
-        "n_tokens": shape.vocab,
+        "n_ctx_train": view[keys.CONTEXT_LENGTH],
+        "n_embd": view.embd,
+        "n_embd_out": view.embd_out,
+        "n_layer": view.main_block_count,
+        "n_layer_nextn": view.block_count - view.main_block_count,
+        "n_head": view.heads,
+        "n_head_kv": view.kv_heads,
+        "n_swa": view.get(keys.SLIDING_WINDOW, 0),
+        "n_cls_out": keys.class_count(view),
+        "rope_freq_scale_train": view[keys.ROPE_SCALING_FACTOR],
+        "n_tokens": view.vocab,
     }
-    if shape.reads(keys.TOKENS):
-        expected |= {getter: shape[keys.SPECIAL_IDS[role]] for getter, role in _TOKEN_GETTERS.items()}
-        expected |= {"add_bos": shape[keys.ADD_BOS], "add_eos": shape[keys.ADD_EOS], "add_sep": shape[keys.ADD_SEP]}
-    return expected | {name: value(shape) for name, value in shape.architecture.getters.items()}
+    if view.reads(keys.TOKENS):
+        expected |= {getter: view[keys.SPECIAL_IDS[role]] for getter, role in _TOKEN_GETTERS.items()}
+        expected |= {"add_bos": view[keys.ADD_BOS], "add_eos": view[keys.ADD_EOS], "add_sep": view[keys.ADD_SEP]}
+    return expected | {name: value(view) for name, value in view.architecture.getters.items()}
 
 
 @rule("load.getter", Severity.ERROR)
 def getters_agree_with_the_file(trial: Trial) -> Iterator[Problem]:
     """The target's getters and parameter count agree with the file."""
     expected = {"n_params": trial.model.parameter_count}
-    if trial.shape and is_declared(trial.shape):
-        expected |= _expected_getters(trial.shape)
+    if trial.view and is_declared(trial.view):
+        expected |= _expected_getters(trial.view)
         # Builds from before the two counts were told apart count every block.
         hparams = trial.original.hparams
-        if "n_layer_nextn" not in hparams and hparams.get("n_layer") == trial.shape.block_count:
+        if "n_layer_nextn" not in hparams and hparams.get("n_layer") == trial.view.block_count:
             del expected["n_layer"]
     for name, value in expected.items():
         if (actual := trial.original.hparams.get(name, value)) != value:

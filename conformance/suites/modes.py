@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..architectures import Shape
+from ..architectures import ModelView
 from ..architectures.registry import is_declared
 from ..targets.driver import LoadOptions
 
@@ -26,7 +26,7 @@ def modes_for(*, has_mtp: bool, repack: bool) -> list[Mode]:
     return [*modes, Mode("repack", mtp=has_mtp, repack=True)] if repack else modes
 
 
-def has_mtp(shape: Shape) -> bool:
+def has_mtp(view: ModelView) -> bool:
     """A declared architecture without MTP may use the key for something else, as graniteswitch does for its router."""
-    may_have = shape.architecture.mtp is not None or not is_declared(shape)
-    return may_have and shape.main_block_count < shape.block_count
+    may_have = view.architecture.mtp is not None or not is_declared(view)
+    return may_have and view.main_block_count < view.block_count

@@ -9,7 +9,7 @@ from typing import Any
 
 from gguf_conformance.fixtures import FOLDER
 
-from ..architectures import Shape, keys
+from ..architectures import ModelView, keys
 from ..architectures.inventory import absent_parts
 from ..targets.driver import Evaluation
 from ..targets.target import Session
@@ -44,34 +44,34 @@ class Steps:
             self.calls[name] = (method, argument)
 
 
-def steps_for(shape: Shape, mode: Mode, companion: Path | None, cannot_run: str | None) -> Steps:
-    architecture, absent, run = shape.architecture, absent_parts(shape), shape.architecture.run
+def steps_for(view: ModelView, mode: Mode, main_model: Path | None, cannot_run: str | None) -> Steps:
+    architecture, absent, run = view.architecture, absent_parts(view), view.architecture.run
     steps = Steps()
-    if shape.reads(keys.TOKENS):
+    if view.reads(keys.TOKENS):
         steps.add(TOKEN_IDS, "tokenize", probe_texts(), None)
-    if architecture.companion and companion is None and architecture.companion.needed(shape):
-        cannot_run = f"it needs the {architecture.companion.architecture} model that it drafts for"
+    if architecture.drafts_for and main_model is None and architecture.drafts_for.needed(view):
+        cannot_run = f"it needs the {architecture.drafts_for.architecture} model that it drafts for"
 
-    span = max(shape.vocab, 1)
+    span = max(view.vocab, 1)
     sequences = tuple(tuple((start + 37 * index) % span for index in range(_SEQUENCE_LENGTH)) for start in (5, 22))
-    has_trunk = shape.main_block_count > 0 and "trunk" not in absent
+    has_trunk = view.main_block_count > 0 and "trunk" not in absent
     evaluation = Evaluation(
         sequences,
         run.process,
         run.takes,
         run.gives,
         has_trunk=has_trunk,
-        companion=str(companion) if companion else None,
-        feature_width=run.feature_width(shape),
-        block_length=run.block_length(shape),
-        state_width=run.state_width(shape),
-        partial_head=bool(run.partial_head(shape)),
+        main_model=str(main_model) if main_model else None,
+        feature_width=run.feature_width(view),
+        block_length=run.block_length(view),
+        state_width=run.state_width(view),
+        partial_head=bool(run.partial_head(view)),
     )
     steps.add(run.gives, "evaluate", evaluation, cannot_run or (None if has_trunk else "the file has no main blocks"))
-    if mode.mtp and architecture.mtp and has_mtp(shape):
+    if mode.mtp and architecture.mtp and has_mtp(view):
         if not architecture.mtp.drafts:
             cannot_run = "llama.cpp has no MTP graph for this architecture"
-        elif shape.block_count - shape.main_block_count > architecture.mtp.drafts:
+        elif view.block_count - view.main_block_count > architecture.mtp.drafts:
             cannot_run = f"llama.cpp drafts with at most {architecture.mtp.drafts} MTP block for this architecture"
         elif "mtp" in absent:
             cannot_run = "the file has no MTP tensors"

@@ -17,9 +17,9 @@ from ..compare.models import summarize
 from ..compare.tensors import TensorPair, pair_tensors
 from ..container import Model, Tensor, TensorInfo, open_model
 from ..container.values import same
-from ..reference.dequantize import dequantize
-from ..reference.quantize_model import little_endian_tensors, save_quantized
-from ..reference.transcode import pieces
+from ..reference.quantize.dequantize import dequantize
+from ..reference.quantize.model import little_endian_tensors, save_quantized
+from ..reference.quantize.transcode import pieces
 from ..rules.rule import Problem, apply, rule
 from ..targets.worker import Failure
 from .load import outputs_are_sane
@@ -147,6 +147,6 @@ def judge_quantize(
     reloaded = reload(written)
     findings += quantized_model_runs(reloaded)
     if not outputs_are_sane(trial):
-        findings += outputs_are_sane(Trial(actual, trial.shape, trial.mode, trial.steps, reloaded))
+        findings += outputs_are_sane(Trial(actual, trial.view, trial.mode, trial.steps, reloaded))
     findings += skipped_steps_are_noted(trial.not_run(or_failed=True))
     return findings, summarize(findings, files.pairs)

@@ -96,11 +96,11 @@ def judge_resave(
 
 def _skipped_tensors(trial: Trial) -> list[str]:
     """The tensors that the target was told not to load."""
-    shape = trial.shape
-    if trial.mode.mtp or shape is None:
+    view = trial.view
+    if trial.mode.mtp or view is None:
         return []
-    if not is_declared(shape):
-        prefixes = tuple(block.prefix for block in shape.all_blocks[shape.main_block_count :])
+    if not is_declared(view):
+        prefixes = tuple(block.prefix for block in view.all_blocks[view.main_block_count :])
         return [name for name in trial.model.tensors if name.startswith(prefixes)]
-    mtp = shape.architecture.mtp
-    return [slot.name for slot in slots(shape) if slot.mtp] if mtp and mtp.skippable else []
+    mtp = view.architecture.mtp
+    return [slot.name for slot in slots(view) if slot.mtp] if mtp and mtp.skippable else []

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gguf_conformance.generators.cases import Case, cases_of
+from gguf_conformance.generators.recipes import Recipe, recipes_of
 from gguf_conformance.reports import Result, Severity, Status
 
 from ..architectures import KeyFault
-from ..architectures.registry import NOT_LOADABLE, architecture_name, architectures, shape_of
+from ..architectures.registry import NOT_LOADABLE, architecture_name, architectures, view_of
 from ..container import FormatError, Model, open_model
 from ..errors import ConformanceError
 from ..rules.judge import judge_files
@@ -32,12 +32,12 @@ def matches(name: str, globs: Sequence[str]) -> bool:
     return not globs or any(name == glob or fnmatchcase(name, glob) for glob in globs)
 
 
-def select_cases(globs: Sequence[str], also_known: Sequence[str] = ()) -> list[Case]:
+def select_recipes(globs: Sequence[str], also_known: Sequence[str] = ()) -> list[Recipe]:
     """The cases of the matching architectures. A glob that matches nothing is an error."""
     for glob in globs:
         if not any(matches(name, [glob]) for name in (*architectures(), *also_known)):
             raise ConformanceError(f"no architecture matches '{glob}'; see `gguf-conformance list architectures`")
-    return [case for name in architectures() if matches(name, globs) for case in cases_of(name).values()]
+    return [recipe for name in architectures() if matches(name, globs) for recipe in recipes_of(name).values()]
 
 
 @rule("target.undeclared-architecture", Severity.WARNING)
@@ -72,9 +72,9 @@ class Selection:
 
     def generated(self) -> Iterator[Job | Result]:
         known = list(self.target.architectures or ())
-        for case in select_cases(self.architectures, known):
-            modes = {suite: case_modes(suite, case, self.target.repacks) for suite in self.suites}
-            yield from self._work(case.architecture.name, case.id, modes, None)
+        for recipe in select_recipes(self.architectures, known):
+            modes = {suite: case_modes(suite, recipe, self.target.repacks) for suite in self.suites}
+            yield from self._work(recipe.architecture.name, recipe.id, modes, None)
         for case_id in faults_for(self.target.profile) if REJECT in self.suites else ():
             if matches(name := case_id.partition("/")[0], self.architectures):
                 yield from self._work(name, case_id, {REJECT: [Mode()]}, None)
@@ -106,7 +106,7 @@ class Selection:
 
     def _modes(self, model: Model) -> dict[str, list[Mode]]:
         try:
-            mtp = has_mtp(shape_of(model))
+            mtp = has_mtp(view_of(model))
         except KeyFault:
             mtp = False
         repack = model.is_quantized and self.target.repacks

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gguf_conformance.reports import Severity
 
-from ..architectures import Shape
+from ..architectures import ModelView
 from ..container import Model
 from ..rules.rule import Problem, rule
 from ..targets.worker import Failure
@@ -22,7 +22,7 @@ _NAMED = re.compile(r"(?:tensor|key|in model:) '?([\w-]+(?:\.[\w-]+)+)|^'([^']+)
 class Trial:
     model: Model
     # None for a user's file whose keys are faulty.
-    shape: Shape | None
+    view: ModelView | None
     mode: Mode
     steps: Steps
     original: Observation

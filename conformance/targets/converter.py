@@ -11,8 +11,8 @@ from pathlib import Path
 from gguf_conformance.reports import TargetInfo
 
 from ..errors import ConformanceError
-from ..reference.convert.plan import plan_conversion
-from ..reference.convert.write import write_plan
+from ..reference.convert.conversion import plan_conversion
+from ..reference.convert.write import write_conversion
 from ..version import VERSION
 from .command_file import read_command_file
 from .commands import fill
@@ -43,7 +43,7 @@ class Converter:
     def convert(self, source: Path, out: Path, timeout: float) -> Outcome:
         if not self.command:
             try:
-                write_plan(plan_conversion(source), out, "F32")
+                write_conversion(plan_conversion(source), out, "F32")
             except ConformanceError as error:
                 return Outcome(2, str(error))
             return Outcome(0)

@@ -34,7 +34,7 @@ class Evaluation(NamedTuple):
     # Whether the main blocks can supply the hidden state for a draft.
     has_trunk: bool = True
     # The path of a model whose context this one needs.
-    companion: str | None = None
+    main_model: str | None = None
     # As in `Run`, worked out for this model.
     feature_width: int = 0
     block_length: int = 0

@@ -7,7 +7,7 @@ from gguf_conformance.reports import Severity
 
 from ..architectures.registry import architectures
 from ..container import FormatError, Model, open_model, resave
-from ..reference.quantize_model import little_endian_tensors, save_quantized
+from ..reference.quantize.model import little_endian_tensors, save_quantized
 from ..reference.shards import group_tensors, write_shards
 from ..rules.judge import judge
 from .driver import FileDriver, LoadOptions, Refused

@@ -44,15 +44,15 @@ class TinyModel:
 
 def tiny_models(architectures: str | Iterable[str] = (), variants: str | Iterable[str] = ()) -> list[TinyModel]:
     """Those that match the globs."""
-    from ..api.inputs import names
     from ..errors import ConformanceError
-    from ..suites.selection import matches, select_cases
+    from ..inputs import names
+    from ..suites.selection import matches, select_recipes
 
     globs = names(variants)
-    cases = [case for case in select_cases(names(architectures)) if matches(case.variant.name, globs)]
+    cases = [recipe for recipe in select_recipes(names(architectures)) if matches(recipe.variant.name, globs)]
     if not cases:
         raise ConformanceError(f"no variant matches {' or '.join(globs)}")
-    return [TinyModel(case.architecture.name, case.variant.name) for case in cases]
+    return [TinyModel(recipe.architecture.name, recipe.variant.name) for recipe in cases]
 
 
 def assert_conforms(path: str | os.PathLike[str], **options: Any) -> None:

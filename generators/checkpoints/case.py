@@ -14,15 +14,15 @@ import numpy as np
 from gguf_conformance.architectures import Fill, Slot
 from gguf_conformance.architectures import keys as k
 from gguf_conformance.errors import ConformanceError
-from gguf_conformance.reference.checkpoint import INDEX, read_json
+from gguf_conformance.reference.checkpoints.checkpoint import INDEX, read_json
+from gguf_conformance.reference.checkpoints.safetensors_file import Floats, write_safetensors
+from gguf_conformance.reference.convert.conversion import with_mtp
+from gguf_conformance.reference.convert.families import FAMILIES, family_of
 from gguf_conformance.reference.convert.family import Hparams
-from gguf_conformance.reference.convert.plan import with_mtp
 from gguf_conformance.reference.convert.slots import encode_keys, fill_slots
 from gguf_conformance.reference.convert.store import saved_name
 from gguf_conformance.reference.convert.weights import Weights
-from gguf_conformance.reference.families import FAMILIES, family_of
-from gguf_conformance.reference.quantize import ENCODERS
-from gguf_conformance.reference.safetensors_file import Floats, write_safetensors
+from gguf_conformance.reference.quantize.encode import ENCODERS
 
 from ..weights import tensor_for
 from .tokenizers import Files, added_token

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gguf_conformance.reference.safetensors_file import E4M3_VALUES, write_safetensors
+from gguf_conformance.reference.checkpoints.safetensors_file import E4M3_VALUES, write_safetensors
 
 from .case import CheckpointCase, Contents, tiny_weights
 from .families import DEEPSEEK_V3, FALLBACK, GPT2, LLAMA, LLAMA_BPE, QWEN35

@@ -4,8 +4,8 @@ import string
 from typing import Any
 
 from gguf_conformance.architectures.keys.tokenizer_defaults import BYTE, CONTROL, NORMAL, UNKNOWN, byte_alphabet
-from gguf_conformance.reference.vocabulary.pre_tokenizers import KNOWN
-from gguf_conformance.reference.vocabulary.vocabulary import SPACE
+from gguf_conformance.reference.convert.vocabulary.pre_tokenizers import KNOWN
+from gguf_conformance.reference.convert.vocabulary.vocabulary import SPACE
 
 from ..vocabularies import CHAT_TEMPLATE, learn_merges
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from gguf_conformance import ConformanceError, run
-from gguf_conformance.api.baseline_file import read_baseline, shipped_baseline
+from gguf_conformance.baselines.baseline_file import read_baseline, shipped_baseline
 from gguf_conformance.reports import TargetInfo
 from tests.support.findings import subjects
 from tests.support.savers import faulty

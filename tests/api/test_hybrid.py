@@ -9,10 +9,10 @@ import safetensors
 
 from gguf_conformance import ConformanceError, hybrid, split
 from gguf_conformance.container import TENSOR_TYPES, Tensor
-from gguf_conformance.reference import hybrid as writer
-from gguf_conformance.reference.dequantize import dequantize
-from gguf_conformance.reference.quantize import ENCODERS
-from gguf_conformance.reference.safetensors_file import write_safetensors
+from gguf_conformance.reference.checkpoints.safetensors_file import write_safetensors
+from gguf_conformance.reference.hybrid import layout as writer
+from gguf_conformance.reference.quantize.dequantize import dequantize
+from gguf_conformance.reference.quantize.encode import ENCODERS
 from tests.support.command import command
 from tests.support.drafts import Draft, held, text, u32
 
@@ -191,7 +191,7 @@ def test_a_shard_that_reads_back_wrong_leaves_nothing(paths, monkeypatch):
 
 KILLED_AFTER_A_SHARD = """
 import os, signal
-from gguf_conformance.reference import hybrid
+from gguf_conformance.reference.hybrid import layout as hybrid
 hybrid.read_safetensors = lambda path: os.kill(os.getpid(), signal.SIGKILL)
 """
 

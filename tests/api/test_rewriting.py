@@ -5,7 +5,7 @@ import pytest
 
 from gguf_conformance import ConformanceError, check, diff, merge, quantize, split
 from gguf_conformance.container import TENSOR_TYPES, Tensor, open_model
-from gguf_conformance.reference.quantize import ENCODERS
+from gguf_conformance.reference.quantize.encode import ENCODERS
 from tests.support.command import command
 from tests.support.drafts import Draft, held, u32
 from tests.support.quantizers import NORM, VICTIM, weights_of

@@ -6,7 +6,7 @@ import pytest
 from gguf_conformance import ConformanceError, check, verify
 from gguf_conformance.container import TENSOR_TYPES, Tensor, Value, ValueType, open_model
 from gguf_conformance.generators.drafts import Draft, f32, text, u32
-from gguf_conformance.reference.quantize import ENCODERS
+from gguf_conformance.reference.quantize.encode import ENCODERS
 from gguf_conformance.reports import Severity
 from tests.support.checkpoints import converted, edit_json, tiny
 from tests.support.command import command

@@ -6,8 +6,8 @@ from gguf_conformance import check
 from gguf_conformance.architectures import Use, keys
 from gguf_conformance.architectures.registry import architectures
 from gguf_conformance.container import ValueType, open_model
-from gguf_conformance.generators.cases import cases_of
 from gguf_conformance.generators.models import write_model
+from gguf_conformance.generators.recipes import recipes_of
 from gguf_conformance.rules.judge import judge
 from tests.support.catalogue import every_architecture, sampled_architectures
 from tests.support.coverage import uncovered
@@ -25,12 +25,12 @@ TRUE_WARNINGS = {
 
 @every_architecture
 def test_every_case_passes_check(name, tmp_path):
-    for case in cases_of(name).values():
-        write_model(case, tmp_path / "model.gguf")
+    for recipe in recipes_of(name).values():
+        write_model(recipe, tmp_path / "model.gguf")
         [result] = check(tmp_path / "model.gguf").results
-        assert (result.status, subjects(result), result.blocked) == ("pass", {}, None), case.id
-        expected = ["tensors.mtp-absent"] if case.variant.name == "trunk-only" else TRUE_WARNINGS.get(case.id, [])
-        assert list(warnings(result)) == expected, case.id
+        assert (result.status, subjects(result), result.blocked) == ("pass", {}, None), recipe.id
+        expected = ["tensors.mtp-absent"] if recipe.variant.name == "trunk-only" else TRUE_WARNINGS.get(recipe.id, [])
+        assert list(warnings(result)) == expected, recipe.id
 
 
 @every_architecture
@@ -47,8 +47,8 @@ def test_losing_any_shared_key_fails_some_case():
 def test_no_value_of_an_hparam_breaks_check(name, tmp_path):
     """A declaration meets real files, so it must survive any number without an exception or a long loop."""
     seen, verdicts = set(), set()
-    for case in cases_of(name).values():
-        draft = Draft.of(case) if case.variant.tensor_type == "F32" else Draft({}, {})
+    for recipe in recipes_of(name).values():
+        draft = Draft.of(recipe) if recipe.variant.tensor_type == "F32" else Draft({}, {})
         for key, value in draft.metadata.items():
             if key.startswith(f"{name}.") and ValueType.U32 in (value.type, value.item_type) and key not in seen:
                 seen.add(key)

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from gguf_conformance import check, convert, run
-from gguf_conformance.architectures.registry import shape_of
+from gguf_conformance.architectures.registry import view_of
 from gguf_conformance.compare.source.probes import PROBES, tokenizer_of
 from gguf_conformance.container import open_model
 from gguf_conformance.generators.checkpoints.families import FAMILY_CASES
 from gguf_conformance.generators.drafts import Draft
-from gguf_conformance.reference.checkpoint import open_checkpoint
+from gguf_conformance.reference.checkpoints.checkpoint import open_checkpoint
 from gguf_conformance.targets.driver import Evaluation, LoadOptions
 from gguf_conformance.targets.worker import Failure
 from tests.support.checkpoints import converted, edit_json, real_checkpoint, tiny
@@ -57,7 +57,7 @@ def error_against_transformers(transformers, ask, source, path, tokens):
     """The NMSE of llama.cpp's logits, or of BERT's hidden states."""
     import torch
 
-    is_bert = shape_of(open_model(path)).architecture.name == "bert"
+    is_bert = view_of(open_model(path)).architecture.name == "bert"
     loader = transformers.AutoModel if is_bert else transformers.AutoModelForCausalLM
     model, loading = loader.from_pretrained(
         source, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
@@ -101,7 +101,7 @@ def test_probes_are_tokenized_as_llama_cpp_records_for_real_vocabularies(llama_s
     path = llama_source / f"models/ggml-vocab-{name}.gguf"
     texts = path.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
     expected = [[*map(int, line.split())] for line in path.with_suffix(".gguf.out").read_text().splitlines()]
-    assert [*map(tokenizer_of(shape_of(open_model(path))), texts)] == expected
+    assert [*map(tokenizer_of(view_of(open_model(path))), texts)] == expected
 
 
 @pytest.mark.parametrize("case_id", ["gemma4/moe", "gemma3/base", "qwen35moe/base", "llama/mixtral", "deepseek2/v3"])
@@ -136,7 +136,7 @@ def test_token_ids_match_tokenizers(transformers, ask, tmp_path, case_id):
     theirs, path = Tokenizer.from_file(str(source / "tokenizer.json")), converted(source)
     texts = list(PROBES[:3] if case_id == "llama/unigram" else PROBES)
     assert [ids for ids, _ in ask(path, "tokenize", texts)] == [theirs.encode(text).ids for text in texts]
-    if ours := tokenizer_of(shape_of(open_model(path))):
+    if ours := tokenizer_of(view_of(open_model(path))):
         assert [*map(ours, texts)] == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
 
 
@@ -200,8 +200,8 @@ def test_mtp_tensors_equal_the_scripts(transformers, llama_source, tmp_path, cas
     theirs = by_the_script(llama_source, source, tmp_path / "theirs.gguf", "--outtype", "f32")
     source = tiny(case_id, tmp_path, tokenizer=real_checkpoint("smollm2"))
     ours = converted(source)
-    shape, expected, actual = shape_of(open_model(ours)), contents(theirs), contents(ours)
-    prefixes = ("nextn.", *(block.prefix for block in shape.all_blocks if block.mtp))
+    view, expected, actual = view_of(open_model(ours)), contents(theirs), contents(ours)
+    prefixes = ("nextn.", *(block.prefix for block in view.all_blocks if block.mtp))
     names = [name for name in expected | actual if name.startswith(prefixes)]
     assert len(names) > 10
     assert [name for name in names if expected.get(name) != actual.get(name)] == []

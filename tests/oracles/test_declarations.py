@@ -6,15 +6,15 @@ from functools import cache
 import pytest
 
 from gguf_conformance import check
-from gguf_conformance.architectures import KeyFault, Need, Shape, Use, keys
+from gguf_conformance.architectures import KeyFault, ModelView, Need, Use, keys
 from gguf_conformance.architectures.inventory import slots
 from gguf_conformance.architectures.key import Form
 from gguf_conformance.architectures.registry import architectures
-from gguf_conformance.architectures.shape import StoredSource
+from gguf_conformance.architectures.view import StoredProvider
 from gguf_conformance.container import Value, ValueType, open_model
-from gguf_conformance.generators.cases import Case, cases_of
-from gguf_conformance.generators.models import companion_of
+from gguf_conformance.generators.models import main_model_of
 from gguf_conformance.generators.plan import start
+from gguf_conformance.generators.recipes import Recipe, recipes_of
 from gguf_conformance.suites.load import judge_load
 from gguf_conformance.suites.modes import Mode
 from gguf_conformance.suites.observe import observe, steps_for
@@ -24,7 +24,7 @@ from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.target import Session
 from gguf_conformance.targets.worker import Failure
 from tests.support.catalogue import sampled_architectures
-from tests.support.drafts import Draft, shape_under, text
+from tests.support.drafts import Draft, text, view_under
 from tests.support.findings import subjects
 
 
@@ -34,12 +34,12 @@ def refusal(oracle, path):
 
 
 def in_both_sizes(case):
-    return [Case(case.architecture, case.variant.but(wide=wide)) for wide in (False, True)]
+    return [Recipe(case.architecture, case.variant.but(wide=wide)) for wide in (False, True)]
 
 
 def slot_mismatches(architecture, metadata, wanted):
     """How our slots differ from the loader's tensors, for a file that had every one of those."""
-    ours = {slot.name: slot for slot in slots(Shape(architecture, StoredSource(metadata, wanted)))}
+    ours = {slot.name: slot for slot in slots(ModelView(architecture, StoredProvider(metadata, wanted)))}
     found = [f"{name} {shape}: no slot" for name, shape in wanted.items() if name not in ours]
     for name, slot in ours.items():
         if name in wanted and not slot.fits(wanted[name]):
@@ -52,7 +52,7 @@ def slot_mismatches(architecture, metadata, wanted):
 
 @sampled_architectures
 def test_slots_match_what_the_loader_asks_for_in_both_sizes(name, oracle, tmp_path):
-    cases = cases_of(name)
+    cases = recipes_of(name)
     compared = [cases[variant] for variant in ("plain", "minimal", "all-keys", "mtp", "moe") if variant in cases]
     for case in (sized for each in compared for sized in in_both_sizes(each)):
         draft = Draft.of(case)
@@ -60,7 +60,7 @@ def test_slots_match_what_the_loader_asks_for_in_both_sizes(name, oracle, tmp_pa
         if not isinstance(wanted, Failure):
             assert slot_mismatches(case.architecture, draft.metadata, wanted) == [], (case.id, case.variant.wide)
         # That call fails on some architectures, so the real file with every slot filled must load too.
-        filled = Case(case.architecture, case.variant.but(tensors=Need.RARE))
+        filled = Recipe(case.architecture, case.variant.but(tensors=Need.RARE))
         assert refusal(oracle, Draft.of(filled).write(tmp_path / "model")) is None, (case.id, case.variant.wide)
 
 
@@ -83,20 +83,20 @@ def numeric_hparams(shape):
     """The u32 keys that the loader reads, but for expert counts of 0: it aborts if one is set without the others."""
     counts = {key.name for key in (*keys.EXPERTS, keys.EXPERT_GROUP_COUNT, keys.EXPERT_GROUP_USED_COUNT)}
     for key in shape.architecture.keys.values():
-        is_number = key.scoped and key.type is ValueType.U32 and key.item_type is not ValueType.BOOL
+        is_number = key.prefixed and key.type is ValueType.U32 and key.item_type is not ValueType.BOOL
         if is_number and shape.reads(key) and (key.name not in counts or shape.stored(key)):
             yield key
 
 
 def cases_with_new_numbers(name):
     """`plain`, and each own variant that writes a u32 hparam which no case before it did."""
-    architecture, cases, seen = architectures()[name], cases_of(name), set()
-    for case in (cases["plain"], *(cases[each.name] for each in architecture.variants if each.name in cases)):
-        shape = start(architecture, case.variant)
-        written = set(filter(shape.stored, numeric_hparams(shape)))
+    architecture, cases, seen = architectures()[name], recipes_of(name), set()
+    for recipe in (cases["plain"], *(cases[each.name] for each in architecture.variants if each.name in cases)):
+        view = start(architecture, recipe.variant)
+        written = set(filter(view.stored, numeric_hparams(view)))
         if not written <= seen:
             seen |= written
-            yield case, shape
+            yield recipe, view
 
 
 @sampled_architectures
@@ -139,16 +139,16 @@ def key_names_in_the_library():
 def test_the_loader_reads_no_key_that_is_not_declared(name, oracle, tmp_path):
     """The loader refuses a key of the wrong type only if it reads it."""
     scoped, unscoped = key_names_in_the_library()
-    for case in cases_of(name).values():
-        if case.variant.tensor_type != "F32":
+    for recipe in recipes_of(name).values():
+        if recipe.variant.tensor_type != "F32":
             continue
-        draft = Draft.of(case)
-        shape = shape_under(case.architecture, draft)
-        read = {shape.full_name(key) for key in case.architecture.keys.values() if shape.reads(key)}
+        draft = Draft.of(recipe)
+        shape = view_under(recipe.architecture, draft)
+        read = {shape.full_name(key) for key in recipe.architecture.keys.values() if shape.reads(key)}
         unread = ({f"{name}.{key}" for key in scoped} | unscoped) - read
         for poison in (Value(ValueType.I8, 1), Value.array(ValueType.I16, [1])):
             poisoned = draft.keys(dict.fromkeys(sorted(unread), poison))
-            assert refusal(oracle, poisoned.write(tmp_path / "model")) is None, case.id
+            assert refusal(oracle, poisoned.write(tmp_path / "model")) is None, recipe.id
 
 
 def runs_cleanly(case, oracle, tmp_path):
@@ -156,16 +156,16 @@ def runs_cleanly(case, oracle, tmp_path):
         model = open_model(Draft.of(case).write(tmp_path / "model"))
     except KeyFault:
         return False
-    shape, mode = shape_under(case.architecture, Draft.of(case)), Mode(mtp=True)
-    companion = companion_of(case, shape)
-    steps = steps_for(shape, mode, companion and Draft.of(companion).write(tmp_path / "companion"), None)
+    shape, mode = view_under(case.architecture, Draft.of(case)), Mode(mtp=True)
+    main_model = main_model_of(case, shape)
+    steps = steps_for(shape, mode, main_model and Draft.of(main_model).write(tmp_path / "main_model"), None)
     seen = observe(Session(oracle, model.path, mode.options(1), 60), steps.calls)
     return not isinstance(seen.loaded, Failure) and not subjects(judge_load(Trial(model, shape, mode, steps, seen)))
 
 
 @sampled_architectures
 def test_a_pinned_key_really_cannot_leave_its_default(name, oracle, tmp_path):
-    architecture, plain = architectures()[name], cases_of(name)["plain"].variant
+    architecture, plain = architectures()[name], recipes_of(name)["plain"].variant
     pinned = {key.name: key for key in architecture.keys.values() if key.use is Use.PINNED}
     # Key and value lengths move together, or their difference alone would be the obstacle.
     pairs = [(keys.KEY_LENGTH.name, keys.VALUE_LENGTH.name), (keys.KEY_LENGTH_SWA.name, keys.VALUE_LENGTH_SWA.name)]
@@ -173,7 +173,7 @@ def test_a_pinned_key_really_cannot_leave_its_default(name, oracle, tmp_path):
     needless = [
         group
         for group in sorted(groups)
-        if runs_cleanly(Case(architecture, plain.but({pinned[n]: pinned[n].sample for n in group})), oracle, tmp_path)
+        if runs_cleanly(Recipe(architecture, plain.but({pinned[n]: pinned[n].sample for n in group})), oracle, tmp_path)
     ]
     assert needless == []
 

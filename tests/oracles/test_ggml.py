@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from gguf_conformance.container import TENSOR_TYPES, open_model
 from gguf_conformance.container.floats import FLOAT_FIELDS, survey
 from gguf_conformance.container.tensor_types import RETIRED_TYPES
-from gguf_conformance.reference.quantize import ENCODERS
+from gguf_conformance.reference.quantize.encode import ENCODERS
 from gguf_conformance.rules.judge import judge_files
 from tests.support.strategies import drafts
 

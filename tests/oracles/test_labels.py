@@ -5,7 +5,7 @@ import pytest
 from gguf_conformance import check
 from gguf_conformance.architectures import Variant, keys
 from gguf_conformance.architectures.registry import architectures
-from gguf_conformance.generators.cases import Case
+from gguf_conformance.generators.recipes import Recipe
 from tests.support.drafts import Draft
 from tests.support.findings import warnings
 
@@ -20,7 +20,7 @@ RECIPES = (
 @pytest.mark.parametrize("embedding", [256, 384])
 def test_each_recipe(oracle, tmp_path, recipe, embedding):
     values = {keys.EMBEDDING_LENGTH: embedding, keys.HEAD_COUNT: 6, keys.FEED_FORWARD_LENGTH: 256}
-    source = Draft.of(Case(architectures()["qwen3"], Variant("source", values, wide=True))).write(tmp_path / "source")
+    source = Draft.of(Recipe(architectures()["qwen3"], Variant("source", values, wide=True))).write(tmp_path / "source")
     path = tmp_path / f"model-{recipe}.gguf"
     assert oracle.call("quantize", str(source), str(path), recipe, 1, timeout=60) is None
     report = check(path)

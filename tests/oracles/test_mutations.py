@@ -2,8 +2,8 @@
 
 from gguf_conformance.architectures import keys
 from gguf_conformance.container import Value, ValueType, open_model
-from gguf_conformance.generators.cases import cases_of
 from gguf_conformance.generators.plan import plan
+from gguf_conformance.generators.recipes import recipes_of
 from gguf_conformance.rules.judge import judge
 from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.worker import Failure
@@ -33,7 +33,7 @@ def alterations(case, seen):
             yield f"{slot.name} reshaped", draft.reshaped(slot.name)
     # A key that all architectures read alike has its type tested on one.
     common = set() if case.architecture.name == "llama" else set(keys.COMMON)
-    own = {planned.shape.full_name(key) for key in case.architecture.keys.values() if key not in common}
+    own = {planned.view.full_name(key) for key in case.architecture.keys.values() if key not in common}
     for name, value in draft.metadata.items():
         if is_new("key", name, value) or case.variant.name in THOROUGH:
             yield f"without {name}", draft.keys({name: None})
@@ -46,14 +46,14 @@ def alterations(case, seen):
 @sampled_architectures
 def test_check_agrees_with_the_loader(name, oracle, tmp_path):
     path, seen, disagreements = tmp_path / "model.gguf", set(), []
-    for case in cases_of(name).values():
-        if case.variant.tensor_type != "F32":
+    for recipe in recipes_of(name).values():
+        if recipe.variant.tensor_type != "F32":
             continue
-        for what, draft in alterations(case, seen):
+        for what, draft in alterations(recipe, seen):
             errors = subjects(judge(open_model(rewrite(draft, path))).findings)
             outcome = oracle.call("load", str(path), LoadOptions(mtp=True), timeout=60)
             if isinstance(outcome, Failure) and not errors:
-                disagreements.append(f"{case.id}, {what}: missed; the loader says {outcome.message}")
+                disagreements.append(f"{recipe.id}, {what}: missed; the loader says {outcome.message}")
             elif not isinstance(outcome, Failure) and set(errors) - SILENT_RULES:
-                disagreements.append(f"{case.id}, {what}: the loader accepts it; check says {errors}")
+                disagreements.append(f"{recipe.id}, {what}: the loader accepts it; check says {errors}")
     assert not disagreements, "\n".join(disagreements)

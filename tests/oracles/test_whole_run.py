@@ -7,8 +7,8 @@ import pytest
 from docs.generate import example_of, pinned_baseline
 from gguf_conformance import run
 from gguf_conformance.architectures.registry import NOT_LOADABLE, architectures
-from gguf_conformance.generators.cases import cases_of
 from gguf_conformance.generators.plan import plan
+from gguf_conformance.generators.recipes import recipes_of
 from gguf_conformance.reference.pool import usable_cores
 from gguf_conformance.reports import Severity
 from gguf_conformance.reports.text import render
@@ -55,9 +55,9 @@ def test_every_loader_with_nextn_tensors_has_mtp_cases(llama_source):
     with_mtp = [name for name, each in architectures().items() if each.mtp]
     assert len(with_mtp) >= max(24, sum("LLM_TENSOR_NEXTN_" in source for source in sources))
     for name in with_mtp:
-        assert "zero-main" in cases_of(name)
-        case = cases_of(name).get("mtp") or cases_of(name)["plain"]
-        assert any("nextn." in slot.name for slot in plan(case.architecture, case.variant).slots), name
+        assert "zero-main" in recipes_of(name)
+        recipe = recipes_of(name).get("mtp") or recipes_of(name)["plain"]
+        assert any("nextn." in slot.name for slot in plan(recipe.architecture, recipe.variant).slots), name
 
 
 def test_losing_any_key_that_the_saver_writes_fails_some_case(llama_source):

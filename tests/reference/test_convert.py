@@ -7,7 +7,7 @@ import pytest
 from gguf_conformance import ConformanceError, check, convert, generate, run
 from gguf_conformance.container import open_model
 from gguf_conformance.reference.convert import weights
-from gguf_conformance.reference.dequantize import dequantize
+from gguf_conformance.reference.quantize.dequantize import dequantize
 from gguf_conformance.suites.convert import CHECKPOINTS
 from tests.support.checkpoints import converted, edit_json, tiny
 from tests.support.command import command

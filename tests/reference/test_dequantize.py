@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gguf_conformance.container import TENSOR_TYPES
-from gguf_conformance.reference.dequantize import dequantize
+from gguf_conformance.reference.quantize.dequantize import dequantize
 
 WITHOUT_GGML_DECODER = ("F32", "F64", "I8", "I16", "I32", "I64", "Q8_1", "Q8_K")
 

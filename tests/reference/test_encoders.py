@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gguf_conformance.container import TENSOR_TYPES
-from gguf_conformance.reference.quantize import ENCODERS
+from gguf_conformance.reference.quantize.encode import ENCODERS
 
 every_type = pytest.mark.parametrize("name", ENCODERS)
 

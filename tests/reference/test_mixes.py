@@ -4,8 +4,8 @@ import pytest
 
 from gguf_conformance.architectures import keys
 from gguf_conformance.container import open_model
-from gguf_conformance.generators.cases import Case, cases_of, find_case
-from gguf_conformance.reference.mixes import MIXES, choose_types
+from gguf_conformance.generators.recipes import Recipe, find_recipe, recipes_of
+from gguf_conformance.reference.quantize.mixes import MIXES, choose_types
 from tests.support.catalogue import sampled_architectures
 from tests.support.drafts import Draft, zeros
 
@@ -34,9 +34,9 @@ def with_thin_matrices(case):
 
 @sampled_architectures
 def test_every_tensor_of_an_architecture(oracle, name, tmp_path):
-    cases = cases_of(name)
-    case = cases.get("mtp-all-tensors") or cases.get("all-tensors") or cases["plain"]
-    assert disagreements(oracle, with_thin_matrices(case), ("Q2_K", "Q4_K_M", "MXFP4_MOE"), tmp_path) == {}
+    cases = recipes_of(name)
+    recipe = cases.get("mtp-all-tensors") or cases.get("all-tensors") or cases["plain"]
+    assert disagreements(oracle, with_thin_matrices(recipe), ("Q2_K", "Q4_K_M", "MXFP4_MOE"), tmp_path) == {}
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,8 @@ def test_every_tensor_of_an_architecture(oracle, name, tmp_path):
     ],
 )
 def test_every_mix_at_depths_that_change_it(oracle, case_id, values, tmp_path):
-    case = find_case(case_id)
-    draft = with_thin_matrices(Case(case.architecture, case.variant.but(values)))
+    recipe = find_recipe(case_id)
+    draft = with_thin_matrices(Recipe(recipe.architecture, recipe.variant.but(values)))
     assert disagreements(oracle, draft, MIXES, tmp_path) == {}
 
 

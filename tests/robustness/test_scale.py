@@ -8,7 +8,7 @@ import pytest
 
 from gguf_conformance import check, convert, diff, merge, quantize, split
 from gguf_conformance.container import Value, ValueType, open_model
-from gguf_conformance.reference.checkpoint import open_checkpoint
+from gguf_conformance.reference.checkpoints.checkpoint import open_checkpoint
 from tests.support.drafts import Draft
 from tests.support.large import large_checkpoint, sparse_deepseek_v3
 

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from gguf_conformance import check, generate
-from gguf_conformance.api.listings import all_rules
 from gguf_conformance.generators.faults import FAULTS
 from gguf_conformance.generators.faults.fault import ANY_LLAMA
+from gguf_conformance.listings import all_rules
 from gguf_conformance.reports import Severity
 from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.worker import Failure

@@ -8,7 +8,7 @@ import pytest
 import tomli_w
 
 from gguf_conformance import ConformanceError, convert, diff, inspect
-from gguf_conformance.api.baseline_file import read_baseline
+from gguf_conformance.baselines.baseline_file import read_baseline
 from gguf_conformance.container import FormatError, Value, ValueType, open_model
 from gguf_conformance.generators.checkpoints.families import FAMILY_CASES
 from gguf_conformance.reports.json_format import to_json

@@ -8,8 +8,8 @@ import cffi
 import numpy as np
 
 from gguf_conformance.container import open_model
-from gguf_conformance.reference.dequantize import dequantize
-from gguf_conformance.reference.quantize import ENCODERS
+from gguf_conformance.reference.quantize.dequantize import dequantize
+from gguf_conformance.reference.quantize.encode import ENCODERS
 from gguf_conformance.reports import TargetInfo
 from gguf_conformance.targets.driver import Refused
 from gguf_conformance.targets.llama.driver import LlamaDriver

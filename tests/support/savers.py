@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gguf_conformance.architectures.key import Form
-from gguf_conformance.architectures.registry import shape_of
+from gguf_conformance.architectures.registry import view_of
 from gguf_conformance.container import open_model, resave
 from gguf_conformance.reports import TargetInfo
 from gguf_conformance.targets.llama.driver import LlamaDriver
@@ -18,18 +18,18 @@ from tests.support.drafts import Draft, bit_flipped, u32
 
 def rewritten(draft, path):
     """The same model in another order and alignment, with defaults written out and uniform arrays collapsed."""
-    shape, changes = shape_of(open_model(path)), {"general.alignment": u32(128)}
-    for key in shape.architecture.keys.values():
-        name = shape.full_name(key)
+    view, changes = view_of(open_model(path)), {"general.alignment": u32(128)}
+    for key in view.architecture.keys.values():
+        name = view.full_name(key)
         # Where only its absence has the default meaning, there is no value to write.
-        if not shape.reads(key) or key.spells or shape[key] is None:
+        if not view.reads(key) or key.spells or view[key] is None:
             continue
         value = draft.metadata.get(name)
         # Where the loader rewrites a value, the effective one is not what a file would hold.
-        if value is None and key.meaning is None and (key.choices is None or shape[key] in key.choices):
-            changes[name] = key.encode(shape[key])
+        if value is None and key.meaning is None and (key.choices is None or view[key] in key.choices):
+            changes[name] = key.encode(view[key])
         elif value and value.item_type is not None and key.form is Form.REPEATED and len(set(value.data)) == 1:
-            changes[name] = key.encode(shape[key][0])
+            changes[name] = key.encode(view[key][0])
     draft = draft.keys(changes)
     return Draft(dict(reversed(draft.metadata.items())), dict(reversed(draft.tensors.items())))
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from .. import keys
-from ..shape import Block, Scope, Shape
 from ..slot import OPTIONAL, RARE, REQUIRED, Need, Slot
+from ..view import Block, ModelView, Namespace
 from .layers import linear, norms
 
 
@@ -66,11 +66,11 @@ def attention(
         yield from qk_norms(block, need=qk_norm)
 
 
-def rope_factors(scope: Scope) -> Iterator[Slot]:
+def rope_factors(owner: Namespace) -> Iterator[Slot]:
     """Optional frequency factors, which all blocks share: two tables under LongRoPE, otherwise one."""
-    is_long = scope.model[keys.ROPE_SCALING_TYPE] == "longrope"
+    is_long = owner.model[keys.ROPE_SCALING_TYPE] == "longrope"
     for name in ("rope_factors_long", "rope_factors_short") if is_long else ("rope_freqs",):
-        yield scope.model.weight(name, scope.rope_length // 2, need=RARE)
+        yield owner.model.weight(name, owner.rope_length // 2, need=RARE)
 
 
 def square_attention(block: Block, *, qkv_bias: Need = RARE, output_bias: Need | None = None) -> Iterator[Slot]:
@@ -95,18 +95,18 @@ def gated_attention(block: Block) -> Iterator[Slot]:
     yield from qk_norms(block)
 
 
-def rope_frequencies(model: Shape) -> Slot:
+def rope_frequencies(model: ModelView) -> Slot:
     """For loaders that take this one table even under LongRoPE."""
     return model.weight("rope_freqs", model.rope_length // 2, need=RARE)
 
 
-def longrope_factors(model: Shape, rope_length: int) -> Iterator[Slot]:
+def longrope_factors(model: ModelView, rope_length: int) -> Iterator[Slot]:
     """The two LongRoPE tables, for loaders that take them whatever the scaling type."""
     for name in ("rope_factors_long", "rope_factors_short"):
         yield model.weight(name, rope_length // 2, need=RARE)
 
 
-def even_head_length(model: Shape) -> int:
+def even_head_length(model: ModelView) -> int:
     """For loaders that divide the embedding among the heads, whatever the key length."""
     model.require(model.heads, keys.HEAD_COUNT, "above 0")
     return model.embd // model.heads

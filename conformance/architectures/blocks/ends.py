@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from ..shape import Shape
 from ..slot import OPTIONAL, Need, Slot
+from ..view import ModelView
 from .layers import linear, norms
 
 
-def output_head(model: Shape, *, need: Need = OPTIONAL, bias: Need | None = None) -> Iterator[Slot]:
+def output_head(model: ModelView, *, need: Need = OPTIONAL, bias: Need | None = None) -> Iterator[Slot]:
     """An optional head is tied to the token embedding when absent."""
     return linear(model, "output", model.embd, model.vocab, need=need, bias=bias)
 
 
 def embeddings(
-    model: Shape,
+    model: ModelView,
     *,
     output: Need | None = OPTIONAL,
     norm_bias: Need | None = None,

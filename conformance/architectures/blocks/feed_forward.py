@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from .. import keys
-from ..shape import Block
 from ..slot import OPTIONAL, RARE, TOLERATED, UNCHECKED, Fill, Need, Slot
+from ..view import Block
 from .layers import linear, with_need
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from .. import keys
-from ..shape import Block, Shape
 from ..slot import REQUIRED, Slot
+from ..view import Block, ModelView
 from .layers import norms
 
 
-def has_latent_heads(model: Shape) -> bool:
+def has_latent_heads(model: ModelView) -> bool:
     """Whether the file states both MLA head sizes, which makes llama.cpp cache the latent."""
     return bool(model.get(keys.KEY_LENGTH_MLA, 0) and model.get(keys.VALUE_LENGTH_MLA, 0))
 
 
-def require_latent_heads(model: Shape) -> None:
+def require_latent_heads(model: ModelView) -> None:
     for key in (keys.KEY_LENGTH_MLA, keys.VALUE_LENGTH_MLA):
         model.require(model[key], key, "above 0")
 
@@ -68,7 +68,7 @@ def indexer(block: Block, *, inputs: int | None = None) -> Iterator[Slot]:
     yield block.weight("indexer.attn_q_b", block.model[keys.Q_LORA_RANK] if inputs is None else inputs, heads * length)
 
 
-def hyper_connection_head(model: Shape) -> Iterator[Slot]:
+def hyper_connection_head(model: ModelView) -> Iterator[Slot]:
     """Weights that merge the residual streams after the last block."""
     streams = model[keys.HYPER_CONNECTION_COUNT]
     yield model.weight("output_hc_fn", streams * model.embd, streams)

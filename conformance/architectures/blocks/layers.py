@@ -3,27 +3,27 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..shape import Scope
 from ..slot import Need, Slot
+from ..view import Namespace
 
 
 def linear(
-    scope: Scope, name: str, inputs: int, outputs: int, *, bias: Need | None = None, **details: Any
+    owner: Namespace, name: str, inputs: int, outputs: int, *, bias: Need | None = None, **details: Any
 ) -> Iterator[Slot]:
-    yield scope.weight(name, inputs, outputs, **details)
+    yield owner.weight(name, inputs, outputs, **details)
     if bias is not None:
-        yield scope.bias(name, outputs, need=bias)
+        yield owner.bias(name, outputs, need=bias)
 
 
 def norms(
-    scope: Scope, *names: str, size: int | None = None, bias: Need | None = None, need: Need = Need.REQUIRED
+    owner: Namespace, *names: str, size: int | None = None, bias: Need | None = None, need: Need = Need.REQUIRED
 ) -> Iterator[Slot]:
     """Norms over the embedding, or over `size` elements."""
-    size = scope.embd if size is None else size
+    size = owner.embd if size is None else size
     for name in names:
-        yield scope.weight(name, size, need=need)
+        yield owner.weight(name, size, need=need)
         if bias is not None:
-            yield scope.bias(name, size, need=bias)
+            yield owner.bias(name, size, need=bias)
 
 
 def with_need(need: Need, slots: Iterable[Slot]) -> Iterator[Slot]:

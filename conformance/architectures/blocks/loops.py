@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from ..inventory import repeated_scales
-from ..shape import Block, Shape
 from ..slot import Slot
+from ..view import Block, ModelView
 
 
-def looped(model: Shape, declare: Callable[[Block], Iterator[Slot]], stored: int, total: int) -> Iterator[Slot]:
+def looped(model: ModelView, declare: Callable[[Block], Iterator[Slot]], stored: int, total: int) -> Iterator[Slot]:
     """The first `stored` blocks have weights; the rest, up to `total`, reuse them in turn."""
     weights: list[list[Slot]] = []
     for index in range(stored):

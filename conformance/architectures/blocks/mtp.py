@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..shape import Block
 from ..slot import OPTIONAL, Need, Slot
+from ..view import Block
 from .layers import norms
 
 

@@ -1,13 +1,13 @@
 """Embeddings that are looked up by a hash of the last few tokens."""
 
 from .. import keys
-from ..shape import Shape
 from ..slot import Slot
+from ..view import ModelView
 
 _MOST_ROWS = 2**31 - 1
 
 
-def require_ngram_hash(model: Shape, *, smallest_head: int) -> None:
+def require_ngram_hash(model: ModelView, *, smallest_head: int) -> None:
     modules, size = len(model[keys.NGRAM_LAYERS]), model[keys.NGRAM_SIZE]
     longest, most_heads = keys.MOST_NGRAM_MULTIPLIERS // modules, keys.MOST_NGRAM_HEADS
     model.require(2 <= size <= longest, keys.NGRAM_SIZE, f"2 to {longest}")
@@ -20,11 +20,11 @@ def require_ngram_hash(model: Shape, *, smallest_head: int) -> None:
     model.require(_rows(model) <= _MOST_ROWS, keys.NGRAM_HEAD_OFFSETS, f"heads that end within {_MOST_ROWS} rows")
 
 
-def _rows(model: Shape) -> int:
+def _rows(model: ModelView) -> int:
     return max(map(sum, zip(model[keys.NGRAM_HEAD_OFFSETS], model[keys.NGRAM_HEAD_SIZES], strict=True)))
 
 
-def ngram_table(model: Shape) -> Slot:
+def ngram_table(model: ModelView) -> Slot:
     """The rows of all heads. A file may pad the table, and tiny models do."""
     rows = _rows(model)
     padded = model.measure("per_layer_token_embd.weight", 1, rows + 3)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from .. import keys
-from ..shape import Block
 from ..slot import REQUIRED, Fill, Need, Slot
+from ..view import Block
 from .attention import qkv
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Block, Shape, Slot, Use, Variant, architecture
+from .. import REQUIRED, Block, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -27,7 +27,7 @@ _KEYS = (
         Variant("no-window", {k.SLIDING_WINDOW: None}, cannot_run="the graph always takes a sliding-window cache"),
     ],
 )
-def afmoe(model: Shape) -> Iterator[Slot]:
+def afmoe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, *b.SANDWICH_NORMS)
@@ -63,7 +63,7 @@ def _gate_width(block: Block) -> int:
         v.PER_LAYER_HEADS,
     ],
 )
-def laguna(model: Shape) -> Iterator[Slot]:
+def laguna(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         queries, kv_heads = block[k.HEAD_COUNT] * block.key_length, block[k.HEAD_COUNT_KV]

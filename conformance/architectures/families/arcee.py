@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, Shape, Slot, Use, Variant, architecture
+from .. import OPTIONAL, RARE, REQUIRED, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -12,7 +12,7 @@ _KEYS = (k.RMS_EPSILON, k.FULL_ROPE)
 
 
 @architecture("arcee", keys=_KEYS)
-def arcee(model: Shape) -> Iterator[Slot]:
+def arcee(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     yield b.rope_frequencies(model)
     for block in model.blocks:
@@ -23,7 +23,7 @@ def arcee(model: Shape) -> Iterator[Slot]:
 
 # Every fourth block has no RoPE.
 @architecture("smollm3", keys=_KEYS, variants=[v.MINIMAL.but({k.BLOCK_COUNT: 4}, name="default-pattern")])
-def smollm3(model: Shape) -> Iterator[Slot]:
+def smollm3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -32,7 +32,7 @@ def smollm3(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("seed_oss", keys=_KEYS)
-def seed_oss(model: Shape) -> Iterator[Slot]:
+def seed_oss(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "post_attention_norm")
@@ -41,7 +41,7 @@ def seed_oss(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("pangu-embedded", keys=_KEYS, variants=[v.LONGROPE], tokenizer="spm")
-def pangu_embedded(model: Shape) -> Iterator[Slot]:
+def pangu_embedded(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.rope_factors(block)
@@ -51,7 +51,7 @@ def pangu_embedded(model: Shape) -> Iterator[Slot]:
 
 
 _XIELU = {
-    f32_array(f"xielu.{name}", cycled(*samples, main=True), length="main blocks", scoped=False): samples[0]
+    f32_array(f"xielu.{name}", cycled(*samples, main=True), length="main blocks", prefixed=False): samples[0]
     for name, samples in (
         ("alpha_n", (0.75, 0.875)),
         ("alpha_p", (0.625, 0.25)),
@@ -62,7 +62,7 @@ _XIELU = {
 
 
 @architecture("apertus", keys=[*_KEYS, *_XIELU], variants=[v.LONGROPE, Variant("scalar-xielu").but({**_XIELU})])
-def apertus(model: Shape) -> Iterator[Slot]:
+def apertus(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.rope_factors(block)
@@ -78,7 +78,7 @@ _OTHER_HEADS = [key.but(use=Use.ALL_KEYS) for key in (k.KEY_LENGTH, k.VALUE_LENG
 
 
 @architecture("cogvlm", keys=[*_KEYS, *_OTHER_HEADS], tokenizer="spm")
-def cogvlm(model: Shape) -> Iterator[Slot]:
+def cogvlm(model: ModelView) -> Iterator[Slot]:
     embd, width = model.embd, model.heads * model.key_length
     yield from b.embeddings(model)
     yield b.rope_frequencies(model)
@@ -94,7 +94,7 @@ def cogvlm(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("talkie", keys=[*_KEYS, k.LOGIT_SCALE.mandatory()])
-def talkie(model: Shape) -> Iterator[Slot]:
+def talkie(model: ModelView) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.output_head(model, need=REQUIRED)
     for block in model.blocks:

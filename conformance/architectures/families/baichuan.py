@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Shape, Slot, architecture
+from .. import REQUIRED, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -14,7 +14,7 @@ from .. import variants as v
 )
 @architecture("xverse", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS], tokenizer="spm")
 @architecture("internlm2", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS], tokenizer="spm")
-def baichuan(model: Shape) -> Iterator[Slot]:
+def baichuan(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -23,7 +23,7 @@ def baichuan(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("orion", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS], tokenizer="spm")
-def orion(model: Shape) -> Iterator[Slot]:
+def orion(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
@@ -32,7 +32,7 @@ def orion(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("plamo", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS], tokenizer="spm")
-def plamo(model: Shape) -> Iterator[Slot]:
+def plamo(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm")
@@ -41,7 +41,7 @@ def plamo(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("exaone", keys=[k.RMS_EPSILON, k.FULL_ROPE])
-def exaone(model: Shape) -> Iterator[Slot]:
+def exaone(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield b.rope_frequencies(model)
@@ -51,7 +51,7 @@ def exaone(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("qwen", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING])
-def qwen(model: Shape) -> Iterator[Slot]:
+def qwen(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

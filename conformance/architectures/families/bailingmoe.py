@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, UNUSED_MTP, Block, Mtp, Shape, Slot, Use, architecture
+from .. import OPTIONAL, REQUIRED, UNUSED_MTP, Block, ModelView, Mtp, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -10,7 +10,7 @@ from ..key import flag, zero_means
 
 
 @architecture("bailingmoe", keys=[k.RMS_EPSILON, k.FULL_ROPE, *k.ROUTED_AND_SHARED_EXPERTS])
-def bailingmoe(model: Shape) -> Iterator[Slot]:
+def bailingmoe(model: ModelView) -> Iterator[Slot]:
     # The loader takes the RoPE length for the head size, and makes no dense block whatever the file says.
     width, kv_width = model.heads * model.rope_length, model.kv_heads * model.rope_length
     yield from b.embeddings(model, output=REQUIRED)
@@ -47,14 +47,14 @@ def _bailingmoe2_block(block: Block) -> Iterator[Slot]:
     ],
     mtp=UNUSED_MTP,
 )
-def bailingmoe2(model: Shape) -> Iterator[Slot]:
+def bailingmoe2(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.all_blocks:
         yield from (slot.but(loaded=not block.mtp) for slot in _bailingmoe2_block(block))
 
 
-def _default_shared_width(model: Shape) -> int:
+def _default_shared_width(model: ModelView) -> int:
     return model.expert_ff * max(model[k.EXPERT_SHARED_COUNT], 1)
 
 
@@ -80,7 +80,7 @@ def _default_shared_width(model: Shape) -> int:
     variants=[v.UNUSED_FUSED_QKV],
     mtp=Mtp(),
 )
-def bailingmoe3(model: Shape) -> Iterator[Slot]:
+def bailingmoe3(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.KDA_GATE_LOWER_BOUND] < 0, k.KDA_GATE_LOWER_BOUND, "below 0")
     yield from b.embeddings(model)
     for block in model.all_blocks:

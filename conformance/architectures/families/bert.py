@@ -3,7 +3,7 @@
 import string
 from collections.abc import Iterator
 
-from .. import EMBEDDER, OPTIONAL, RARE, REQUIRED, Block, Need, Shape, Slot, Use, Variant, architecture
+from .. import EMBEDDER, OPTIONAL, RARE, REQUIRED, Block, ModelView, Need, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -25,7 +25,7 @@ _MASK_TOKEN = v.MINIMAL.but(
 )
 
 
-def classifier(model: Shape) -> Iterator[Slot]:
+def classifier(model: ModelView) -> Iterator[Slot]:
     yield from b.linear(model, "cls", model.embd, model.embd, need=RARE, bias=RARE)
     yield from b.linear(model, "cls.output", model.embd, k.class_count(model), need=RARE, bias=RARE)
 
@@ -36,7 +36,7 @@ def post_norm_attention(block: Block, *, output_bias: Need = OPTIONAL) -> Iterat
     yield from b.norms(block, "attn_output_norm", "layer_output_norm", bias=REQUIRED)
 
 
-def _embeddings(model: Shape, *, types: Need = OPTIONAL) -> Iterator[Slot]:
+def _embeddings(model: ModelView, *, types: Need = OPTIONAL) -> Iterator[Slot]:
     model.require(model[k.TOKEN_TYPE_COUNT], k.TOKEN_TYPE_COUNT, "above 0")
     yield model.weight("token_embd", model.embd, model.vocab)
     yield model.weight("token_types", model.embd, model[k.TOKEN_TYPE_COUNT], need=types)
@@ -50,7 +50,7 @@ def _embeddings(model: Shape, *, types: Need = OPTIONAL) -> Iterator[Slot]:
     tokenizer="unigram",
     run=EMBEDDER,
 )
-def jina_bert_v3(model: Shape) -> Iterator[Slot]:
+def jina_bert_v3(model: ModelView) -> Iterator[Slot]:
     yield from _embeddings(model)
     for block in model.blocks:
         yield from post_norm_attention(block)
@@ -58,14 +58,14 @@ def jina_bert_v3(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("bert", keys=_KEYS, variants=v.ENCODINGS, tokenizer="wordpiece", run=EMBEDDER)
-def bert(model: Shape) -> Iterator[Slot]:
+def bert(model: ModelView) -> Iterator[Slot]:
     yield from jina_bert_v3(model)
     yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH])
     yield from classifier(model)
 
 
 @architecture("nomic-bert", keys=_KEYS, tokenizer="wordpiece", run=EMBEDDER)
-def nomic_bert(model: Shape) -> Iterator[Slot]:
+def nomic_bert(model: ModelView) -> Iterator[Slot]:
     yield from _embeddings(model)
     for block in model.blocks:
         yield from post_norm_attention(block)
@@ -80,7 +80,7 @@ def nomic_bert(model: Shape) -> Iterator[Slot]:
     tokenizer="unigram",
     run=EMBEDDER,
 )
-def nomic_bert_moe(model: Shape) -> Iterator[Slot]:
+def nomic_bert_moe(model: ModelView) -> Iterator[Slot]:
     period = model[k.MOE_EVERY_N_LAYERS]
     yield from _embeddings(model)
     for block in model.blocks:
@@ -113,7 +113,7 @@ def _jina_ffn(block: Block) -> Iterator[Slot]:
     tokenizer="wordpiece",
     run=EMBEDDER,
 )
-def jina_bert_v2(model: Shape) -> Iterator[Slot]:
+def jina_bert_v2(model: ModelView) -> Iterator[Slot]:
     yield from _embeddings(model, types=REQUIRED)
     yield from b.linear(model, "cls", model.embd, 1, need=RARE, bias=RARE)
     for block in model.blocks:

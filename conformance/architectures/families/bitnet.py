@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import Block, Shape, Slot, architecture
+from .. import Block, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 
@@ -15,7 +15,7 @@ def _projections(block: Block) -> Iterator[Slot]:
 
 
 @architecture("bitnet", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING], tokenizer="spm")
-def bitnet(model: Shape) -> Iterator[Slot]:
+def bitnet(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "attn_sub_norm", "ffn_norm")

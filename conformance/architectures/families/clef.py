@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, REQUIRED, Mtp, Run, Scope, Shape, Slot, Variant, architecture
+from .. import EMBEDDER, REQUIRED, ModelView, Mtp, Namespace, Run, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -18,17 +18,17 @@ _HEAD_KEYS = (k.NORM_EPSILON, k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lam
 _PROJECTIONS = ("memory", "question", "option_question", "global", "option_context", "option_lexical")
 
 
-def _head_width(model: Shape, tensor: str) -> int:
+def _head_width(model: ModelView, tensor: str) -> int:
     return model.measure(tensor, 1, 64 if model.wide else 20)
 
 
-def _attention(scope: Scope, name: str, width: int) -> Iterator[Slot]:
-    yield from b.norms(scope, f"{name}_norm", size=width, bias=REQUIRED)
+def _attention(owner: Namespace, name: str, width: int) -> Iterator[Slot]:
+    yield from b.norms(owner, f"{name}_norm", size=width, bias=REQUIRED)
     for part in "qkvo":
-        yield from b.linear(scope, f"{name}_{part}", width, width, bias=REQUIRED)
+        yield from b.linear(owner, f"{name}_{part}", width, width, bias=REQUIRED)
 
 
-def _clef_blocks(model: Shape, width: int) -> Iterator[Slot]:
+def _clef_blocks(model: ModelView, width: int) -> Iterator[Slot]:
     """In routing blocks the options read the prompt; in joint blocks the questions also read one another."""
     for key in (_ROUTING_BLOCKS, _JOINT_BLOCKS):
         model.require(model[key] <= MAX_BLOCKS, key, f"at most {MAX_BLOCKS}")
@@ -36,7 +36,7 @@ def _clef_blocks(model: Shape, width: int) -> Iterator[Slot]:
     model.require(count, _JOINT_BLOCKS, "above 0, if there is no routing block")
     ff = model.measure("dec.blk.0.ffn_up.weight", 1, 96 if model.wide else 36)
     for index in range(count):
-        block = Scope(model, f"dec.blk.{index}.", None, mtp=False)
+        block = Namespace(model, f"dec.blk.{index}.", None, mtp=False)
         if index < model[_ROUTING_BLOCKS]:
             yield from b.norms(block, "cross_attn_norm_kv", size=width, bias=REQUIRED)
         else:
@@ -59,8 +59,8 @@ def _clef_blocks(model: Shape, width: int) -> Iterator[Slot]:
     mtp=Mtp(drafts=0),
     run=EMBEDDER,
 )
-def clef(model: Shape) -> Iterator[Slot]:
-    head, width = Scope(model, "decision.", None, mtp=False), _head_width(model, "decision.proj_memory.weight")
+def clef(model: ModelView) -> Iterator[Slot]:
+    head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.proj_memory.weight")
     model.require(model[_HEADS], _HEADS, "above 0")
     if head.has("proj_memory.weight"):
         model.require(width % model[_HEADS] == 0, _HEADS, f"a divisor of the head's width, {width}")
@@ -86,8 +86,8 @@ def clef(model: Shape) -> Iterator[Slot]:
     ],
     run=Run(gives="embeddings"),
 )
-def vllm_decision2(model: Shape) -> Iterator[Slot]:
-    head, width = Scope(model, "decision.", None, mtp=False), _head_width(model, "decision.key.weight")
+def vllm_decision2(model: ModelView) -> Iterator[Slot]:
+    head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.key.weight")
     yield from qwen3(model)
     yield from b.norms(head, "option_norm", "query_norm", bias=REQUIRED)
     yield from (head.weight(name, model.embd, width) for name in ("key", "query", "query_mlp"))

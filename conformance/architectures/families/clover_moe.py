@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from .. import Shape, Slot, architecture
+from .. import ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
 
-def _require_delta_net(model: Shape) -> None:
+def _require_delta_net(model: ModelView) -> None:
     pattern = k.FULL_ATTENTION_INTERVAL if model.reads(k.FULL_ATTENTION_INTERVAL) else k.RECURRENT_LAYERS
     recurrent = model[k.RECURRENT_LAYERS]
     model.require(any(recurrent) and not all(recurrent), pattern, "both recurrent and attention blocks")
@@ -33,7 +33,7 @@ def _require_delta_net(model: Shape) -> None:
     ],
     variants=[v.RECURRENT_ARRAY, v.PER_LAYER_EXPERTS, v.NO_SHARED_EXPERTS],
 )
-def clover_moe(model: Shape) -> Iterator[Slot]:
+def clover_moe(model: ModelView) -> Iterator[Slot]:
     b.require_square_heads(model)
     _require_delta_net(model)
     yield from b.embeddings(model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import Mtp, Shape, Slot, Use, Variant, architecture
+from .. import ModelView, Mtp, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -31,7 +31,7 @@ from .. import variants as v
     ],
     mtp=Mtp(),
 )
-def cohere2moe(model: Shape) -> Iterator[Slot]:
+def cohere2moe(model: ModelView) -> Iterator[Slot]:
     has_epsilon = any(model.stored(key) is not None for key in (k.NORM_EPSILON, k.RMS_EPSILON))
     model.require(has_epsilon, k.NORM_EPSILON, "this epsilon or the RMS one")
     model.require(model.experts, k.EXPERT_COUNT, "above 0")

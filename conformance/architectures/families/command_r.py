@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, Block, Need, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, RARE, REQUIRED, Block, ModelView, Need, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -28,7 +28,7 @@ def _parallel_block(block: Block) -> Iterator[Slot]:
 @architecture(
     "command-r", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING, k.LOGIT_SCALE], variants=[v.deep("plus", _PLUS_BLOCKS)]
 )
-def command_r(model: Shape) -> Iterator[Slot]:
+def command_r(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from _parallel_block(block)
@@ -48,7 +48,7 @@ def command_r(model: Shape) -> Iterator[Slot]:
     ],
     variants=[v.SLIDING_ARRAY, v.MINIMAL.but({k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 50000.0}, name="default-pattern")],
 )
-def cohere2(model: Shape) -> Iterator[Slot]:
+def cohere2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from _parallel_block(block)
@@ -59,7 +59,7 @@ def cohere2(model: Shape) -> Iterator[Slot]:
     keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING],
     variants=[Variant("parallel-residual", include=("*.attn_[qk]_norm.weight",), exclude=("*.ffn_norm.*",))],
 )
-def stablelm(model: Shape) -> Iterator[Slot]:
+def stablelm(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", bias=REQUIRED)
@@ -84,7 +84,7 @@ def stablelm(model: Shape) -> Iterator[Slot]:
     ],
     tokenizer="chameleon",
 )
-def chameleon(model: Shape) -> Iterator[Slot]:
+def chameleon(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import RARE, Shape, Slot, Variant, architecture
+from .. import RARE, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -21,7 +21,7 @@ _PRUNED = Variant(
 
 
 @architecture("deci", keys=[k.RMS_EPSILON, k.FULL_ROPE], variants=[v.PER_LAYER, _PRUNED, v.LONGROPE], per_block=True)
-def deci(model: Shape) -> Iterator[Slot]:
+def deci(model: ModelView) -> Iterator[Slot]:
     b.require_full_rope(model)
     yield from b.embeddings(model)
     for block in model.blocks:
@@ -47,7 +47,7 @@ def deci(model: Shape) -> Iterator[Slot]:
     per_block=True,
     tokenizer="spm",
 )
-def openelm(model: Shape) -> Iterator[Slot]:
+def openelm(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, Shape, Slot, architecture
+from .. import OPTIONAL, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 
@@ -20,7 +20,7 @@ from .. import keys as k
         k.EXPERT_WEIGHTS_SCALE,
     ],
 )
-def deepseek(model: Shape) -> Iterator[Slot]:
+def deepseek(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -40,7 +40,7 @@ def deepseek(model: Shape) -> Iterator[Slot]:
         k.gating(k.SOFTMAX),
     ],
 )
-def deepseek2_ocr(model: Shape) -> Iterator[Slot]:
+def deepseek2_ocr(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from .. import (
     OPTIONAL,
+    ModelView,
     Mtp,
-    Shape,
     Slot,
     Use,
     Variant,
@@ -17,13 +17,13 @@ from .. import variants as v
 from ..key import zero_means
 
 
-def _is_lite(model: Shape) -> bool:
+def _is_lite(model: ModelView) -> bool:
     """The loader knows the models without a query rank by their size."""
     blocks = model.main_block_count
     return blocks in (26, 27) or (blocks, model[k.STATED_VOCAB_SIZE]) == (48, 128256)
 
 
-def _default_gating(model: Shape) -> int:
+def _default_gating(model: ModelView) -> int:
     is_glm_lite = model.main_block_count in (47, 48) and model[k.STATED_VOCAB_SIZE] == 154880
     return k.SIGMOID if is_glm_lite else k.SOFTMAX
 
@@ -51,7 +51,7 @@ _KEYS = (
 )
 
 
-def _require_unrotated_part(model: Shape) -> None:
+def _require_unrotated_part(model: ModelView) -> None:
     length = model[k.KEY_LENGTH_MLA] if b.has_latent_heads(model) else model.key_length
     model.require(model.rope_length < length, k.ROPE_DIMENSION_COUNT, f"below the key length, {length}")
 
@@ -63,7 +63,7 @@ def _require_unrotated_part(model: Shape) -> None:
     variants=[*v.ENCODINGS, v.YARN.but({k.YARN_LOG_MULTIPLIER: 0.1}), UNSPLIT_KV, SINGLE_Q, _LITE],
     mtp=Mtp(),
 )
-def deepseek2(model: Shape) -> Iterator[Slot]:
+def deepseek2(model: ModelView) -> Iterator[Slot]:
     _require_unrotated_part(model)
     yield from b.embeddings(model)
     for block in model.all_blocks:
@@ -86,7 +86,7 @@ def deepseek2(model: Shape) -> Iterator[Slot]:
     ],
     mtp=Mtp(),
 )
-def deepseek32(model: Shape) -> Iterator[Slot]:
+def deepseek32(model: ModelView) -> Iterator[Slot]:
     b.require_latent_heads(model)
     model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
     yield from b.embeddings(model)
@@ -113,7 +113,7 @@ def deepseek32(model: Shape) -> Iterator[Slot]:
     ],
     mtp=Mtp(),
 )
-def xing4_0(model: Shape) -> Iterator[Slot]:
+def xing4_0(model: ModelView) -> Iterator[Slot]:
     b.require_latent_heads(model)
     _require_unrotated_part(model)
     model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ...container.values import ValueType
-from .. import RARE, REQUIRED, Block, Indices, Key, Mtp, Shape, Slot, Use, Variant, architecture
+from .. import RARE, REQUIRED, Block, Indices, Key, ModelView, Mtp, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -43,12 +43,12 @@ _KEYS = (
 _GETTERS = {"n_swa": lambda model: 0}
 
 
-def _head_length(model: Shape) -> int:
+def _head_length(model: ModelView) -> int:
     """Every block slides."""
     return model[k.KEY_LENGTH_SWA]
 
 
-def _require_sizes(model: Shape) -> None:
+def _require_sizes(model: ModelView) -> None:
     ratios = model.stored(_RATIOS)
     is_whole = model[_RATIOS] and ratios and len(ratios.data) >= model.block_count
     model.require(is_whole, _RATIOS, f"at least {model.block_count} entries")
@@ -92,7 +92,7 @@ def _compressor(block: Block, name: str, length: int) -> Iterator[Slot]:
     yield block.weight(f"{name}_compressor_norm", length)
 
 
-def _mtp_blocks(model: Shape, count: int) -> int:
+def _mtp_blocks(model: ModelView, count: int) -> int:
     """Declared MTP blocks count as main ones unless the first has its projection."""
     if not 0 < count <= model.block_count:
         return count
@@ -107,7 +107,7 @@ _WITH_MTP = (
 )
 
 
-def _ratios(model: Shape) -> Ints:
+def _ratios(model: ModelView) -> Ints:
     return tuple(0 if block.mtp else (0, 4, 128)[block.index % 3] for block in model.all_blocks)
 
 
@@ -128,7 +128,7 @@ def _ratios(model: Shape) -> Ints:
     mtp=Mtp(mtp_probe=None),
     getters=_GETTERS,
 )
-def deepseek4(model: Shape) -> Iterator[Slot]:
+def deepseek4(model: ModelView) -> Iterator[Slot]:
     _require_sizes(model)
     model.require(set(model[_RATIOS]) <= {0, 4, 128}, _RATIOS, "0, 4 or 128 for each block")
     blocks = model.all_blocks
@@ -148,7 +148,7 @@ def _sources(name: str, sample: Ints) -> Key[Ints]:
     return list_of(ValueType.U32, name, sample, meaning=lambda model, blocks: tuple(sorted(set(blocks))))
 
 
-def _has_candidates(model: Shape) -> bool:
+def _has_candidates(model: ModelView) -> bool:
     return model[_CANDIDATE_SOURCE] >= 0
 
 
@@ -167,7 +167,7 @@ _TOKEN_MAP = list_of(
 )
 
 
-def _require_sources(model: Shape) -> None:
+def _require_sources(model: ModelView) -> None:
     ratios = model[_RATIOS]
     model.require(max(ratios) <= 2, _RATIOS, "0, 1 or 2 for each block")
     for key in (_KV_SOURCES, _INDEX_SOURCES):
@@ -186,7 +186,7 @@ def _require_sources(model: Shape) -> None:
             model.require(model[size], size, "above 0")
 
 
-def _require_engram(model: Shape) -> None:
+def _require_engram(model: ModelView) -> None:
     bounded = (-1, *model[k.NGRAM_LAYERS], model.main_block_count)
     model.require(all(low < high for low, high in pairwise(bounded)), k.NGRAM_LAYERS, "blocks in rising order")
     b.require_ngram_hash(model, smallest_head=2)
@@ -214,7 +214,7 @@ def _require_engram(model: Shape) -> None:
     ],
     getters=_GETTERS,
 )
-def deepseek41(model: Shape) -> Iterator[Slot]:
+def deepseek41(model: ModelView) -> Iterator[Slot]:
     _require_sizes(model)
     _require_sources(model)
     model.require(model[k.INDEXER_TOP_K], k.INDEXER_TOP_K, "above 0")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .. import OPTIONAL, RARE, REQUIRED, Block, Key, Run, Shape, Slot, Use, Variant, architecture
+from .. import OPTIONAL, RARE, REQUIRED, Block, Key, ModelView, Run, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -12,15 +12,15 @@ from .dflash_heads import BLOCK_SIZE, HEAD_KEYS, HEAD_VARIANTS, head, state_widt
 from .eagle3 import TARGET, TARGET_LAYERS, draft_head, has_reduced_vocabulary
 
 
-def _is_deepseek(model: Shape) -> bool:
+def _is_deepseek(model: ModelView) -> bool:
     return model[k.HYPER_CONNECTION_COUNT] > 0
 
 
-def _is_mistral(model: Shape) -> bool:
+def _is_mistral(model: ModelView) -> bool:
     return not _is_deepseek(model) and model.stored(k.KV_LORA_RANK) is not None
 
 
-def _has_pattern(model: Shape) -> bool:
+def _has_pattern(model: ModelView) -> bool:
     """Every block of the other backbones slides."""
     return not _is_deepseek(model) and not _is_mistral(model) and model[k.SLIDING_WINDOW] > 0
 
@@ -73,11 +73,11 @@ _DEEPSEEK = _ONE_KV_HEAD.but({**v.MOE.values, k.HYPER_CONNECTION_COUNT: 4}, name
 _MISTRAL = _ONE_KV_HEAD.but({k.KV_LORA_RANK: 24, k.KEY_LENGTH: 32, k.VALUE_LENGTH: 24}, name="mistral-large4")
 
 
-def _feature_width(model: Shape) -> int:
+def _feature_width(model: ModelView) -> int:
     return (len(model[TARGET_LAYERS]) or 1) * model.embd
 
 
-def _window(model: Shape) -> int:
+def _window(model: ModelView) -> int:
     """Where a block of tokens shares the window of its first, the loader widens that by one."""
     return model[k.SLIDING_WINDOW] + (_is_mistral(model) or model[_SINGLE_PASS])
 
@@ -97,7 +97,7 @@ def _own_block(block: Block) -> Iterator[Slot]:
     yield from b.gated_ffn(block)
 
 
-def _deepseek_ends(model: Shape) -> Iterator[Slot]:
+def _deepseek_ends(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.SLIDING_WINDOW], k.SLIDING_WINDOW, "above 0")
     model.require(model[_OUTPUT_GROUPS], _OUTPUT_GROUPS, "above 0")
     model.require(not any(model[_COMPRESS_RATIOS]), _COMPRESS_RATIOS, "0 for every block")
@@ -122,7 +122,7 @@ def _deepseek_block(block: Block) -> Iterator[Slot]:
     yield from b.shared_experts(block, block.expert_ff * model[k.EXPERT_SHARED_COUNT])
 
 
-def _mistral_ends(model: Shape) -> Iterator[Slot]:
+def _mistral_ends(model: ModelView) -> Iterator[Slot]:
     cached = model[k.KV_LORA_RANK] + model[k.ROPE_DIMENSION_COUNT]
     model.require(model[k.SLIDING_WINDOW], k.SLIDING_WINDOW, "above 0")
     model.require(model[k.KEY_LENGTH] == cached, k.KEY_LENGTH, f"the KV rank plus the RoPE length, {cached}")
@@ -162,10 +162,10 @@ def _mistral_block(block: Block) -> Iterator[Slot]:
         state_width=state_width,
         partial_head=has_reduced_vocabulary,
     ),
-    companion=TARGET,
+    drafts_for=TARGET,
     getters={"n_swa": _window},
 )
-def dflash(model: Shape) -> Iterator[Slot]:
+def dflash(model: ModelView) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab, need=OPTIONAL)
     yield model.weight("fc", _feature_width(model), model.embd, scaled_as="fc")
     yield from b.norms(model, "enc.output_norm")

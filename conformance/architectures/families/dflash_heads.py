@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...container.values import Value, ValueType
-from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Key, Scope, Shape, Slot, Use, Variant
+from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Key, ModelView, Namespace, Slot, Use, Variant
 from .. import blocks as b
 from ..key import f32, sized, u32
 from .eagle3 import draft_vocabulary
@@ -13,21 +13,21 @@ from .eagle3 import draft_vocabulary
 class _TextFlag(Key[bool]):
     """A flag that the graph reads from the text of the metadata, so that no type is refused."""
 
-    def effective(self, model: Shape, stored: Value | None) -> Any:
+    def effective(self, model: ModelView, stored: Value | None) -> Any:
         if stored is None or stored.type is ValueType.ARRAY or not model.reads(self):
             return self.default
         return stored.data is True or stored.data == "true"
 
 
-def _has_markov_head(model: Shape) -> bool:
+def _has_markov_head(model: ModelView) -> bool:
     return model.chooses("dspark", "markov_w1.weight")
 
 
-def _has_selector(model: Shape) -> bool:
+def _has_selector(model: ModelView) -> bool:
     return model.chooses("dflash2", "selector_hidden.weight")
 
 
-def _has_scorer(model: Shape) -> bool:
+def _has_scorer(model: ModelView) -> bool:
     return not _has_markov_head(model) and not _has_selector(model) and model.stored(_WIDTH) is not None
 
 
@@ -37,9 +37,9 @@ _CONV_GROUP = u32("conv_group_size", 8, 0, use=Use.NAMED)
 _SELECTOR_RANK = u32("selector_rank", sized(10, 32), 0, use=Use.NAMED)
 _SELECTOR_TOP_K = u32("selector_top_k", 3, 0, use=Use.NAMED)
 
-_SCORER: dict[str, Any] = {"scoped": False, "when": _has_scorer}
+_SCORER: dict[str, Any] = {"prefixed": False, "when": _has_scorer}
 # Its presence selects the scorer, so 0 is not the same as absent.
-_WIDTH = u32("lilicorr.hidden_size", sized(24, 64), None, use=Use.NAMED, scoped=False)
+_WIDTH = u32("lilicorr.hidden_size", sized(24, 64), None, use=Use.NAMED, prefixed=False)
 _CANDIDATES = u32("lilicorr.candidate_topk", 5, **_SCORER)
 _HEADS = u32("lilicorr.num_heads", 2, **_SCORER)
 _BLOCKS = u32("lilicorr.num_layers", 1, **_SCORER)
@@ -68,12 +68,12 @@ HEAD_VARIANTS = (
 )
 
 
-def state_width(model: Shape) -> int:
+def state_width(model: ModelView) -> int:
     """The scorer runs only on a block that comes with the context's features."""
     return model.embd if _has_scorer(model) else 0
 
 
-def head(model: Shape, *, recurrent: bool) -> Iterator[Slot]:
+def head(model: ModelView, *, recurrent: bool) -> Iterator[Slot]:
     """`recurrent` if the backbone can feed a Markov head that carries a state."""
     if _has_markov_head(model):
         yield from _markov_head(model, recurrent)
@@ -85,7 +85,7 @@ def head(model: Shape, *, recurrent: bool) -> Iterator[Slot]:
         yield from _convolutions(model)
 
 
-def _markov_head(model: Shape, recurrent: bool) -> Iterator[Slot]:
+def _markov_head(model: ModelView, recurrent: bool) -> Iterator[Slot]:
     rank = model.measure("markov_w1.weight", 0, 32 if model.wide else 10)
     yield model.weight("markov_w1", rank, model.vocab)
     yield model.weight("markov_w2", rank, draft_vocabulary(model))
@@ -95,12 +95,12 @@ def _markov_head(model: Shape, recurrent: bool) -> Iterator[Slot]:
     yield model.bias("joint_proj", 3 * rank, need=REQUIRED if model.has("joint_proj.weight") else TOLERATED)
 
 
-def _require_room_for_lattice(model: Shape, key: Key[int]) -> None:
+def _require_room_for_lattice(model: ModelView, key: Key[int]) -> None:
     """The candidates and the scores of their pairs are packed into one embedding."""
     model.require(model[key] * (model[key] + 1) <= model.embd, key, f"a k with k * (k + 1) at most {model.embd}")
 
 
-def _selector(model: Shape) -> Iterator[Slot]:
+def _selector(model: ModelView) -> Iterator[Slot]:
     for key in (_SELECTOR_RANK, _SELECTOR_TOP_K, BLOCK_SIZE, _CONV_KERNEL, _CONV_GROUP):
         model.require(model[key], key, "above 0")
     _require_room_for_lattice(model, _SELECTOR_TOP_K)
@@ -109,7 +109,7 @@ def _selector(model: Shape) -> Iterator[Slot]:
         yield model.weight(name, model[_SELECTOR_RANK], model.vocab)
 
 
-def _convolutions(model: Shape) -> Iterator[Slot]:
+def _convolutions(model: ModelView) -> Iterator[Slot]:
     kernel, group = model[_CONV_KERNEL], model[_CONV_GROUP]
     if not kernel or not group:
         return
@@ -120,12 +120,12 @@ def _convolutions(model: Shape) -> Iterator[Slot]:
             yield block.weight(f"{part}_conv_proj", model.embd, 2 * kernel * (model.embd // group))
 
 
-def _scaled_linear(scope: Scope, name: str, inputs: int, outputs: int) -> Iterator[Slot]:
-    yield from b.linear(scope, name, inputs, outputs, bias=REQUIRED)
-    yield scope.tensor(f"{name}.scale", 1, need=RARE)
+def _scaled_linear(owner: Namespace, name: str, inputs: int, outputs: int) -> Iterator[Slot]:
+    yield from b.linear(owner, name, inputs, outputs, bias=REQUIRED)
+    yield owner.tensor(f"{name}.scale", 1, need=RARE)
 
 
-def _require_sound_scorer(model: Shape) -> None:
+def _require_sound_scorer(model: ModelView) -> None:
     for key in (_WIDTH, _CANDIDATES, _HEADS, _BLOCKS, _FACTORS, _FF):
         model.require(model[key], key, "above 0")
     model.require(model[BLOCK_SIZE] >= 2, BLOCK_SIZE, "at least 2")
@@ -135,9 +135,9 @@ def _require_sound_scorer(model: Shape) -> None:
     _require_room_for_lattice(model, _CANDIDATES)
 
 
-def _scorer(model: Shape) -> Iterator[Slot]:
+def _scorer(model: ModelView) -> Iterator[Slot]:
     _require_sound_scorer(model)
-    scorer, width = Scope(model, "lilicorr.", None, mtp=False), model[_WIDTH]
+    scorer, width = Namespace(model, "lilicorr.", None, mtp=False), model[_WIDTH]
     slots, candidates = model[BLOCK_SIZE] - 1, model[_CANDIDATES]
     if width != model.embd:
         yield from _scaled_linear(scorer, "token_proj", model.embd, width)
@@ -152,7 +152,7 @@ def _scorer(model: Shape) -> Iterator[Slot]:
         yield from b.linear(scorer, name, width, model[_FACTORS], bias=REQUIRED)
     # The scorer's blocks are numbered after the model's, and then comes the network for the five candidate features.
     *blocks, features = (
-        Scope(model, f"blk.{model.block_count + index}.", None, mtp=False) for index in range(model[_BLOCKS] + 1)
+        Namespace(model, f"blk.{model.block_count + index}.", None, mtp=False) for index in range(model[_BLOCKS] + 1)
     )
     for index, block in enumerate(blocks):
         yield from b.norms(block, "attn_norm", "ffn_norm", size=width)

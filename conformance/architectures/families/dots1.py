@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, Shape, Slot, architecture
+from .. import OPTIONAL, REQUIRED, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 
@@ -11,7 +11,7 @@ from .. import keys as k
     "dots1",
     keys=[k.RMS_EPSILON, k.FULL_ROPE, k.HEAD_COUNT_KV.pinned(), *k.ROUTED_AND_SHARED_EXPERTS, k.UNCHECKED_GATING],
 )
-def dots1(model: Shape) -> Iterator[Slot]:
+def dots1(model: ModelView) -> Iterator[Slot]:
     width = model.heads * model.key_length
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:

@@ -6,8 +6,8 @@ from .. import (
     OPTIONAL,
     REQUIRED,
     Block,
+    ModelView,
     Mtp,
-    Shape,
     Slot,
     Use,
     Variant,
@@ -76,7 +76,7 @@ def _block(block: Block) -> Iterator[Slot]:
     ],
     mtp=Mtp(trunk_probe=None, drafts=0),
 )
-def dots3note(model: Shape) -> Iterator[Slot]:
+def dots3note(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         for slot in _block(block):

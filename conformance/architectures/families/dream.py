@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, Block, Shape, Slot, architecture
+from .. import OPTIONAL, RARE, REQUIRED, Block, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 
@@ -12,7 +12,7 @@ _EXPERTS = (*k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH)
 
 
 @architecture("dream", keys=[*_KEYS, *k.HEADS_FILL_EMBEDDING])
-def dream(model: Shape) -> Iterator[Slot]:
+def dream(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -21,7 +21,7 @@ def dream(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("llada", keys=_KEYS)
-def llada(model: Shape) -> Iterator[Slot]:
+def llada(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     yield b.rope_frequencies(model)
     for block in model.blocks:
@@ -38,14 +38,14 @@ def _expert_block(block: Block, width: int | None = None) -> Iterator[Slot]:
 
 
 @architecture("llada-moe", keys=[*_KEYS, *_EXPERTS, *k.HEADS_FILL_EMBEDDING])
-def llada_moe(model: Shape) -> Iterator[Slot]:
+def llada_moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from _expert_block(block, model.embd)
 
 
 @architecture("rnd1", keys=[*_KEYS, *_EXPERTS])
-def rnd1(model: Shape) -> Iterator[Slot]:
+def rnd1(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _expert_block(block)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...container.values import ValueType
-from .. import OPTIONAL, RARE, UNCHECKED, Companion, Indices, Run, Shape, Slot, Use, Variant, architecture
+from .. import OPTIONAL, RARE, UNCHECKED, Indices, MainModel, ModelView, Run, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -13,9 +13,9 @@ from ..key import flag, list_of, sized, u32
 TARGET_LAYERS = list_of(ValueType.I32, "target_layers", (1, 3, 4))
 
 # The target model lends its token embedding and its head to a draft model that has none.
-TARGET = Companion(
+TARGET = MainModel(
     "llama",
-    lambda draft: Variant("companion", {k.EMBEDDING_LENGTH: draft.embd}, wide=draft.wide),
+    lambda draft: Variant("main-model", {k.EMBEDDING_LENGTH: draft.embd}, wide=draft.wide),
     needed=lambda draft: not (draft.has("token_embd.weight") and draft.has("output.weight")),
 )
 
@@ -24,15 +24,15 @@ _NORM_BEFORE_FC = flag("norm_before_fc", True, False, use=Use.ALL_KEYS)
 _OWN_EMBEDDING = ("own-embedding",)
 
 
-def has_reduced_vocabulary(model: Shape) -> bool:
+def has_reduced_vocabulary(model: ModelView) -> bool:
     return model.chooses("reduced-vocabulary", "d2t")
 
 
-def draft_vocabulary(model: Shape) -> int:
+def draft_vocabulary(model: ModelView) -> int:
     return model.measure("d2t", 0, model.vocab // 2) if has_reduced_vocabulary(model) else model.vocab
 
 
-def draft_head(model: Shape) -> Iterator[Slot]:
+def draft_head(model: ModelView) -> Iterator[Slot]:
     """`d2t` gives the target's token for each row of a reduced head. The target's head cannot stand in for one."""
     is_reduced, rows = has_reduced_vocabulary(model), draft_vocabulary(model)
     if is_reduced:
@@ -41,7 +41,7 @@ def draft_head(model: Shape) -> Iterator[Slot]:
     yield model.weight("output", model.embd, rows, need=UNCHECKED if rows != model.vocab else OPTIONAL)
 
 
-def _feature_width(model: Shape) -> int:
+def _feature_width(model: ModelView) -> int:
     return 3 * model[_TARGET_WIDTH] or model.embd
 
 
@@ -64,9 +64,9 @@ def _feature_width(model: Shape) -> int:
         Variant("reduced-vocabulary", layouts=("reduced-vocabulary",)),
     ],
     run=Run(process="encode-features", feature_width=_feature_width, partial_head=has_reduced_vocabulary),
-    companion=TARGET,
+    drafts_for=TARGET,
 )
-def eagle3(model: Shape) -> Iterator[Slot]:
+def eagle3(model: ModelView) -> Iterator[Slot]:
     model.require(len(model[TARGET_LAYERS]) == 3, TARGET_LAYERS, "3 entries")
     if model.chooses("own-embedding", "token_embd.weight"):
         yield model.weight("token_embd", model.embd, model.measure("token_embd.weight", 1, model.vocab))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, UNCHECKED, Block, Shape, Slot, Use, Variant, architecture
+from .. import OPTIONAL, RARE, UNCHECKED, Block, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 
@@ -17,7 +17,7 @@ def _attention(block: Block) -> Iterator[Slot]:
 @architecture("ernie4_5", keys=_KEYS, tokenizer="spm")
 # PaddleOCR always uses M-RoPE, so it loads without sections and cannot run.
 @architecture("paddleocr", keys=[*_KEYS, *k.MROPE, k.OPTIONAL_SECTIONS.but(use=Use.MINIMAL)], tokenizer="spm")
-def ernie4_5(model: Shape) -> Iterator[Slot]:
+def ernie4_5(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _attention(block)
@@ -38,7 +38,7 @@ def ernie4_5(model: Shape) -> Iterator[Slot]:
     variants=[Variant("interleaved", {k.INTERLEAVE_MOE_LAYER_STEP: 2})],
     tokenizer="spm",
 )
-def ernie4_5_moe(model: Shape) -> Iterator[Slot]:
+def ernie4_5_moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _attention(block)

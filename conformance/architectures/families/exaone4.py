@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .. import OPTIONAL, REQUIRED, UNUSED_MTP, Block, Key, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, UNUSED_MTP, Block, Key, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -13,7 +13,7 @@ _BLOCKS_OF_32B = 64
 _NARROW_32B: dict[Key[Any], int] = {k.BLOCK_COUNT: _BLOCKS_OF_32B, k.EMBEDDING_LENGTH: 16, k.FEED_FORWARD_LENGTH: 24}
 
 
-def _is_32b(model: Shape) -> bool:
+def _is_32b(model: ModelView) -> bool:
     return model.main_block_count == _BLOCKS_OF_32B
 
 
@@ -38,7 +38,7 @@ def _dense_block(block: Block) -> Iterator[Slot]:
     variants=[Variant("sliding", _NARROW_32B), v.MINIMAL.but(_NARROW_32B, name="default-pattern")],
     mtp=UNUSED_MTP,
 )
-def exaone4(model: Shape) -> Iterator[Slot]:
+def exaone4(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     if model.blocks:
         yield b.rope_frequencies(model)
@@ -76,7 +76,7 @@ def _routed_block(block: Block) -> Iterator[Slot]:
     variants=[v.SLIDING_ARRAY, v.DEFAULT_PATTERN],
     mtp=UNUSED_MTP,
 )
-def exaone_moe(model: Shape) -> Iterator[Slot]:
+def exaone_moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     # The loader counts this tensor again for each MTP block, and then finds the file one short.
     has_mtp = model.main_block_count < model.block_count

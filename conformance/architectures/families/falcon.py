@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Block, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Block, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 
 
 @architecture("falcon", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS])
-def falcon(model: Shape) -> Iterator[Slot]:
+def falcon(model: ModelView) -> Iterator[Slot]:
     b.require_full_rope(model)
     yield from b.embeddings(model, norm_bias=REQUIRED)
     for block in model.blocks:
@@ -42,7 +42,7 @@ def _mpt_qk_norms(block: Block) -> Iterator[Slot]:
     keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING, k.CLAMP_KQV, k.MAX_ALIBI_BIAS],
     variants=[_QK_NORM],
 )
-def mpt(model: Shape) -> Iterator[Slot]:
+def mpt(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=RARE)
     yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH], need=RARE)
     for block in model.blocks:

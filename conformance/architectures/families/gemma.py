@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .. import (
     REQUIRED,
     Block,
-    Shape,
+    ModelView,
     Slot,
     architecture,
 )
@@ -15,7 +15,7 @@ from .. import variants as v
 
 
 @architecture("gemma", keys=[k.RMS_EPSILON], tokenizer="spm")
-def gemma(model: Shape) -> Iterator[Slot]:
+def gemma(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -40,7 +40,7 @@ _GEMMA2_27B_BLOCKS = 46
     variants=[v.deep("27b", _GEMMA2_27B_BLOCKS).but({k.KEY_LENGTH: 6, k.VALUE_LENGTH: 6, k.ROPE_FREQ_BASE: 50000.0})],
     tokenizer="spm",
 )
-def gemma2(model: Shape) -> Iterator[Slot]:
+def gemma2(model: ModelView) -> Iterator[Slot]:
     model.require(model.heads or model.main_block_count != _GEMMA2_27B_BLOCKS, k.HEAD_COUNT, "above 0")
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
@@ -67,7 +67,7 @@ def gemma2(model: Shape) -> Iterator[Slot]:
     ],
     tokenizer="spm",
 )
-def gemma3(model: Shape) -> Iterator[Slot]:
+def gemma3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, *b.SANDWICH_NORMS)
@@ -103,7 +103,7 @@ def _altup_and_laurel(block: Block) -> Iterator[Slot]:
     tokenizer="spm",
     cache_blocks=lambda model: range(min(model.block_count, _BLOCKS_WITH_CACHE)),
 )
-def gemma3n(model: Shape) -> Iterator[Slot]:
+def gemma3n(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for name in ("altup_proj", "altup_unembd_proj"):
         yield model.weight(name, model.embd, model.embd, _ALTUP_STREAMS - 1)

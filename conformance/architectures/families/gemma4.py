@@ -7,9 +7,9 @@ from .. import (
     RARE,
     REQUIRED,
     Block,
-    Companion,
+    MainModel,
+    ModelView,
     Mtp,
-    Shape,
     Slot,
     Use,
     Variant,
@@ -30,7 +30,7 @@ _KEYS = (
 )
 
 
-def _cache_blocks(model: Shape) -> range:
+def _cache_blocks(model: ModelView) -> range:
     """The last `shared_kv_layers` blocks reuse the cache of earlier ones."""
     return range(model.block_count - model[k.SHARED_KV_LAYERS])
 
@@ -76,7 +76,7 @@ def _attention(block: Block) -> Iterator[Slot]:
     tokenizer="gemma4",
     cache_blocks=_cache_blocks,
 )
-def gemma4(model: Shape) -> Iterator[Slot]:
+def gemma4(model: ModelView) -> Iterator[Slot]:
     b.require_square_sliding_heads(model)
     model.require(len(_cache_blocks(model)) >= 2, k.SHARED_KV_LAYERS, "at least 2 blocks left with their own cache")
     yield from b.embeddings(model)
@@ -100,12 +100,12 @@ def gemma4(model: Shape) -> Iterator[Slot]:
             yield block.weight("post_norm", block.embd)
 
 
-def _backbone(assistant: Shape) -> Variant:
+def _backbone(assistant: ModelView) -> Variant:
     """A gemma4 whose last two blocks, one sliding and one not, hold the caches that the assistant reads."""
     kv_heads = {block.sliding: block.kv_heads for block in assistant.all_blocks}
     shared = (k.KEY_LENGTH, k.VALUE_LENGTH, k.KEY_LENGTH_SWA, k.VALUE_LENGTH_SWA, k.SLIDING_WINDOW)
     return Variant(
-        "companion",
+        "main-model",
         {
             **{key: assistant[key] for key in shared},
             k.BLOCK_COUNT: 2,
@@ -130,9 +130,9 @@ def _backbone(assistant: Shape) -> Variant:
     per_block=True,
     mtp=Mtp(trunk_probe=None, mtp_probe=None, skippable=False, drafts=MAX_BLOCKS),
     tokenizer="gemma4",
-    companion=Companion("gemma4", _backbone),
+    drafts_for=MainModel("gemma4", _backbone),
 )
-def gemma4_assistant(model: Shape) -> Iterator[Slot]:
+def gemma4_assistant(model: ModelView) -> Iterator[Slot]:
     b.require_square_sliding_heads(model)
     model.require(model.embd_out != model.embd, k.EMBEDDING_LENGTH_OUT, "the embedding length of the main model")
     model.require(model[k.NEXTN_PREDICT_LAYERS], k.NEXTN_PREDICT_LAYERS, "the number of blocks")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, OPTIONAL, REQUIRED, Shape, Slot, Use, architecture
+from .. import EMBEDDER, OPTIONAL, REQUIRED, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -38,7 +38,7 @@ _DENSE_3_OUT = u32("dense_3_feat_out", lambda model: model.embd, 0)
     tokenizer="spm",
     run=EMBEDDER,
 )
-def gemma_embedding(model: Shape) -> Iterator[Slot]:
+def gemma_embedding(model: ModelView) -> Iterator[Slot]:
     for key in (_DENSE_2_IN, _DENSE_3_OUT):
         model.require(model[key] in (0, model.embd), key, f"the embedding length, {model.embd}")
     yield from gemma3(model)
@@ -56,7 +56,7 @@ def gemma_embedding(model: Shape) -> Iterator[Slot]:
     tokenizer="gemma4",
     run=EMBEDDER,
 )
-def gemma_embedding2(model: Shape) -> Iterator[Slot]:
+def gemma_embedding2(model: ModelView) -> Iterator[Slot]:
     b.require_square_sliding_heads(model)
     extra = model[k.EMBEDDING_LENGTH_PER_LAYER]
     yield from b.embeddings(model, output=None)

@@ -8,8 +8,8 @@ from .. import (
     REQUIRED,
     UNCHECKED,
     Block,
+    ModelView,
     Mtp,
-    Shape,
     Slot,
     Use,
     Variant,
@@ -29,7 +29,7 @@ _EXPERTS = (*k.ROUTED_AND_SHARED_EXPERTS, k.gating(k.SIGMOID))
     variants=[*v.ENCODINGS, v.YARN, v.NO_SHARED_EXPERTS],
     mtp=Mtp(),
 )
-def glm4moe(model: Shape) -> Iterator[Slot]:
+def glm4moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "post_attention_norm")
@@ -38,7 +38,7 @@ def glm4moe(model: Shape) -> Iterator[Slot]:
         yield from b.nextn(block)
 
 
-def _default_indexer_types(model: Shape) -> tuple[int, ...]:
+def _default_indexer_types(model: ModelView) -> tuple[int, ...]:
     """GLM 5.2, known by its context length, has an indexer in the first three blocks and then in every fourth."""
     is_5_2 = model[k.CONTEXT_LENGTH] >= 1 << 20
     blocks = range(model.main_block_count)
@@ -63,7 +63,7 @@ def _default_indexer_types(model: Shape) -> tuple[int, ...]:
     ],
     mtp=Mtp(),
 )
-def glm_dsa(model: Shape) -> Iterator[Slot]:
+def glm_dsa(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -118,7 +118,7 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
     ],
     mtp=Mtp(),
 )
-def glm5_next(model: Shape) -> Iterator[Slot]:
+def glm5_next(model: ModelView) -> Iterator[Slot]:
     pool = model[_KPOOL]
     model.require(pool > 1 and model[k.INDEXER_TOP_K] % pool == 0, _KPOOL, "above 1, and a divisor of top_k")
     yield from b.embeddings(model, output=REQUIRED)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, UNUSED_MTP, Block, Shape, Slot, architecture
+from .. import OPTIONAL, UNUSED_MTP, Block, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 
@@ -15,7 +15,7 @@ def _block(block: Block) -> Iterator[Slot]:
 
 
 @architecture("glm4", keys=[k.RMS_EPSILON, *k.OPTIONAL_MROPE], mtp=UNUSED_MTP)
-def glm4(model: Shape) -> Iterator[Slot]:
+def glm4(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.skipping_mtp(_block(block))

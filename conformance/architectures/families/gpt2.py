@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import RARE, REQUIRED, Block, Shape, Slot, Variant, architecture
+from .. import RARE, REQUIRED, Block, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -15,7 +15,7 @@ def _biased_attention(block: Block) -> Iterator[Slot]:
     yield from b.linear(block, "attn_output", block.embd, block.embd, bias=REQUIRED)
 
 
-def _blocks(model: Shape) -> Iterator[Slot]:
+def _blocks(model: ModelView) -> Iterator[Slot]:
     for block in model.blocks:
         yield from _biased_attention(block)
         yield from b.ffn(block, bias=REQUIRED)
@@ -25,14 +25,14 @@ _KEYS = (k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING)
 
 
 @architecture("gpt2", keys=_KEYS, variants=v.ENCODINGS)
-def gpt2(model: Shape) -> Iterator[Slot]:
+def gpt2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED, output_bias=RARE)
     yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH])
     yield from _blocks(model)
 
 
 @architecture("starcoder", keys=_KEYS)
-def starcoder(model: Shape) -> Iterator[Slot]:
+def starcoder(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED)
     yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH])
     yield from _blocks(model)
@@ -42,20 +42,20 @@ PARALLEL_RESIDUAL = flag("use_parallel_residual", True)
 
 
 @architecture("gptneox", keys=[*_KEYS, PARALLEL_RESIDUAL], variants=[Variant("sequential", {PARALLEL_RESIDUAL: False})])
-def gptneox(model: Shape) -> Iterator[Slot]:
+def gptneox(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     yield from _blocks(model)
 
 
 @architecture("bloom", keys=_KEYS)
-def bloom(model: Shape) -> Iterator[Slot]:
+def bloom(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED)
     yield from b.norms(model, "token_embd_norm", bias=REQUIRED)
     yield from _blocks(model)
 
 
 @architecture("jais", keys=[*_KEYS, k.MAX_ALIBI_BIAS])
-def jais(model: Shape) -> Iterator[Slot]:
+def jais(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from _biased_attention(block)

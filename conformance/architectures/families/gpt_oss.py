@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 
@@ -20,7 +20,7 @@ from .. import keys as k
     ],
     variants=[Variant("sliding-period", {k.SLIDING_WINDOW_PATTERN: 3, k.BLOCK_COUNT: 3})],
 )
-def gpt_oss(model: Shape) -> Iterator[Slot]:
+def gpt_oss(model: ModelView) -> Iterator[Slot]:
     # The loader takes the RoPE length for the head size.
     queries, keys = model.heads * model.rope_length, model.kv_heads * model.rope_length
     yield from b.embeddings(model, output=REQUIRED)

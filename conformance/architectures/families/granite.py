@@ -8,7 +8,7 @@ from .. import (
     UNCHECKED,
     Block,
     Key,
-    Shape,
+    ModelView,
     Slot,
     Use,
     Variant,
@@ -64,11 +64,11 @@ _ROPE_PATTERN = list_of(
 )
 
 
-def _require_fits(model: Shape, key: Key[Ints]) -> None:
+def _require_fits(model: ModelView, key: Key[Ints]) -> None:
     model.require(len(model[key]) <= MAX_BLOCKS, key, f"at most {MAX_BLOCKS} entries")
 
 
-def _require_deepstack(model: Shape) -> None:
+def _require_deepstack(model: ModelView) -> None:
     _require_fits(model, _DEEPSTACK)
     inputs = {index for index in model[_DEEPSTACK] if index >= 0}
     model.require(max(inputs, default=0) <= len(inputs), _DEEPSTACK, f"indices of at most {len(inputs)}")
@@ -86,7 +86,7 @@ def _feed_forward(block: Block) -> Iterator[Slot]:
     keys=[*KEYS, *k.EXPERTS, k.FULL_ROPE],
     variants=[v.LONGROPE, Variant("dense", dict.fromkeys(k.EXPERTS))],
 )
-def granitemoe(model: Shape) -> Iterator[Slot]:
+def granitemoe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.rope_factors(block)
@@ -100,7 +100,7 @@ def granitemoe(model: Shape) -> Iterator[Slot]:
     keys=[*KEYS, USES_ROPE, _DEEPSTACK, k.FULL_ROPE],
     variants=[v.MOE, _NO_SHARED_EXPERT, v.LONGROPE, NO_ROPE],
 )
-def granite(model: Shape) -> Iterator[Slot]:
+def granite(model: ModelView) -> Iterator[Slot]:
     _require_deepstack(model)
     yield from granitemoe(model)
 
@@ -116,7 +116,7 @@ def granite(model: Shape) -> Iterator[Slot]:
     ],
     per_block=True,
 )
-def granitehybrid(model: Shape) -> Iterator[Slot]:
+def granitehybrid(model: ModelView) -> Iterator[Slot]:
     b.require_double_expansion(model)
     yield from b.embeddings(model)
     for block in model.blocks:
@@ -152,7 +152,7 @@ def granitehybrid(model: Shape) -> Iterator[Slot]:
         ),
     ],
 )
-def granite_swa(model: Shape) -> Iterator[Slot]:
+def granite_swa(model: ModelView) -> Iterator[Slot]:
     _require_deepstack(model)
     _require_fits(model, _ROPE_PATTERN)
     yield from b.embeddings(model)

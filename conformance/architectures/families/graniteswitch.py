@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 
 from ...container.values import ValueType
-from .. import Key, Shape, Slot, architecture
+from .. import Key, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import MAX_BLOCKS, Ints, f32, list_of, sized, u32
 from .granite import KEYS, NO_ROPE, USES_ROPE
 
 
-def _stated(model: Shape, key: Key[int]) -> int:
+def _stated(model: ModelView, key: Key[int]) -> int:
     """A count as the file has it, before the router block is added."""
     value: int = key.effective(model, model.stored(key))
     return value
 
 
-def _with_router_block(model: Shape, count: int) -> int:
+def _with_router_block(model: ModelView, count: int) -> int:
     model.require(0 < count <= MAX_BLOCKS, k.BLOCK_COUNT, f"1 to {MAX_BLOCKS}")
     main = count - _stated(model, k.NEXTN_PREDICT_LAYERS)
     model.require(main >= 0, k.NEXTN_PREDICT_LAYERS, f"at most block_count, {count}")
@@ -27,7 +27,7 @@ def _with_router_block(model: Shape, count: int) -> int:
 class _PerStatedBlock(Key[Ints]):
     """A per-layer key that the loader reads before it adds the router block."""
 
-    def item_count(self, model: Shape) -> int:
+    def item_count(self, model: ModelView) -> int:
         # No more than the loader's array holds; a larger block count is a fault of its own.
         return min(_stated(model, k.BLOCK_COUNT), MAX_BLOCKS)
 
@@ -55,7 +55,7 @@ _ACTIVATING_TOKENS = list_of(ValueType.I32, "adapters.token_ids_activate", (42, 
 _SUBSTITUTE_TOKENS = list_of(ValueType.I32, "adapters.token_ids_substitute", (30, 31))
 
 
-def _require_adapters(model: Shape) -> None:
+def _require_adapters(model: ModelView) -> None:
     for size in (_ADAPTER_COUNT, _ADAPTER_RANK):
         model.require(model[size] <= _ADAPTER_LIMIT, size, f"at most {_ADAPTER_LIMIT}")
     count = model[_ADAPTER_COUNT]
@@ -82,7 +82,7 @@ def _require_adapters(model: Shape) -> None:
     ],
     variants=[NO_ROPE],
 )
-def graniteswitch(model: Shape) -> Iterator[Slot]:
+def graniteswitch(model: ModelView) -> Iterator[Slot]:
     _require_adapters(model)
     embd, q, kv = model.embd, model.heads * model.key_length, model.kv_heads * model.key_length
     adapted = {

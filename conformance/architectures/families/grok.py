@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, Shape, Slot, Use, architecture
+from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32
@@ -38,7 +38,7 @@ def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
     ],
     tokenizer="spm",
 )
-def grok(model: Shape) -> Iterator[Slot]:
+def grok(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     yield from b.embeddings(model)
     for block in model.blocks:
@@ -51,7 +51,7 @@ def grok(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("dbrx", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS, *k.EXPERTS, k.CLAMP_KQV.mandatory()])
-def dbrx(model: Shape) -> Iterator[Slot]:
+def dbrx(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
@@ -62,7 +62,7 @@ def dbrx(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("arctic", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS, *k.EXPERTS], tokenizer="spm")
-def arctic(model: Shape) -> Iterator[Slot]:
+def arctic(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", "ffn_norm_exps")

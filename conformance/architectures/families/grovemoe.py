@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Shape, Slot, Variant, architecture
+from .. import REQUIRED, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32, sized, u32
@@ -26,7 +26,7 @@ _EXPERTS_PER_GROUP = u32("experts_per_group", 2)
     ],
     variants=[Variant("derived-widths", {k.EXPERT_FEED_FORWARD_LENGTH: 0, _CHUNK_WIDTH: None})],
 )
-def grovemoe(model: Shape) -> Iterator[Slot]:
+def grovemoe(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
     model.require(model[_EXPERTS_PER_GROUP], _EXPERTS_PER_GROUP, "above 0")
     width, groups = model[_CHUNK_WIDTH] or model.key_length, model.experts // model[_EXPERTS_PER_GROUP]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import Block, Shape, Slot, Use, Variant, architecture
+from .. import Block, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -13,7 +13,7 @@ _HIGH_CYCLES = u32("hrm.h_cycles", 2)
 _LOW_CYCLES = u32("hrm.l_cycles", 3)
 
 
-def _unrolled_blocks(model: Shape) -> int:
+def _unrolled_blocks(model: ModelView) -> int:
     """Each high cycle runs the low stack for its cycles, then the high stack once."""
     return model[_STACK] * model[_HIGH_CYCLES] * (model[_LOW_CYCLES] + 1)
 
@@ -37,7 +37,7 @@ def _hrm_block(block: Block) -> Iterator[Slot]:
     ],
     variants=[Variant("deep-stacks", {_STACK: 2, _LOW_CYCLES: 1})],
 )
-def hrm_text(model: Shape) -> Iterator[Slot]:
+def hrm_text(model: ModelView) -> Iterator[Slot]:
     for key in (_STACK, _HIGH_CYCLES, _LOW_CYCLES):
         model.require(model[key], key, "above 0")
     blocks = _unrolled_blocks(model)
@@ -52,7 +52,7 @@ _LOOPS = u32("num_loops", 3, 1, use=Use.NAMED)
 _SKIP_NORM = flag("skip_loop_final_norm", True, False, use=Use.NAMED)
 
 
-def _loop_blocks(model: Shape) -> range:
+def _loop_blocks(model: ModelView) -> range:
     """The loader multiplies the block count, so that each pass has its own cache."""
     return range(model.main_block_count * model[_LOOPS] if model[_LOOPS] > 1 else model.block_count)
 
@@ -75,7 +75,7 @@ def _nanbeige_block(block: Block) -> Iterator[Slot]:
     getters={"n_layer": lambda model: len(_loop_blocks(model)) - model[k.NEXTN_PREDICT_LAYERS]},
     cache_blocks=_loop_blocks,
 )
-def nanbeige(model: Shape) -> Iterator[Slot]:
+def nanbeige(model: ModelView) -> Iterator[Slot]:
     stored, loops = model.main_block_count, model[_LOOPS]
     model.require(loops and stored * loops <= MAX_BLOCKS, _LOOPS, f"above 0, and at most {MAX_BLOCKS} blocks in all")
     yield from b.embeddings(model)

@@ -7,8 +7,8 @@ from ...container.values import float32
 from .. import (
     REQUIRED,
     Block,
+    ModelView,
     Mtp,
-    Shape,
     Slot,
     Variant,
     architecture,
@@ -19,7 +19,7 @@ from .. import variants as v
 from ..key import MAX_BLOCKS, cycled, sized
 
 
-def _stretched_base(model: Shape, base: float) -> float:
+def _stretched_base(model: ModelView, base: float) -> float:
     """NTK-aware scaling, rounded at each step as the loader's float32 arithmetic is."""
     alpha, length = model[k.ROPE_SCALING_ALPHA], model.key_length
     if not alpha > 0:
@@ -47,7 +47,7 @@ def _attention(block: Block) -> Iterator[Slot]:
 
 @architecture("hunyuan-dense", keys=[*_DENSE_KEYS, k.OPTIONAL_SECTIONS], variants=[_ONE_EXPERT])
 @architecture("hunyuan_vl", keys=[*_DENSE_KEYS, *k.OPTIONAL_MROPE], variants=[_ONE_EXPERT])
-def hunyuan_dense(model: Shape) -> Iterator[Slot]:
+def hunyuan_dense(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _attention(block)
@@ -68,7 +68,7 @@ _EXPERT_KEYS = (
     keys=[*_EXPERT_KEYS, k.FEED_FORWARD_LENGTH.but(sample=sized(28, 128))],
     variants=[v.MINIMAL.but({k.FEED_FORWARD_LENGTH: cycled(28, 44)}, name="per-layer")],
 )
-def hunyuan_moe(model: Shape) -> Iterator[Slot]:
+def hunyuan_moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _attention(block)
@@ -82,7 +82,7 @@ def hunyuan_moe(model: Shape) -> Iterator[Slot]:
     variants=[Variant("derived-widths", {k.EXPERT_FEED_FORWARD_LENGTH: 0, k.EXPERT_SHARED_FEED_FORWARD_LENGTH: None})],
     mtp=Mtp(drafts=MAX_BLOCKS),
 )
-def hy_v3(model: Shape) -> Iterator[Slot]:
+def hy_v3(model: ModelView) -> Iterator[Slot]:
     width = model.expert_ff or model.ff // max(model.experts_used, 1)
     shared = model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH] or width
     yield from b.embeddings(model)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .. import (
     OPTIONAL,
     REQUIRED,
-    Shape,
+    ModelView,
     Slot,
     architecture,
 )
@@ -15,7 +15,7 @@ from .. import variants as v
 from ..key import f32, sized
 
 
-def _is_sparse(model: Shape) -> int:
+def _is_sparse(model: ModelView) -> int:
     return model[k.INDEXER_TOP_K]
 
 
@@ -35,7 +35,7 @@ def _is_sparse(model: Shape) -> int:
     ],
     variants=[*v.ENCODINGS, v.YARN, v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1})],
 )
-def hy_v4(model: Shape) -> Iterator[Slot]:
+def hy_v4(model: ModelView) -> Iterator[Slot]:
     if _is_sparse(model):
         model.require(model[k.INDEXER_HEAD_COUNT], k.INDEXER_HEAD_COUNT, "above 0")
         model.require(model[k.INDEXER_KEY_LENGTH] > model.rope_length, k.INDEXER_KEY_LENGTH, "above the RoPE length")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from .. import OPTIONAL, Block, Fill, Shape, Slot, Use, Variant, architecture
+from .. import OPTIONAL, Block, Fill, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -45,7 +45,7 @@ _VARIANTS = (
 )
 
 
-def _require_hparams(model: Shape) -> None:
+def _require_hparams(model: ModelView) -> None:
     b.require_window(model, model.main_block_count)
     for count in (_RESIDUAL_SPAN, _RELATIVE_LENGTH, _LOG_FLOOR, _TOKEN_COUNT):
         model.require(model[count], count, "above 0")
@@ -95,7 +95,7 @@ def _attention(block: Block) -> Iterator[Slot]:
 
 
 @architecture("inkling2", keys=[*_KEYS, k.BLOCK_COUNT.but(sample=3)], variants=_VARIANTS, per_block=True)
-def inkling2(model: Shape) -> Iterator[Slot]:
+def inkling2(model: ModelView) -> Iterator[Slot]:
     _require_hparams(model)
     embd = model.embd
     yield from (model.weight(name, embd, model[_ROWS]) for name in ("token_embd", "output"))
@@ -119,12 +119,12 @@ _GATE_RANK = u32("loop.gate_rank", sized(6, 32))
 _VARYING = flag("loop.varying", True, False, use=Use.ALL_KEYS)
 
 
-def _unrolled_blocks(model: Shape) -> int:
+def _unrolled_blocks(model: ModelView) -> int:
     """Each further pass over the blocks from `loop.start` to `loop.end` has its own cache."""
     return model.main_block_count + (model[_PASSES] - 1) * (model[_END] - model[_START])
 
 
-def _require_loop(model: Shape) -> None:
+def _require_loop(model: ModelView) -> None:
     span, blocks, fewest = model[_RESIDUAL_SPAN], model.main_block_count, 1 if model[_VARYING] else 2
     model.require(blocks == model.block_count, k.NEXTN_PREDICT_LAYERS, "0")
     model.require(model[_GATE_RANK], _GATE_RANK, "above 0")
@@ -144,7 +144,7 @@ def _require_loop(model: Shape) -> None:
     getters={"n_layer": _unrolled_blocks},
     cache_blocks=lambda model: range(_unrolled_blocks(model)),
 )
-def inkling2_loop(model: Shape) -> Iterator[Slot]:
+def inkling2_loop(model: ModelView) -> Iterator[Slot]:
     yield from inkling2(model)
     _require_loop(model)
     embd, rank, controls = model.embd, model[_GATE_RANK], ("q", "k", "v", "ffn")

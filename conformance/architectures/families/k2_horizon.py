@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, UNCHECKED, Block, Shape, Slot, Use, architecture
+from .. import OPTIONAL, UNCHECKED, Block, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -23,7 +23,7 @@ _EXPERT_KEYS = (
 )
 
 
-def _require_value_experts(model: Shape) -> None:
+def _require_value_experts(model: ModelView) -> None:
     count, used = model[_VALUE_EXPERTS], model[_VALUE_EXPERTS_USED]
     model.require(count <= _MOST_VALUE_EXPERTS, _VALUE_EXPERTS, f"at most {_MOST_VALUE_EXPERTS}")
     model.require(used <= count, _VALUE_EXPERTS, f"at least value_expert_used_count, {used}")
@@ -73,7 +73,7 @@ def _experts(block: Block) -> Iterator[Slot]:
         ),
     ],
 )
-def k2_horizon(model: Shape) -> Iterator[Slot]:
+def k2_horizon(model: ModelView) -> Iterator[Slot]:
     _require_value_experts(model)
     yield from b.embeddings(model)
     for block in model.blocks:

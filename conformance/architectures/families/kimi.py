@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, Fill, Shape, Slot, Use, Variant, architecture
+from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, Fill, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -61,7 +61,7 @@ def _shared_experts(block: Block) -> Iterator[Slot]:
 
 
 @architecture("kimi-linear", keys=_KEYS, variants=[_UNSPLIT_KV, _NO_SHARED_COUNT])
-def kimi_linear(model: Shape) -> Iterator[Slot]:
+def kimi_linear(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -98,7 +98,7 @@ def _latent_experts(block: Block) -> Iterator[Slot]:
 
 
 @architecture("kimi-k3", keys=_K3_KEYS, variants=[*_K3_VARIANTS, _UNSPLIT_KV])
-def kimi_k3(model: Shape) -> Iterator[Slot]:
+def kimi_k3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     if model[_RESIDUAL_BLOCK_SIZE]:
         yield model.weight("output_res_score", model.embd, fill=Fill.MATRIX)
@@ -130,7 +130,7 @@ def kimi_k3(model: Shape) -> Iterator[Slot]:
         Variant("single-q", layouts=("single-q",), cannot_run="the graph asserts that the query has a latent"),
     ],
 )
-def kimi_k31(model: Shape) -> Iterator[Slot]:
+def kimi_k31(model: ModelView) -> Iterator[Slot]:
     is_sparse = model[k.INDEXER_TOP_K]
     for key in (k.INDEXER_HEAD_COUNT, k.INDEXER_KEY_LENGTH, k.Q_LORA_RANK):
         model.require(model[key] or not is_sparse, key, "above 0, for the indexer")

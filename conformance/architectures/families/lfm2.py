@@ -7,7 +7,7 @@ from .. import (
     RARE,
     REQUIRED,
     Block,
-    Shape,
+    ModelView,
     Slot,
     Variant,
     architecture,
@@ -64,14 +64,14 @@ def _lfm2_mixer(block: Block) -> Iterator[Slot]:
     yield from b.norms(block, "attn_q_norm", "attn_k_norm", size=first_key)
 
 
-def _lfm2_ends(model: Shape) -> Iterator[Slot]:
+def _lfm2_ends(model: ModelView) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     # Despite its name, this is the final norm.
     yield from b.norms(model, "token_embd_norm")
     yield from b.linear(model, "dense_2", model.embd, model.embd_out, need=RARE, bias=RARE)
 
 
-def _decision_head(model: Shape, blocks: list[Block]) -> Iterator[Slot]:
+def _decision_head(model: ModelView, blocks: list[Block]) -> Iterator[Slot]:
     embd = model.embd
     for block in blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
@@ -100,7 +100,7 @@ def _decision_head(model: Shape, blocks: list[Block]) -> Iterator[Slot]:
     variants=[_PER_LAYER, _DECISION],
     per_block=True,
 )
-def lfm2(model: Shape) -> Iterator[Slot]:
+def lfm2(model: ModelView) -> Iterator[Slot]:
     trunk = model.main_block_count - model[k.DECISION_BLOCK_COUNT]
     yield from _lfm2_ends(model)
     if model[k.DECISION_BLOCK_COUNT]:
@@ -129,7 +129,7 @@ def lfm2(model: Shape) -> Iterator[Slot]:
     variants=[_PER_LAYER],
     per_block=True,
 )
-def lfm2moe(model: Shape) -> Iterator[Slot]:
+def lfm2moe(model: ModelView) -> Iterator[Slot]:
     yield from _lfm2_ends(model)
     yield from b.output_head(model)
     for block in model.blocks:
@@ -175,7 +175,7 @@ def _lfm3_attention(block: Block) -> Iterator[Slot]:
     variants=[_PER_LAYER],
     per_block=True,
 )
-def lfm3(model: Shape) -> Iterator[Slot]:
+def lfm3(model: ModelView) -> Iterator[Slot]:
     model.require(any(model[k.SLIDING_WINDOW_PATTERN]), k.SLIDING_WINDOW_PATTERN, "at least one sliding block")
     yield from b.embeddings(model)
     for block in model.blocks:

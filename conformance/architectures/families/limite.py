@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...container.values import ValueType
-from .. import OPTIONAL, REQUIRED, Key, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, Key, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -13,24 +13,24 @@ _TAP_COUNT = u32("mudd.tap_count", 2, 0)
 _UNMIXED = -1
 
 
-def _has_taps(model: Shape) -> int:
+def _has_taps(model: ModelView) -> int:
     return model[_TAP_COUNT]
 
 
-def _tap_sample(model: Shape) -> Ints:
+def _tap_sample(model: ModelView) -> Ints:
     """Block 0 mixes nothing; the others mix their own input with earlier ones."""
     taps = range(model[_TAP_COUNT])
     return tuple(max(block.index - tap, 0) if block.index else _UNMIXED for block in model.blocks for tap in taps)
 
 
-def _every_tap(model: Shape, listed: Ints) -> Ints:
+def _every_tap(model: ModelView, listed: Ints) -> Ints:
     count = model.main_block_count * model[_TAP_COUNT]
     model.require(max(count, model[_TAP_COUNT]) <= MAX_BLOCKS, _TAP_COUNT, f"at most {MAX_BLOCKS} over all blocks")
     model.require(len(listed) <= MAX_BLOCKS, _TAPS, f"at most {MAX_BLOCKS} entries")
     return (*map(int, listed), *[_UNMIXED] * count)[:count]
 
 
-def _active_cap(model: Shape, cap: Floats) -> Floats:
+def _active_cap(model: ModelView, cap: Floats) -> Floats:
     """A scale or temperature of 0 turns the cap off."""
     scale, _, temperature = cap
     return cap if scale and temperature else (0.0, 0.0, 0.0)
@@ -70,7 +70,7 @@ _TAPS: Key[Ints] = list_of(
         Variant("four-taps", {k.BLOCK_COUNT: 4, _TAP_COUNT: 4}),
     ],
 )
-def limite(model: Shape) -> Iterator[Slot]:
+def limite(model: ModelView) -> Iterator[Slot]:
     embd, taps = model.embd, model[_TAP_COUNT]
     yield model.weight("token_embd", embd, model.vocab)
     yield model.weight("value_embd", model.kv_heads * model.value_length, model.vocab)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .. import (
     RARE,
-    Shape,
+    ModelView,
     Slot,
     Variant,
     architecture,
@@ -37,7 +37,7 @@ _TOKENIZERS = (
     variants=[*v.ENCODINGS, *_TOKENIZERS, v.MOE, v.YARN, v.LONGROPE, v.HADAMARD, _OLD_SPELLINGS, _PRECISION],
     tokenizer="spm",
 )
-def llama(model: Shape) -> Iterator[Slot]:
+def llama(model: ModelView) -> Iterator[Slot]:
     b.require_full_rope(model)
     yield from b.embeddings(model)
     for block in model.blocks:

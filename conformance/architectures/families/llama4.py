@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import Shape, Slot, Variant, architecture
+from .. import ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -32,7 +32,7 @@ _CHUNK = 8192
         Variant("128-experts", {k.EXPERT_COUNT: 128, k.EXPERT_FEED_FORWARD_LENGTH: 3}),
     ],
 )
-def llama4(model: Shape) -> Iterator[Slot]:
+def llama4(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     model.require(k.has_window(model) or model.main_block_count, k.NEXTN_PREDICT_LAYERS, "below block_count")
     step = model[k.INTERLEAVE_MOE_LAYER_STEP]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import Run, Shape, Slot, architecture
+from .. import ModelView, Run, Slot, architecture
 from .. import keys as k
 from .. import variants as v
 from .llama import llama
@@ -14,5 +14,5 @@ from .llama import llama
     variants=[v.MOE, v.LONGROPE],
     run=Run(gives="embeddings"),
 )
-def llama_embed(model: Shape) -> Iterator[Slot]:
+def llama_embed(model: ModelView) -> Iterator[Slot]:
     return llama(model)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Shape, Slot, architecture
+from .. import REQUIRED, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
 
 @architecture("maincoder", keys=[k.RMS_EPSILON, k.FULL_ROPE])
-def maincoder(model: Shape) -> Iterator[Slot]:
+def maincoder(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -23,7 +23,7 @@ def maincoder(model: Shape) -> Iterator[Slot]:
     keys=[*k.SLIDING_EXPERTS, k.FULL_SLIDING_ROPE, k.INTERLEAVE_MOE_LAYER_STEP, k.MOE_LATENT_SIZE.mandatory()],
     variants=[v.PER_LAYER_EXPERTS.but({k.INTERLEAVE_MOE_LAYER_STEP: 1})],
 )
-def maion_coder(model: Shape) -> Iterator[Slot]:
+def maion_coder(model: ModelView) -> Iterator[Slot]:
     for key in (k.INTERLEAVE_MOE_LAYER_STEP, k.MOE_LATENT_SIZE, k.EXPERT_COUNT):
         model.require(model[key], key, "above 0")
     b.require_window(model, model.block_count)

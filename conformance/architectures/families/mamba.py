@@ -9,7 +9,7 @@ from .. import (
     UNCHECKED,
     Block,
     Fill,
-    Shape,
+    ModelView,
     Slot,
     Use,
     Variant,
@@ -36,7 +36,7 @@ def _mamba1_mixer(block: Block) -> Iterator[Slot]:
 
 
 @architecture("mamba", keys=[k.RMS_EPSILON, *_MAMBA1_KEYS, flag("ssm.dt_b_c_rms", True, False), *k.NO_HEADS])
-def mamba(model: Shape) -> Iterator[Slot]:
+def mamba(model: ModelView) -> Iterator[Slot]:
     b.require_double_expansion(model)
     yield from b.embeddings(model)
     for block in model.blocks:
@@ -45,7 +45,7 @@ def mamba(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("mamba2", keys=[k.RMS_EPSILON, *k.SSM, *k.NO_HEADS], variants=v.ENCODINGS)
-def mamba2(model: Shape) -> Iterator[Slot]:
+def mamba2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm")
@@ -69,7 +69,7 @@ def mamba2(model: Shape) -> Iterator[Slot]:
     per_block=True,
     tokenizer="spm",
 )
-def jamba(model: Shape) -> Iterator[Slot]:
+def jamba(model: ModelView) -> Iterator[Slot]:
     b.require_double_expansion(model)
     yield from b.embeddings(model)
     for block in model.blocks:
@@ -88,7 +88,7 @@ def jamba(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("falcon-h1", keys=[k.RMS_EPSILON, *k.SSM])
-def falcon_h1(model: Shape) -> Iterator[Slot]:
+def falcon_h1(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield b.rope_frequencies(model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -16,7 +16,7 @@ _SHARED_WIDTH = k.EXPERT_SHARED_FEED_FORWARD_LENGTH.mandatory()
     keys=[*k.SLIDING_EXPERTS, k.INHERITED_SLIDING_BASE, k.SWIGLU_CLAMP_EXP.mandatory()],
     variants=[Variant("per-layer", {k.SWIGLU_CLAMP_EXP: cycled(0.75, 1.5)})],
 )
-def maple(model: Shape) -> Iterator[Slot]:
+def maple(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
@@ -41,7 +41,7 @@ def maple(model: Shape) -> Iterator[Slot]:
     ],
     variants=v.ROPE_ARRAYS,
 )
-def flint(model: Shape) -> Iterator[Slot]:
+def flint(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -70,7 +70,7 @@ def flint(model: Shape) -> Iterator[Slot]:
     ],
     variants=[v.PER_LAYER_EXPERTS],
 )
-def beam(model: Shape) -> Iterator[Slot]:
+def beam(model: ModelView) -> Iterator[Slot]:
     dense, blocks = k.LEADING_DENSE_BLOCK_COUNT, model.main_block_count
     model.require(model[dense] <= blocks, dense, f"at most {blocks}")
     b.require_window(model, model.block_count)
@@ -96,7 +96,7 @@ def beam(model: Shape) -> Iterator[Slot]:
         k.EXPERT_GATING_FUNC,
     ],
 )
-def kolibri1(model: Shape) -> Iterator[Slot]:
+def kolibri1(model: ModelView) -> Iterator[Slot]:
     for key in (k.SLIDING_WINDOW, _SHARED_WIDTH):
         model.require(model[key], key, "above 0")
     yield from b.embeddings(model, output=REQUIRED)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Mtp, Shape, Slot, Variant, architecture
+from .. import REQUIRED, ModelView, Mtp, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -29,7 +29,7 @@ from .. import variants as v
     ],
     mtp=Mtp(),
 )
-def mellum(model: Shape) -> Iterator[Slot]:
+def mellum(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

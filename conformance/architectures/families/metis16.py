@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Block, Shape, Slot, Variant, architecture
+from .. import REQUIRED, Block, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import cycled, f32, sized, u32, zero_means
@@ -13,7 +13,7 @@ _ROUTE = u32("metis.route_length", sized(14, 32))
 _PASS_RANK = u32("attention.pass_lora_rank", sized(5, 32))
 
 
-def _stored_blocks(model: Shape) -> int:
+def _stored_blocks(model: ModelView) -> int:
     """`block_count` counts the blocks of every pass."""
     passes, blocks = model[_PASSES], model.main_block_count
     model.require(passes and blocks % passes == 0, _PASSES, f"a divisor of the {blocks} blocks")
@@ -23,7 +23,7 @@ def _stored_blocks(model: Shape) -> int:
     return stored
 
 
-def _depth_memory(model: Shape, attention_blocks: int) -> Iterator[Slot]:
+def _depth_memory(model: ModelView, attention_blocks: int) -> Iterator[Slot]:
     embd, memory, route = model.embd, model[_MEMORY], model[_ROUTE]
     yield model.weight("depth_mem_state_write", embd, memory)
     yield model.weight("depth_mem_meta_write", route + 3, memory)
@@ -104,7 +104,7 @@ def _block(block: Block) -> Iterator[Slot]:
     ],
     per_block=True,
 )
-def metis16(model: Shape) -> Iterator[Slot]:
+def metis16(model: ModelView) -> Iterator[Slot]:
     stored = _stored_blocks(model)
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     yield from b.embeddings(model)

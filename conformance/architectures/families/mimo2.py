@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, Block, Mtp, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, Block, ModelView, Mtp, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -45,7 +45,7 @@ _FUSED = (
     per_block=True,
     mtp=Mtp(drafts=MAX_BLOCKS),
 )
-def mimo2(model: Shape) -> Iterator[Slot]:
+def mimo2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.all_blocks:
         yield from _attention(block)
@@ -56,7 +56,7 @@ def mimo2(model: Shape) -> Iterator[Slot]:
             yield from b.norms(block, "layer_output_norm", need=OPTIONAL)
 
 
-def _rope_factors(model: Shape) -> Iterator[Slot]:
+def _rope_factors(model: ModelView) -> Iterator[Slot]:
     """One table serves all blocks, so it fits the longest rotation. Full blocks turn half of what the key says."""
     lengths = [block.rope_length if block.sliding else block.rope_length // 2 for block in model.blocks]
     if lengths:
@@ -82,7 +82,7 @@ def _rope_factors(model: Shape) -> Iterator[Slot]:
     per_block=True,
     mtp=Mtp(drafts=MAX_BLOCKS),
 )
-def step35(model: Shape) -> Iterator[Slot]:
+def step35(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield from _rope_factors(model)
     for block in model.all_blocks:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 
 from ...container.values import float32
-from .. import RARE, Block, Shape, Slot, Use, architecture
+from .. import RARE, Block, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
 
-def _default_residual_scale(model: Shape) -> float:
+def _default_residual_scale(model: ModelView) -> float:
     blocks = model.main_block_count
     # Rounded after each step, as the loader works in float32.
     return float32(1.4) / float32(math.sqrt(blocks)) if blocks else math.inf
@@ -31,7 +31,7 @@ def _default_residual_scale(model: Shape) -> float:
 )
 # Refact's loader takes experts and RoPE factors, and its graph uses neither.
 @architecture("refact", keys=[k.RMS_EPSILON], variants=[v.MOE, v.LONGROPE])
-def minicpm(model: Shape) -> Iterator[Slot]:
+def minicpm(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.rope_factors(block)
@@ -59,7 +59,7 @@ def _latent_attention(block: Block) -> Iterator[Slot]:
 
 
 @architecture("minicpm3", keys=[*_EXPANDED_LATENT, k.Q_LORA_RANK], variants=[v.LONGROPE], tokenizer="spm")
-def minicpm3(model: Shape) -> Iterator[Slot]:
+def minicpm3(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
     yield from b.embeddings(model)
     for block in model.blocks:
@@ -69,7 +69,7 @@ def minicpm3(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("plm", keys=_EXPANDED_LATENT)
-def plm(model: Shape) -> Iterator[Slot]:
+def plm(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from _latent_attention(block)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .. import (
-    Shape,
+    ModelView,
     Slot,
     architecture,
 )
@@ -28,7 +28,7 @@ from .. import variants as v
         ),
     ],
 )
-def minimax_01(model: Shape) -> Iterator[Slot]:
+def minimax_01(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.FULL_ATTENTION_INTERVAL] or not model.blocks, k.FULL_ATTENTION_INTERVAL, "above 0")
     width = model.heads * model.key_length
     yield from b.embeddings(model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Shape, Slot, Use, Variant, architecture
+from .. import REQUIRED, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -22,7 +22,7 @@ _INDEXER_BLOCK_SIZE = u32("attention.indexer.block_size", 4)
         k.UNCHECKED_GATING,
     ],
 )
-def minimax_m2(model: Shape) -> Iterator[Slot]:
+def minimax_m2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -32,7 +32,7 @@ def minimax_m2(model: Shape) -> Iterator[Slot]:
         yield from b.experts(block, block.ff, router_bias=REQUIRED)
 
 
-def _routed_blocks(model: Shape) -> tuple[int, ...]:
+def _routed_blocks(model: ModelView) -> tuple[int, ...]:
     return tuple(int(block.index >= model[k.LEADING_DENSE_BLOCK_COUNT]) for block in model.blocks)
 
 
@@ -52,7 +52,7 @@ def _routed_blocks(model: Shape) -> tuple[int, ...]:
     ],
     variants=[v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}), Variant("default-pattern", {k.INDEXER_TYPES: None})],
 )
-def minimax_m3(model: Shape) -> Iterator[Slot]:
+def minimax_m3(model: ModelView) -> Iterator[Slot]:
     model.require(model[_INDEXER_BLOCK_SIZE], _INDEXER_BLOCK_SIZE, "above 0")
     heads, length = model[k.INDEXER_HEAD_COUNT], model[k.INDEXER_KEY_LENGTH]
     yield from b.embeddings(model, output=REQUIRED)

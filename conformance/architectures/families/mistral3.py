@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import RARE, Block, Shape, Slot, Use, Variant, architecture
+from .. import RARE, Block, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -32,7 +32,7 @@ def _adaptive_norm(block: Block) -> Iterator[Slot]:
     ],
     variants=[v.MOE, v.LONGROPE, Variant("adaptive-norm", {_DELAY: _DELAY.sample}, layouts=("adaptive-norm",))],
 )
-def mistral3(model: Shape) -> Iterator[Slot]:
+def mistral3(model: ModelView) -> Iterator[Slot]:
     if model[k.TEMPERATURE_SCALE]:
         original = k.ROPE_SCALING_ORIGINAL_CONTEXT
         model.require(model[original], original, "above 0, for the attention temperature")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Block, Shape, Slot, Use, architecture
+from .. import REQUIRED, Block, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -14,12 +14,12 @@ _KV_SOURCES = u32_array(
 )
 
 
-def _cache_blocks(model: Shape) -> list[int]:
+def _cache_blocks(model: ModelView) -> list[int]:
     borrowers = {block.index for block in model.blocks if block[_KV_SOURCES] != block.index}
     return [index for index in range(model.block_count) if index not in borrowers]
 
 
-def _require_sources(model: Shape) -> None:
+def _require_sources(model: ModelView) -> None:
     sources, rotated = model[_KV_SOURCES], model[k.ROPE_PATTERN]
     for index, source in enumerate(sources):
         is_owner = 0 <= source <= index and sources[source] == source
@@ -67,7 +67,7 @@ def _indexer(block: Block) -> Iterator[Slot]:
     variants=[v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1, k.ROPE_PATTERN: 1, _KV_SOURCES: 0})],
     cache_blocks=_cache_blocks,
 )
-def mistral_large4(model: Shape) -> Iterator[Slot]:
+def mistral_large4(model: ModelView) -> Iterator[Slot]:
     b.require_latent_heads(model)
     model.require(any(model[k.INDEXER_TYPES][:1]), k.INDEXER_TYPES, "an indexer in block 0")
     _require_sources(model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, RARE, REQUIRED, Block, Key, Shape, Slot, Use, Variant, architecture
+from .. import EMBEDDER, RARE, REQUIRED, Block, Key, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -23,23 +23,23 @@ HIDDEN_ACTIVATION: Key[str] = text(
 )
 
 
-def _encoder_block_count(model: Shape) -> int:
+def _encoder_block_count(model: ModelView) -> int:
     """The decision blocks come last."""
     count, head = model.main_block_count, model[k.DECISION_BLOCK_COUNT]
     model.require(not head or head < count, k.DECISION_BLOCK_COUNT, f"below the number of blocks, {count}")
     return count - head
 
 
-def _head_attends_fully(model: Shape, pattern: Ints) -> Ints:
+def _head_attends_fully(model: ModelView, pattern: Ints) -> Ints:
     head = range(_encoder_block_count(model), model.main_block_count)
     return tuple(0 if index in head else slides for index, slides in enumerate(pattern))
 
 
-def _output_length(model: Shape, stated: int) -> int:
+def _output_length(model: ModelView, stated: int) -> int:
     return _QUESTION_KINDS if model[k.DECISION_BLOCK_COUNT] else stated or model.embd
 
 
-def _decision_head(model: Shape, blocks: list[Block]) -> Iterator[Slot]:
+def _decision_head(model: ModelView, blocks: list[Block]) -> Iterator[Slot]:
     kinds = model[k.TOKEN_TYPE_COUNT]
     model.require(kinds == _QUESTION_KINDS, k.TOKEN_TYPE_COUNT, f"{_QUESTION_KINDS}, one for each kind of question")
     yield model.weight("token_types", model.embd, kinds)
@@ -84,7 +84,7 @@ def _decision_head(model: Shape, blocks: list[Block]) -> Iterator[Slot]:
     ],
     run=EMBEDDER,
 )
-def modern_bert(model: Shape) -> Iterator[Slot]:
+def modern_bert(model: ModelView) -> Iterator[Slot]:
     count = _encoder_block_count(model)
     yield from b.embeddings(model, output=None)
     yield from b.norms(model, "token_embd_norm")
@@ -102,7 +102,7 @@ def modern_bert(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("neo-bert", keys=[k.RMS_EPSILON, *ENCODER_KEYS], tokenizer="wordpiece", run=EMBEDDER)
-def neo_bert(model: Shape) -> Iterator[Slot]:
+def neo_bert(model: ModelView) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.norms(model, "enc.output_norm")
     yield from classifier(model)
@@ -114,7 +114,7 @@ def neo_bert(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("eurobert", keys=[k.RMS_EPSILON, *ENCODER_KEYS], run=EMBEDDER)
-def eurobert(model: Shape) -> Iterator[Slot]:
+def eurobert(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

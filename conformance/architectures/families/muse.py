@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Block, Shape, Slot, Use, architecture
+from .. import REQUIRED, Block, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -24,7 +24,7 @@ def _gated_attention(block: Block) -> Iterator[Slot]:
         v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
     ],
 )
-def muse_glimmer(model: Shape) -> Iterator[Slot]:
+def muse_glimmer(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, *b.SANDWICH_NORMS)
@@ -47,7 +47,7 @@ def muse_glimmer(model: Shape) -> Iterator[Slot]:
         k.EXPERT_GATING_FUNC,
     ],
 )
-def muse_spark(model: Shape) -> Iterator[Slot]:
+def muse_spark(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", "post_ffw_norm")

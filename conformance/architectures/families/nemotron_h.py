@@ -7,8 +7,8 @@ from .. import (
     REQUIRED,
     UNCHECKED,
     Block,
+    ModelView,
     Mtp,
-    Shape,
     Slot,
     Use,
     Variant,
@@ -19,7 +19,7 @@ from .. import keys as k
 from .. import variants as v
 
 
-def _by_kind(recurrent: int, attention: int, feed_forward: int, mtp: int) -> Callable[[Shape], tuple[int, ...]]:
+def _by_kind(recurrent: int, attention: int, feed_forward: int, mtp: int) -> Callable[[ModelView], tuple[int, ...]]:
     """A per-layer sample. The main blocks of tiny models take the three kinds in turn."""
     main = (recurrent, attention, feed_forward)
     return lambda model: tuple(mtp if block.mtp else main[block.index % 3] for block in model.all_blocks)
@@ -99,7 +99,7 @@ def _expert_count(block: Block) -> int:
     per_block=True,
     mtp=Mtp(),
 )
-def nemotron_h(model: Shape) -> Iterator[Slot]:
+def nemotron_h(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm")

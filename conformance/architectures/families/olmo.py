@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Shape, Slot, architecture
+from .. import REQUIRED, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
 
 @architecture("olmo", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS, k.CLAMP_KQV])
-def olmo(model: Shape) -> Iterator[Slot]:
+def olmo(model: ModelView) -> Iterator[Slot]:
     # Its norms have no weights.
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.output_head(model)
@@ -33,7 +33,7 @@ def olmo(model: Shape) -> Iterator[Slot]:
         v.MINIMAL.but({k.SLIDING_WINDOW: 5, k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 50000.0}, name="default-pattern"),
     ],
 )
-def olmo2(model: Shape) -> Iterator[Slot]:
+def olmo2(model: ModelView) -> Iterator[Slot]:
     key_width = model.kv_heads * b.even_head_length(model)
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
@@ -45,7 +45,7 @@ def olmo2(model: Shape) -> Iterator[Slot]:
 
 # The key norm is as wide as the embedding, so every head needs its own keys.
 @architecture("olmoe", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS, *k.EXPERTS, k.HEAD_COUNT_KV.pinned()])
-def olmoe(model: Shape) -> Iterator[Slot]:
+def olmoe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "attn_q_norm", "attn_k_norm", "ffn_norm")

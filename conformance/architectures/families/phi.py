@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, UNCHECKED, Shape, Slot, architecture
+from .. import OPTIONAL, REQUIRED, UNCHECKED, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
 
 @architecture("phi2", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING])
-def phi2(model: Shape) -> Iterator[Slot]:
+def phi2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED, output_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", bias=REQUIRED)
@@ -28,7 +28,7 @@ def phi2(model: Shape) -> Iterator[Slot]:
     variants=[v.LONGROPE],
     tokenizer="spm",
 )
-def phi3(model: Shape) -> Iterator[Slot]:
+def phi3(model: ModelView) -> Iterator[Slot]:
     kv_width = model.kv_heads * model.value_length
     yield from b.embeddings(model)
     for block in model.blocks:
@@ -42,7 +42,7 @@ def phi3(model: Shape) -> Iterator[Slot]:
 @architecture(
     "phimoe", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, *k.EXPERTS], variants=[v.LONGROPE], tokenizer="spm"
 )
-def phimoe(model: Shape) -> Iterator[Slot]:
+def phimoe(model: ModelView) -> Iterator[Slot]:
     head_length = b.even_head_length(model)
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED, output_bias=REQUIRED)
     for block in model.blocks:
@@ -53,7 +53,7 @@ def phimoe(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("chatglm", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING])
-def chatglm(model: Shape) -> Iterator[Slot]:
+def chatglm(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

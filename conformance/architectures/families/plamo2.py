@@ -6,7 +6,7 @@ from .. import (
     Block,
     Fill,
     Key,
-    Shape,
+    ModelView,
     Slot,
     Variant,
     architecture,
@@ -48,7 +48,7 @@ def _mixer(block: Block) -> Iterator[Slot]:
     yield block.tensor("ssm_c_norm", state)
 
 
-def _early(length: Key[int]) -> Callable[[Shape], int]:
+def _early(length: Key[int]) -> Callable[[ModelView], int]:
     """Where block 0 has no heads, the loader reads a head size only after it has taken other defaults from it."""
     return lambda model: model[length] if model.heads else 0
 
@@ -75,7 +75,7 @@ def _early(length: Key[int]) -> Callable[[Shape], int]:
     per_block=True,
     tokenizer="plamo2",
 )
-def plamo2(model: Shape) -> Iterator[Slot]:
+def plamo2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _norms_and_ffn(block, model.ff)
@@ -104,7 +104,7 @@ def plamo2(model: Shape) -> Iterator[Slot]:
     per_block=True,
     tokenizer="plamo3",
 )
-def plamo3(model: Shape) -> Iterator[Slot]:
+def plamo3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _norms_and_ffn(block, block.ff)

@@ -6,8 +6,8 @@ from .. import (
     OPTIONAL,
     RARE,
     REQUIRED,
+    ModelView,
     Run,
-    Shape,
     Slot,
     architecture,
 )
@@ -22,7 +22,7 @@ _VISION_3 = (k.RMS_EPSILON, k.FULL_ROPE, *k.MROPE, u32("n_deepstack_layers", 1, 
 @architecture("qwen2", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN])
 # This loader does not read the norm epsilon.
 @architecture("qwen2vl", keys=[*k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, *k.MROPE])
-def qwen2(model: Shape) -> Iterator[Slot]:
+def qwen2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -41,7 +41,7 @@ def qwen2(model: Shape) -> Iterator[Slot]:
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH,
     ],
 )
-def qwen2moe(model: Shape) -> Iterator[Slot]:
+def qwen2moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -51,7 +51,7 @@ def qwen2moe(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("qwen3", keys=[k.RMS_EPSILON, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN, v.HADAMARD])
-def qwen3(model: Shape) -> Iterator[Slot]:
+def qwen3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
     yield from b.linear(model, "dense_2", model.embd, model.embd_out, need=RARE, bias=RARE)
@@ -61,7 +61,7 @@ def qwen3(model: Shape) -> Iterator[Slot]:
         yield from b.gated_ffn(block)
 
 
-def _head_rows(model: Shape) -> int:
+def _head_rows(model: ModelView) -> int:
     """Speech and alignment models have a head for only a part of the vocabulary."""
     if not model.chooses("small-head", "output.weight"):
         return model.vocab
@@ -70,7 +70,7 @@ def _head_rows(model: Shape) -> int:
 
 
 @architecture("qwen3vl", keys=_VISION_3, run=Run(partial_head=lambda model: _head_rows(model) < model.vocab))
-def qwen3vl(model: Shape) -> Iterator[Slot]:
+def qwen3vl(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield model.weight("output", model.embd, _head_rows(model), need=OPTIONAL)
     yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
@@ -86,7 +86,7 @@ def qwen3vl(model: Shape) -> Iterator[Slot]:
     variants=[*v.ENCODINGS, v.YARN, v.HADAMARD],
 )
 @architecture("qwen3vlmoe", keys=[*_VISION_3, *k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH])
-def qwen3moe(model: Shape) -> Iterator[Slot]:
+def qwen3moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

@@ -6,8 +6,8 @@ from .. import (
     RARE,
     UNCHECKED,
     Block,
+    ModelView,
     Mtp,
-    Shape,
     Slot,
     Use,
     architecture,
@@ -25,7 +25,7 @@ def is_recurrent(block: Block) -> bool:
 
 
 @architecture("qwen35", keys=KEYS, variants=VARIANTS, mtp=Mtp())
-def qwen35(model: Shape) -> Iterator[Slot]:
+def qwen35(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     yield from b.linear(model, "cls.output", model.embd, model.embd_out, need=RARE, bias=RARE)
     for block in model.all_blocks:
@@ -41,7 +41,7 @@ def qwen35(model: Shape) -> Iterator[Slot]:
     variants=VARIANTS,
     mtp=Mtp(),
 )
-def qwen35moe(model: Shape) -> Iterator[Slot]:
+def qwen35moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "post_attention_norm")

@@ -10,9 +10,9 @@ from .. import (
     UNCHECKED,
     Block,
     Key,
+    ModelView,
     Mtp,
-    Scope,
-    Shape,
+    Namespace,
     Slot,
     Use,
     architecture,
@@ -59,7 +59,7 @@ def _interleaved_delta_net(block: Block) -> Iterator[Slot]:
     ],
     mtp=Mtp(),
 )
-def qwen3next(model: Shape) -> Iterator[Slot]:
+def qwen3next(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.FULL_ATTENTION_INTERVAL] or not model.blocks, k.FULL_ATTENTION_INTERVAL, "above 0")
     yield from b.embeddings(model)
     for block in model.all_blocks:
@@ -69,14 +69,14 @@ def qwen3next(model: Shape) -> Iterator[Slot]:
         yield from b.nextn(block)
 
 
-def _first_recurrent_block(model: Shape) -> Ints | None:
+def _first_recurrent_block(model: ModelView) -> Ints | None:
     return next(((block.index,) for block in model.blocks if block[k.RECURRENT_LAYERS]), None)
 
 
-def _cut(key: Key[Ints], used: Callable[[Shape], int], most: int) -> Key[Ints]:
+def _cut(key: Key[Ints], used: Callable[[ModelView], int], most: int) -> Key[Ints]:
     """A list of up to `most` items, of which the loader uses the first ones."""
 
-    def meaning(model: Shape, items: Ints) -> Ints:
+    def meaning(model: ModelView, items: Ints) -> Ints:
         model.require(len(items) <= most, key, f"at most {most} entries")
         return items[: used(model)]
 
@@ -91,7 +91,7 @@ _POOLS = u32_array(
 )
 
 
-def _require_qwen4_sizes(model: Shape) -> None:
+def _require_qwen4_sizes(model: ModelView) -> None:
     for key in (*k.SSM, *k.INDEXER, _MIXER_RANK, k.FULL_ATTENTION_INTERVAL):
         model.require(model[key], key, "above 0")
     model.require(model[k.HYPER_CONNECTION_COUNT] > 1, k.HYPER_CONNECTION_COUNT, "above 1")
@@ -106,25 +106,25 @@ def _require_qwen4_sizes(model: Shape) -> None:
         b.require_ngram_hash(model, smallest_head=1)
 
 
-def _all_streams(scope: Scope) -> int:
-    return scope.model[k.HYPER_CONNECTION_COUNT] * scope.embd
+def _all_streams(owner: Namespace) -> int:
+    return owner.model[k.HYPER_CONNECTION_COUNT] * owner.embd
 
 
-def _stream_norm(scope: Scope, name: str) -> Slot:
-    return scope.weight(name, _all_streams(scope), any_shape=True)
+def _stream_norm(owner: Namespace, name: str) -> Slot:
+    return owner.weight(name, _all_streams(owner), any_shape=True)
 
 
-def _mixer(scope: Scope, name: str, *, injects: bool = False) -> Iterator[Slot]:
+def _mixer(owner: Namespace, name: str, *, injects: bool = False) -> Iterator[Slot]:
     """Reads the residual streams through a low-rank gate and, if it `injects`, weighs what is written back."""
-    width, rank, streams = _all_streams(scope), scope.model[_MIXER_RANK], scope.model[k.HYPER_CONNECTION_COUNT]
-    yield _stream_norm(scope, f"{name}_norm")
-    yield scope.weight(f"{name}_up", rank, width)
-    if injects and scope.chooses("fused-mixer", f"{name}_down_inject.weight"):
-        yield scope.weight(f"{name}_down_inject", width, rank + streams)
+    width, rank, streams = _all_streams(owner), owner.model[_MIXER_RANK], owner.model[k.HYPER_CONNECTION_COUNT]
+    yield _stream_norm(owner, f"{name}_norm")
+    yield owner.weight(f"{name}_up", rank, width)
+    if injects and owner.chooses("fused-mixer", f"{name}_down_inject.weight"):
+        yield owner.weight(f"{name}_down_inject", width, rank + streams)
         return
-    yield scope.weight(f"{name}_down", width, rank)
+    yield owner.weight(f"{name}_down", width, rank)
     if injects:
-        yield scope.weight(f"{name}_inject", width, streams)
+        yield owner.weight(f"{name}_inject", width, streams)
 
 
 def _indexer(block: Block) -> Iterator[Slot]:
@@ -165,7 +165,7 @@ def _hashed_input(block: Block) -> Iterator[Slot]:
     variants=[v.RECURRENT_ARRAY, _DEFAULT_PATTERN, v.UNUSED_FUSED_QKV],
     mtp=Mtp(trunk_probe="hc_attn_norm.weight"),
 )
-def qwen4exp(model: Shape) -> Iterator[Slot]:
+def qwen4exp(model: ModelView) -> Iterator[Slot]:
     _require_qwen4_sizes(model)
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.output_head(model)

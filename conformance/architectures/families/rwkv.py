@@ -10,8 +10,8 @@ from .. import (
     UNCHECKED,
     Block,
     Fill,
+    ModelView,
     Need,
-    Shape,
     Slot,
     Use,
     architecture,
@@ -60,7 +60,7 @@ def _low_rank(block: Block, stem: str, rank: int, need: Need = REQUIRED) -> Iter
     yield block.weight(f"time_mix_{stem}2", rank, block.embd, need=need)
 
 
-def _layer_norm_embeddings(model: Shape) -> Iterator[Slot]:
+def _layer_norm_embeddings(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     yield from b.norms(model, "token_embd_norm", bias=REQUIRED)
 
@@ -71,7 +71,7 @@ def _channel_mix(block: Block) -> Iterator[Slot]:
     yield block.weight("channel_mix_value", block.ff, block.embd)
 
 
-def _wkv_heads(model: Shape) -> int:
+def _wkv_heads(model: ModelView) -> int:
     model.require(model[_HEAD_SIZE], _HEAD_SIZE, "above 0")
     return model.embd // model[_HEAD_SIZE]
 
@@ -106,7 +106,7 @@ def _fused_or_separate_lerps(block: Block) -> Iterator[Slot]:
     keys=[*_KEYS_6, _TWO_SHIFTS, k.HEAD_COUNT_KV.but(sample=_wkv_heads, use=Use.ALL_KEYS)],
     tokenizer="rwkv",
 )
-def rwkv6(model: Shape) -> Iterator[Slot]:
+def rwkv6(model: ModelView) -> Iterator[Slot]:
     yield from _layer_norm_embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "attn_norm_2", "time_mix_ln", bias=REQUIRED)
@@ -118,7 +118,7 @@ def rwkv6(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("rwkv6qwen2", keys=[*_KEYS_6, _ONE_SHIFT, k.HEAD_COUNT_KV])
-def rwkv6qwen2(model: Shape) -> Iterator[Slot]:
+def rwkv6qwen2(model: ModelView) -> Iterator[Slot]:
     is_grouped = model.kv_heads and model.kv_heads != _wkv_heads(model)
     kv_width = model.kv_heads * model[_HEAD_SIZE] if is_grouped else model.embd
     yield from b.embeddings(model, output=REQUIRED, norm_bias=RARE)
@@ -146,7 +146,7 @@ def _time_mix_7(block: Block, *, gate: Need, lerps: int) -> Iterator[Slot]:
 
 
 @architecture("rwkv7", keys=[*_KEYS_7, _TWO_SHIFTS, _GATE_RANK.but(use=Use.MINIMAL)], tokenizer="rwkv")
-def rwkv7(model: Shape) -> Iterator[Slot]:
+def rwkv7(model: ModelView) -> Iterator[Slot]:
     yield from _layer_norm_embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "attn_norm_2", "time_mix_ln", bias=REQUIRED)
@@ -155,7 +155,7 @@ def rwkv7(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("arwkv7", keys=[*_KEYS_7, _ONE_SHIFT])
-def arwkv7(model: Shape) -> Iterator[Slot]:
+def arwkv7(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Shape, Slot, Variant, architecture
+from .. import REQUIRED, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32, sized
@@ -20,7 +20,7 @@ from ..key import f32, sized
     ],
     variants=[Variant("fused-qkv", layouts=("fused-qkv",), cannot_run="the graph's reshape needs contiguous queries")],
 )
-def sensenova_u1(model: Shape) -> Iterator[Slot]:
+def sensenova_u1(model: ModelView) -> Iterator[Slot]:
     model.require(model.key_length % 4 == 0, k.KEY_LENGTH, "a multiple of 4")
     b.require_square_heads(model)
     yield from b.embeddings(model)

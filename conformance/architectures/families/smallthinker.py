@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import Shape, Slot, Use, architecture
+from .. import ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -22,7 +22,7 @@ from .. import variants as v
     ],
     variants=[v.DEFAULT_PATTERN, v.SLIDING_PERIOD],
 )
-def smallthinker(model: Shape) -> Iterator[Slot]:
+def smallthinker(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")

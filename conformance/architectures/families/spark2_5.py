@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from .. import OPTIONAL, Block, Shape, Slot, Variant, architecture
+from .. import OPTIONAL, Block, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -16,7 +16,7 @@ from ..key import Ints, cycled, f32_array
     variants=[v.PER_LAYER_HEADS],
     per_block=True,
 )
-def spark2_5(model: Shape) -> Iterator[Slot]:
+def spark2_5(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -31,7 +31,7 @@ def spark2_5(model: Shape) -> Iterator[Slot]:
     variants=[*v.ROPE_ARRAYS, Variant("per-layer", {k.HEAD_COUNT_KV: cycled(2, 1)})],
     per_block=True,
 )
-def domynedge(model: Shape) -> Iterator[Slot]:
+def domynedge(model: ModelView) -> Iterator[Slot]:
     head = model[k.KEY_LENGTH_SWA]
     model.require(model[k.ROPE_DIMENSION_COUNT_SWA] <= head, k.ROPE_DIMENSION_COUNT_SWA, f"at most {head}")
     yield from b.embeddings(model)
@@ -45,7 +45,7 @@ def domynedge(model: Shape) -> Iterator[Slot]:
 _CLAMP = f32_array("swiglu_clamp", cycled(0.75, 1.5), 0.0)
 
 
-def _sliding_blocks(model: Shape) -> Ints:
+def _sliding_blocks(model: ModelView) -> Ints:
     return model[k.SLIDING_WINDOW_PATTERN][: model.main_block_count]
 
 
@@ -75,7 +75,7 @@ def _all_or_none(block: Block, name: str, *shape: int) -> Iterator[Slot]:
         v.MINIMAL.but({k.BLOCK_COUNT: 6}, name="default-pattern"),
     ],
 )
-def ricursive(model: Shape) -> Iterator[Slot]:
+def ricursive(model: ModelView) -> Iterator[Slot]:
     model.require(all(0 <= limit < math.inf for limit in model[_CLAMP]), _CLAMP, "finite and not negative")
     b.require_square_heads(model)
     b.require_window(model, model.main_block_count)

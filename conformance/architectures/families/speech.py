@@ -10,9 +10,9 @@ from .. import (
     UNCHECKED,
     Block,
     Fill,
+    ModelView,
     Need,
     Run,
-    Shape,
     Slot,
     Use,
     architecture,
@@ -30,7 +30,7 @@ _NARROW_HEAD = Run(partial_head=lambda model: model.measure("output.weight", 1, 
 _CODEC_TOKENS = 3072
 
 
-def _narrow_head(model: Shape, need: Need) -> Slot:
+def _narrow_head(model: ModelView, need: Need) -> Slot:
     """The head may leave out tokens that are only ever input."""
     rows = model.measure("output.weight", 1, model.vocab - 3)
     return model.weight("output", model.embd, max(min(rows, model.vocab), 1), need=need)
@@ -42,7 +42,7 @@ def _narrow_head(model: Shape, need: Need) -> Slot:
     variants=[v.TIED.but({k.VOCAB_SIZE: _CODEC_TOKENS + 8}, tokenizer="none")],
     run=_NARROW_HEAD,
 )
-def qwen3tts(model: Shape) -> Iterator[Slot]:
+def qwen3tts(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield _narrow_head(model, OPTIONAL if model.vocab >= _CODEC_TOKENS else REQUIRED)
     yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
@@ -59,7 +59,7 @@ def qwen3tts(model: Shape) -> Iterator[Slot]:
     tokenizer="unigram",
     run=_HEADLESS,
 )
-def pockettts(model: Shape) -> Iterator[Slot]:
+def pockettts(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
@@ -75,7 +75,7 @@ def pockettts(model: Shape) -> Iterator[Slot]:
     tokenizer="spm",
     run=_NARROW_HEAD,
 )
-def moshi(model: Shape) -> Iterator[Slot]:
+def moshi(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield _narrow_head(model, REQUIRED)
     for block in model.blocks:
@@ -115,7 +115,7 @@ def _zonos3_delta_net(block: Block) -> Iterator[Slot]:
     variants=[v.RECURRENT_ARRAY],
     run=_HEADLESS,
 )
-def zonos3(model: Shape) -> Iterator[Slot]:
+def zonos3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield model.weight("output_res_score", model.embd, fill=Fill.MATRIX)
     for block in model.blocks:
@@ -134,7 +134,7 @@ def zonos3(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("kokoro", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING], tokenizer="spm", run=EMBEDDER)
-def kokoro(model: Shape) -> Iterator[Slot]:
+def kokoro(model: ModelView) -> Iterator[Slot]:
     narrow = model.measure("position_embd.weight", 0, model.embd // 2)
     yield model.weight("token_embd", model.embd, model.vocab)
     yield model.weight("position_embd", narrow, model[k.CONTEXT_LENGTH])
@@ -146,7 +146,7 @@ def kokoro(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("tiny-voca", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING], tokenizer="spm", run=EMBEDDER)
-def tiny_voca(model: Shape) -> Iterator[Slot]:
+def tiny_voca(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, Shape, Slot, architecture
+from .. import OPTIONAL, RARE, REQUIRED, ModelView, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
 
-def _square_blocks(model: Shape) -> Iterator[Slot]:
+def _square_blocks(model: ModelView) -> Iterator[Slot]:
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
         yield from b.square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
@@ -16,7 +16,7 @@ def _square_blocks(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("starcoder2", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS])
-def starcoder2(model: Shape) -> Iterator[Slot]:
+def starcoder2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED)
     yield from _square_blocks(model)
 
@@ -24,7 +24,7 @@ def starcoder2(model: Shape) -> Iterator[Slot]:
 @architecture(
     "codeshell", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS], variants=[v.TIED.but(exclude=("token_embd.weight",))]
 )
-def codeshell(model: Shape) -> Iterator[Slot]:
+def codeshell(model: ModelView) -> Iterator[Slot]:
     # Tied the other way round: the head stands in for the embedding.
     yield model.weight("token_embd", model.embd, model.vocab, need=OPTIONAL)
     yield from b.norms(model, "output_norm", bias=REQUIRED)
@@ -33,7 +33,7 @@ def codeshell(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("jais2", keys=[k.NORM_EPSILON, k.FULL_ROPE])
-def jais2(model: Shape) -> Iterator[Slot]:
+def jais2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
@@ -42,7 +42,7 @@ def jais2(model: Shape) -> Iterator[Slot]:
 
 
 @architecture("nemotron", keys=[k.NORM_EPSILON], tokenizer="spm")
-def nemotron(model: Shape) -> Iterator[Slot]:
+def nemotron(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)

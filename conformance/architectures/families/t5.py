@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, OPTIONAL, RARE, UNCHECKED, Run, Scope, Shape, Slot, Use, Variant, architecture
+from .. import EMBEDDER, OPTIONAL, RARE, UNCHECKED, ModelView, Namespace, Run, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -20,27 +20,27 @@ _SCALED_AS = {"attn_o": "attn_output"} | {
 }
 
 
-def _attention(scope: Scope, name: str) -> Iterator[Slot]:
-    keys, values = scope.kv_heads * scope.key_length, scope.kv_heads * scope.value_length
-    yield from b.norms(scope, f"{name}_norm")
-    yield scope.weight(f"{name}_q", scope.embd, keys)
-    yield scope.weight(f"{name}_k", scope.embd, keys)
-    yield scope.weight(f"{name}_v", scope.embd, values)
-    yield scope.weight(f"{name}_o", values, scope.embd)
+def _attention(owner: Namespace, name: str) -> Iterator[Slot]:
+    keys, values = owner.kv_heads * owner.key_length, owner.kv_heads * owner.value_length
+    yield from b.norms(owner, f"{name}_norm")
+    yield owner.weight(f"{name}_q", owner.embd, keys)
+    yield owner.weight(f"{name}_k", owner.embd, keys)
+    yield owner.weight(f"{name}_v", owner.embd, values)
+    yield owner.weight(f"{name}_o", values, owner.embd)
 
 
-def _block(scope: Scope, index: int) -> Iterator[Slot]:
-    yield from _attention(scope, "attn")
+def _block(owner: Namespace, index: int) -> Iterator[Slot]:
+    yield from _attention(owner, "attn")
     # A block without position biases uses those of block 0.
-    yield scope.weight("attn_rel_b", scope.heads, scope.model[_BUCKETS], need=RARE if index else UNCHECKED)
-    yield from b.norms(scope, "ffn_norm")
-    yield scope.weight("ffn_gate", scope.embd, scope.ff, need=OPTIONAL)
-    yield scope.weight("ffn_up", scope.embd, scope.ff)
-    yield scope.weight("ffn_down", scope.ff, scope.embd)
+    yield owner.weight("attn_rel_b", owner.heads, owner.model[_BUCKETS], need=RARE if index else UNCHECKED)
+    yield from b.norms(owner, "ffn_norm")
+    yield owner.weight("ffn_gate", owner.embd, owner.ff, need=OPTIONAL)
+    yield owner.weight("ffn_up", owner.embd, owner.ff)
+    yield owner.weight("ffn_down", owner.ff, owner.embd)
 
 
 @architecture("t5encoder", keys=_KEYS, variants=v.CHARSMAP_APART, tokenizer="unigram", run=EMBEDDER)
-def t5encoder(model: Shape) -> Iterator[Slot]:
+def t5encoder(model: ModelView) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.norms(model, "enc.output_norm")
     yield from b.output_head(model)
@@ -65,7 +65,7 @@ def t5encoder(model: Shape) -> Iterator[Slot]:
     run=Run(process="encode-decode"),
     getters={"decoder_start_token": lambda model: (model[_DECODER_START] + 2**31) % 2**32 - 2**31},
 )
-def t5(model: Shape) -> Iterator[Slot]:
+def t5(model: ModelView) -> Iterator[Slot]:
     count = model[_DECODER_BLOCK_COUNT]
     model.require(count <= MAX_BLOCKS, _DECODER_BLOCK_COUNT, f"at most {MAX_BLOCKS}")
     yield from t5encoder(model)

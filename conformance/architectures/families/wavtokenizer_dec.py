@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, REQUIRED, Fill, Scope, Shape, Slot, Use, architecture
+from .. import EMBEDDER, REQUIRED, Fill, ModelView, Namespace, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32, sized, u32
@@ -20,16 +20,16 @@ _ATTENTION = (("attn_norm",), ("attn_q", "attn_k", "attn_v", "attn_output"), 1)
 _POSNET = (_RESIDUAL, _RESIDUAL, _ATTENTION, _RESIDUAL, _RESIDUAL, (("attn_norm",), (), 0))
 
 
-def _even_share(model: Shape) -> int:
+def _even_share(model: ModelView) -> int:
     return model[_FEATURES] // model.heads if model.heads else 0
 
 
-def _convolution(scope: Scope, name: str, taps: int, inputs: int, outputs: int) -> Iterator[Slot]:
-    yield scope.weight(name, taps, inputs, outputs)
-    yield scope.bias(name, 1, outputs)
+def _convolution(owner: Namespace, name: str, taps: int, inputs: int, outputs: int) -> Iterator[Slot]:
+    yield owner.weight(name, taps, inputs, outputs)
+    yield owner.bias(name, 1, outputs)
 
 
-def _posnet(model: Shape, width: int) -> Iterator[Slot]:
+def _posnet(model: ModelView, width: int) -> Iterator[Slot]:
     for index, (norms, convolutions, taps) in enumerate(_POSNET[: model[_POSNET_BLOCKS]]):
         block = model.block(index, "posnet")
         for name in norms:
@@ -39,7 +39,7 @@ def _posnet(model: Shape, width: int) -> Iterator[Slot]:
             yield from _convolution(block, name, taps, width, width)
 
 
-def _convnext(model: Shape, width: int) -> Iterator[Slot]:
+def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
     for index in range(model[_CONVNEXT_BLOCKS]):
         block = model.block(index, "convnext")
         yield from _convolution(block, "dw", 7, 1, width)
@@ -67,7 +67,7 @@ def _convnext(model: Shape, width: int) -> Iterator[Slot]:
     run=EMBEDDER,
     getters={"n_embd": lambda model: model[_FEATURES]},
 )
-def wavtokenizer_dec(model: Shape) -> Iterator[Slot]:
+def wavtokenizer_dec(model: ModelView) -> Iterator[Slot]:
     width = model[_POSNET_LENGTH]
     for key in (_POSNET_BLOCKS, _CONVNEXT_BLOCKS):
         model.require(model[key] <= model.block_count, key, f"at most block_count, {model.block_count}")

@@ -6,7 +6,7 @@ from .. import (
     RARE,
     REQUIRED,
     Block,
-    Shape,
+    ModelView,
     Slot,
     Use,
     architecture,
@@ -62,7 +62,7 @@ def _experts(block: Block) -> Iterator[Slot]:
     ],
     tokenizer="gemma4",
 )
-def zaya1(model: Shape) -> Iterator[Slot]:
+def zaya1(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     yield from b.norms(model, "res_scale_in", bias=REQUIRED)
     for block in model.blocks:

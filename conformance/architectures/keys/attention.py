@@ -16,7 +16,7 @@ from .common import (
 )
 
 if TYPE_CHECKING:
-    from ..shape import Shape
+    from ..view import ModelView
 
 ATTENTION_SCALE = f32("attention.scale", 0.3, 0.0)
 ATTENTION_VALUE_SCALE = f32("attention.value_scale", 0.8, 0.0)
@@ -35,7 +35,7 @@ OPTIONAL_SECTIONS = ROPE_SECTIONS.optional(0, use=Use.ALL_KEYS)
 def section_order(turn_on_mrope: Callable[[Ints], bool] | None = None) -> Key[str]:
     """The order key of an architecture that has M-RoPE: always, or only with sections that `turn_on_mrope`."""
 
-    def meaning(model: Shape, order: str) -> str:
+    def meaning(model: ModelView, order: str) -> str:
         if turn_on_mrope and order != ROPE_SECTION_ORDER.default:
             is_on = turn_on_mrope(model[ROPE_SECTIONS])
             model.require(is_on, ROPE_SECTIONS, "M-RoPE sections, which the section order needs")

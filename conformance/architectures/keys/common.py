@@ -8,7 +8,7 @@ from ...container.values import ValueType, float32
 from ..key import Key, Use, f32, flag, list_of, sized, text, u32, u32_array, zero_means
 
 if TYPE_CHECKING:
-    from ..shape import Shape
+    from ..view import ModelView
 
 _UNSPECIFIED = 0xFFFFFFFF
 
@@ -27,11 +27,11 @@ EXPERT_GROUP_COUNT = u32("expert_group_count", 2, 0, use=Use.ALL_KEYS)
 EXPERT_GROUP_USED_COUNT = u32("expert_group_used_count", 1, 0, use=Use.ALL_KEYS)
 
 
-def _first_heads(model: Shape) -> int:
+def _first_heads(model: ModelView) -> int:
     return model[HEAD_COUNT][0]
 
 
-def _even_share(model: Shape) -> int:
+def _even_share(model: ModelView) -> int:
     return model.embd // _first_heads(model) if _first_heads(model) else 0
 
 
@@ -52,7 +52,7 @@ ROPE_DIMENSION_COUNT_SWA = u32(
 ROPE_FREQ_BASE = f32("rope.freq_base", 50000.0, 10000.0)
 
 
-def _order_without_mrope(model: Shape, order: str) -> str:
+def _order_without_mrope(model: ModelView, order: str) -> str:
     model.require(
         order == ROPE_SECTION_ORDER.default, ROPE_SECTION_ORDER, f"{ROPE_SECTION_ORDER.default}, without M-RoPE"
     )
@@ -129,7 +129,7 @@ HYPER_CONNECTION_EPSILON = f32("hyper_connection.epsilon", 4e-6)
 HYPER_CONNECTION_SINKHORN_ITERATIONS = u32("hyper_connection.sinkhorn_iterations", 3)
 
 
-def class_count(model: Shape) -> int:
+def class_count(model: ModelView) -> int:
     """The width of a classifier head."""
     return len(model[CLASSIFIER_LABELS]) or 1
 

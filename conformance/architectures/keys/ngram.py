@@ -10,7 +10,7 @@ from ..key import Ints, Key, list_of, u32
 from .common import EMBEDDING_LENGTH_PER_LAYER
 
 if TYPE_CHECKING:
-    from ..shape import Shape
+    from ..view import ModelView
 
 
 # The sizes of the loader's arrays, which all hashing blocks share.
@@ -20,7 +20,7 @@ MOST_NGRAM_MULTIPLIERS, MOST_NGRAM_HEADS = 8, 64
 NGRAM_LAYERS: Key[Ints] = list_of(ValueType.U32, "ple.layers", (1,), ())
 
 
-def has_ngrams(model: Shape) -> bool:
+def has_ngrams(model: ModelView) -> bool:
     return bool(model[NGRAM_LAYERS])
 
 
@@ -29,21 +29,21 @@ HEADS_PER_NGRAM = u32("ple.heads_per_ngram", 2, when=has_ngrams)
 NGRAM_HEAD_LENGTH = EMBEDDING_LENGTH_PER_LAYER.but(when=has_ngrams)
 
 
-def ngram_heads(model: Shape) -> int:
+def ngram_heads(model: ModelView) -> int:
     """The lookups that one block makes for a token."""
     return (model[NGRAM_SIZE] - 1) * model[HEADS_PER_NGRAM]
 
 
-def _multipliers(model: Shape) -> Ints:
+def _multipliers(model: ModelView) -> Ints:
     # Wider than 32 bits, so that narrowing one shows.
     return tuple(0x9E3779B97F * (2 * index + 1) for index in range(len(model[NGRAM_LAYERS]) * model[NGRAM_SIZE]))
 
 
-def _sizes(model: Shape) -> Ints:
+def _sizes(model: ModelView) -> Ints:
     return (11, 13, 17, 19, 23, 29, 31, 37)[: len(model[NGRAM_LAYERS]) * ngram_heads(model)]
 
 
-def _offsets(model: Shape) -> Ints:
+def _offsets(model: ModelView) -> Ints:
     return tuple(accumulate(_sizes(model)[:-1], initial=0))
 
 

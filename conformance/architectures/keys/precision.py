@@ -8,10 +8,10 @@ from ...container.values import ValueType
 from ..key import Key, Use, flag, list_of, text, u32
 
 if TYPE_CHECKING:
-    from ..shape import Shape
+    from ..view import ModelView
 
 
-def _kept_precise(model: Shape, names: tuple[str, ...]) -> tuple[str, ...]:
+def _kept_precise(model: ModelView, names: tuple[str, ...]) -> tuple[str, ...]:
     """The weights that may not take 4-bit activations; listing the others changes nothing."""
     allowed = model[TENSOR_EXTRA_PREC_A4]
     model.require(len(allowed) == len(names), TENSOR_EXTRA_PREC_A4, f"{len(names)} entries, one for each name")
@@ -24,7 +24,7 @@ TENSOR_EXTRA_NAME = list_of(
     ("blk.0.ffn_down.weight", "blk.1.ffn_down.weight"),
     (),
     use=Use.NAMED,
-    scoped=False,
+    prefixed=False,
     meaning=_kept_precise,
 )
 TENSOR_EXTRA_PREC_A4 = list_of(
@@ -32,12 +32,12 @@ TENSOR_EXTRA_PREC_A4 = list_of(
     "general.tensor_extra.prec_a4",
     (False, True),
     use=Use.NAMED,
-    scoped=False,
+    prefixed=False,
     when=lambda model: (names := model.stored(TENSOR_EXTRA_NAME)) and names.type is ValueType.ARRAY,
     spells=TENSOR_EXTRA_NAME.name,
 )
 
-_HADAMARD: dict[str, Any] = {"use": Use.NAMED, "scoped": False}
+_HADAMARD: dict[str, Any] = {"use": Use.NAMED, "prefixed": False}
 HADAMARD_VERSION = u32("prism.hadamard.version", 2, 0, choices=(1, 2), **_HADAMARD)
 _ROTATED = {**_HADAMARD, "when": lambda model: model[HADAMARD_VERSION]}
 HADAMARD_TIED_OUTPUT = flag("prism.hadamard.tied_output", True, False, **_HADAMARD)

@@ -8,7 +8,7 @@ from ..key import Ints, Key, Use, cycled, f32, flag_array, periodic, sized, u32
 from .common import HEAD_COUNT_KV
 
 if TYPE_CHECKING:
-    from ..shape import Shape
+    from ..view import ModelView
 
 
 SSM_CONV_KERNEL = u32("ssm.conv_kernel", sized(3, 4))
@@ -53,7 +53,7 @@ RECURRENT_THEN_LATENT = HEAD_COUNT_KV.but(
 )
 
 
-def _recurrent_by_interval(model: Shape) -> Ints:
+def _recurrent_by_interval(model: ModelView) -> Ints:
     interval = model[FULL_ATTENTION_INTERVAL]
     model.require(interval, FULL_ATTENTION_INTERVAL, "above 0")
     return tuple(int((index + 1) % interval != 0) for index in range(model.block_count))

@@ -10,20 +10,20 @@ from ..key import REQUIRED, Form, Key, KeyFault, Use, u32
 from . import tokenizer_defaults as defaults
 
 if TYPE_CHECKING:
-    from ..shape import Shape
+    from ..view import ModelView
 
 
-def _has_vocabulary(model: Shape) -> bool:
+def _has_vocabulary(model: ModelView) -> bool:
     return model[TOKENIZER_MODEL] not in defaults.VOCABULARY_FREE
 
 
-def _is_bpe(model: Shape) -> bool:
+def _is_bpe(model: ModelView) -> bool:
     return model[TOKENIZER_MODEL] in defaults.BPE
 
 
 def _key(name: str, value_type: ValueType, default: Any, **details: Any) -> Key[Any]:
     details = {"when": _has_vocabulary, **details}
-    return Key(f"tokenizer.ggml.{name}", value_type, None, default, scoped=False, **details)
+    return Key(f"tokenizer.ggml.{name}", value_type, None, default, prefixed=False, **details)
 
 
 def _list(name: str, item_type: ValueType, default: Any, **details: Any) -> Key[tuple[Any, ...]]:
@@ -35,20 +35,20 @@ def _flag(name: str, default: Any, **details: Any) -> Key[bool]:
     return _key(name, ValueType.BOOL, default, **details)
 
 
-def _pre_tokenizer(model: Shape, stored: str) -> str:
+def _pre_tokenizer(model: ModelView, stored: str) -> str:
     if model[TOKENIZER_MODEL] == "gemma4":
         return "gemma4"
     return (stored or "default") if _is_bpe(model) else ""
 
 
-def _name_empty_tokens(model: Shape, tokens: tuple[str, ...]) -> tuple[str, ...]:
+def _name_empty_tokens(model: ModelView, tokens: tuple[str, ...]) -> tuple[str, ...]:
     if "" not in tokens:
         return tokens
     return tuple(token or f"[EMPTY_{token_id}]" for token_id, token in enumerate(tokens))
 
 
-def _one_per_token(short_name: str) -> Callable[[Shape, tuple[Any, ...]], tuple[Any, ...]]:
-    def meaning(model: Shape, items: tuple[Any, ...]) -> tuple[Any, ...]:
+def _one_per_token(short_name: str) -> Callable[[ModelView, tuple[Any, ...]], tuple[Any, ...]]:
+    def meaning(model: ModelView, items: tuple[Any, ...]) -> tuple[Any, ...]:
         if len(items) < model.vocab:
             name = f"tokenizer.ggml.{short_name}"
             raise KeyFault("array-length", name, "shorter than the token list", model.vocab, len(items))
@@ -57,7 +57,7 @@ def _one_per_token(short_name: str) -> Callable[[Shape, tuple[Any, ...]], tuple[
     return meaning
 
 
-def _merges_default(model: Shape) -> tuple[str, ...]:
+def _merges_default(model: ModelView) -> tuple[str, ...]:
     model.require(not _is_bpe(model) or model[PRE_TOKENIZER] == "kimi-k2", MERGES, "string array")
     return ()
 
@@ -107,12 +107,12 @@ STATED_VOCAB_SIZE = u32(
 )
 
 
-def _spelled_ids(model: Shape, role: str) -> list[int]:
+def _spelled_ids(model: ModelView, role: str) -> list[int]:
     spellings = defaults.SPECIAL_SPELLINGS.get(role, "").split()
     return sorted(model.token_ids[token] for token in spellings if token in model.token_ids)
 
 
-def _assumed_id(model: Shape, role: str) -> int:
+def _assumed_id(model: ModelView, role: str) -> int:
     if role == "bos" and model[PRE_TOKENIZER] in defaults.WITHOUT_BOS_ID:
         return defaults.NO_TOKEN
     token_id = defaults.SPECIAL_IDS.get(model[TOKENIZER_MODEL], {}).get(role, model.vocab)
@@ -120,7 +120,7 @@ def _assumed_id(model: Shape, role: str) -> int:
 
 
 def _special_id(role: str, use: Use, old_spelling: Key[int] | None = None) -> Key[int]:
-    def meaning(model: Shape, token_id: int) -> int:
+    def meaning(model: ModelView, token_id: int) -> int:
         # An id outside the vocabulary is ignored, and the old spelling wins over the new.
         candidates = (model[old_spelling] if old_spelling else defaults.NO_TOKEN, token_id)
         return next((found for found in candidates if 0 <= found < model.vocab), _assumed_id(model, role))

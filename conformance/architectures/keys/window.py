@@ -9,7 +9,7 @@ from ..key import Form, Ints, Key, cycled, f32, flag_array, u32
 from .common import FULL_ROPE, KEY_LENGTH, ROPE_DIMENSION_COUNT_SWA, ROPE_FREQ_BASE, SAME_SLIDING_HEADS
 
 if TYPE_CHECKING:
-    from ..shape import Shape
+    from ..view import ModelView
 
 
 SLIDING_WINDOW = u32("attention.sliding_window", 5)
@@ -26,7 +26,7 @@ def sliding_period(default: int, *, dense_first: bool = False) -> Key[Ints]:
     return SLIDING_WINDOW_PATTERN.optional(default, sample=sample, form=Form.PERIODIC, dense_first=dense_first)
 
 
-def has_window(model: Shape) -> int:
+def has_window(model: ModelView) -> int:
     return model[SLIDING_WINDOW]
 
 
@@ -40,7 +40,7 @@ FULL_SLIDING_ROPE = ROPE_DIMENSION_COUNT_SWA.but(sample=lambda model: model[KEY_
 
 
 def sliding_keys(
-    period: int, *, dense_first: bool = False, when: Callable[[Shape], object] | None = None
+    period: int, *, dense_first: bool = False, when: Callable[[ModelView], object] | None = None
 ) -> tuple[Key[Any], ...]:
     """The pattern, and a RoPE base for sliding blocks that defaults to that of the others."""
     return (
@@ -49,7 +49,7 @@ def sliding_keys(
     )
 
 
-def _rope_in_the_rest(model: Shape, pattern: Ints) -> Ints:
+def _rope_in_the_rest(model: ModelView, pattern: Ints) -> Ints:
     stored = model.stored(ROPE_PATTERN)
     listed = pattern[: len(stored.data)] if stored else ()
     return listed + (1,) * (len(pattern) - len(listed))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from ...architectures import Key, KeyFault, Shape
+from ...architectures import Key, KeyFault, ModelView
 from ...architectures import keys as k
 from ...architectures.blocks.latent import has_latent_heads
 from ...architectures.key import Form
@@ -18,13 +18,13 @@ _PER_BLOCK = (Form.REPEATED, Form.PADDED, Form.PERIODIC)
 _LATENT_HEADS = (k.HEAD_COUNT_KV, k.KEY_LENGTH, k.VALUE_LENGTH, k.KEY_LENGTH_MLA, k.VALUE_LENGTH_MLA)
 
 
-def differing_hparams(source: Shape, model: Shape) -> Iterator[Problem]:
+def differing_hparams(source: ModelView, model: ModelView) -> Iterator[Problem]:
     ignored = {key.name for key in (*_SETTLED_BY_SHAPES, *_DESCRIPTIVE)}
     if has_latent_heads(source) and not has_latent_heads(model):
         ignored |= {key.name for key in _LATENT_HEADS}
     keys, blocks = source.architecture.keys.values(), min(source.block_count, model.block_count)
     for key in keys:
-        if key.name in ignored or not key.scoped or key.spells or key.inert:
+        if key.name in ignored or not key.prefixed or key.spells or key.inert:
             continue
         spellings = [each for each in keys if key.name in (each.name, each.spells)]
         # Unstated on both sides, it differs only through the key that its default follows.
@@ -39,7 +39,7 @@ def differing_hparams(source: Shape, model: Shape) -> Iterator[Problem]:
             yield Problem(source.full_name(key), expected, actual, detail=detail)
 
 
-def _meaning(model: Shape, key: Key[Any], blocks: int) -> Any:
+def _meaning(model: ModelView, key: Key[Any], blocks: int) -> Any:
     """One value for all spellings of the same behaviour; None where the key has no effect."""
     value = model[key][:blocks] if key.form in _PER_BLOCK and key.length == "blocks" else model[key]
     is_scaled = model[k.ROPE_SCALING_FACTOR] != 1 and model[k.ROPE_SCALING_TYPE] != "none"

@@ -7,11 +7,11 @@ from gguf_conformance.reports import TensorCounts
 
 from ...architectures import keys as k
 from ...container import Model
-from ...reference.convert.plan import plan_conversion
+from ...reference.convert.conversion import plan_conversion
 from ...rules.companions import role_of
 from ...rules.judge import Judgement, judge_files
 from ...rules.subject import Subject
-from .pair import Pair
+from .derivation import Derivation
 from .rules import MODEL_RULES, architecture_is_the_sources, values_are_the_sources
 from .tokenizer_rules import TOKENIZER_RULES
 
@@ -33,12 +33,14 @@ def judge_against(
         return None
     # A file may leave out the MTP blocks, and its keys then do not count them.
     has_mtp = subject.effective(k.NEXTN_PREDICT_LAYERS) != 0
-    pair = Pair(subject, plan_conversion(source.folder, pre_tokenizer=source.pre_tokenizer, mtp=has_mtp), reads_data)
-    if other := architecture_is_the_sources(pair):
+    derived = Derivation(
+        subject, plan_conversion(source.folder, pre_tokenizer=source.pre_tokenizer, mtp=has_mtp), reads_data
+    )
+    if other := architecture_is_the_sources(derived):
         judgement.block(rules, "the architecture is not the source's").findings.extend(other)
     elif faults := subject.faults_of(k.TOKENIZER) if vocabulary else subject.key_faults:
         judgement.block(rules, f"{faults[0].subject} is faulty")
-    elif values_are_the_sources.id not in judgement.run(rules, pair).blocked and not vocabulary:
-        identical = sum(each.is_identical for each in pair.measures)
-        return TensorCounts(expected=len(pair.expected), actual=len(model.tensors), identical=identical)
+    elif values_are_the_sources.id not in judgement.run(rules, derived).blocked and not vocabulary:
+        identical = sum(each.is_identical for each in derived.measures)
+        return TensorCounts(expected=len(derived.expected), actual=len(model.tensors), identical=identical)
     return None

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from ...architectures import keys as k
-from ...architectures.shape import Shape
-from ...reference.convert.plan import Plan
+from ...architectures.view import ModelView
+from ...reference.convert.conversion import Conversion
 from ...reference.convert.store import are_equal
 from ...reference.convert.weights import Weights, fused
 
@@ -17,18 +17,18 @@ _FUSIONS = {
 }
 
 
-def expected_tensors(plan: Plan, present: Collection[str]) -> dict[str, Weights]:
+def expected_tensors(conversion: Conversion, present: Collection[str]) -> dict[str, Weights]:
     """The planned tensors, fused or split as in a file that has those `present`."""
-    expected = {slot.name: weights for slot, weights in plan.tensors.items()}
-    for block in plan.shape.all_blocks:
+    expected = {slot.name: weights for slot, weights in conversion.tensors.items()}
+    for block in conversion.view.all_blocks:
         for ending in ("weight", "bias"):
             for stem, stems in _FUSIONS.items():
                 whole, *parts = (f"{block.prefix}{each}.{ending}" for each in (stem, *stems))
                 if whole in present and all(part in expected for part in parts):
                     expected[whole] = _fuse(stem, [expected.pop(part) for part in parts])
                 elif stem == "attn_qkv" and whole in expected and whole not in present and parts[0] in present:
-                    expected |= zip(parts, _split_qkv(plan.shape, expected.pop(whole)), strict=True)
-    _settle_copies(plan, expected, present)
+                    expected |= zip(parts, _split_qkv(conversion.view, expected.pop(whole)), strict=True)
+    _settle_copies(conversion, expected, present)
     return expected
 
 
@@ -39,18 +39,18 @@ def _fuse(stem: str, parts: list[Weights]) -> Weights:
     return heads.reshaped(heads.height, heads.width)
 
 
-def _split_qkv(model: Shape, whole: Weights) -> list[Weights]:
+def _split_qkv(model: ModelView, whole: Weights) -> list[Weights]:
     rows = whole if len(whole.shape) > 1 else whole.reshaped(whole.width, 1)
     queries, keys = model.heads * model[k.KEY_LENGTH], model.kv_heads * model[k.KEY_LENGTH]
     parts = [rows.part(0, queries), rows.part(queries, keys), rows.part(queries + keys, keys)]
     return parts if len(whole.shape) > 1 else [part.reshaped(part.height) for part in parts]
 
 
-def _settle_copies(plan: Plan, expected: dict[str, Weights], present: Collection[str]) -> None:
+def _settle_copies(conversion: Conversion, expected: dict[str, Weights], present: Collection[str]) -> None:
     """A tied head may be written out, and an MTP block may borrow the main model's embedding and head."""
     if "output.weight" in present:
         expected.setdefault("output.weight", expected["token_embd.weight"])
-    for block in plan.shape.all_blocks[plan.shape.main_block_count :]:
+    for block in conversion.view.all_blocks[conversion.view.main_block_count :]:
         for own, shared in (("embed_tokens", "token_embd.weight"), ("shared_head_head", "output.weight")):
             name, borrowed = f"{block.prefix}nextn.{own}.weight", expected.get(shared, expected["token_embd.weight"])
             if name in present:

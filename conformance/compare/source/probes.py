@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import regex
 
-from ...architectures import Shape
+from ...architectures import ModelView
 from ...architectures import keys as k
 from ...architectures.keys.tokenizer_defaults import byte_alphabet
-from ...reference.vocabulary.pre_tokenizers import KNOWN
-from ...reference.vocabulary.vocabulary import SPACE
+from ...reference.convert.vocabulary.pre_tokenizers import KNOWN
+from ...reference.convert.vocabulary.vocabulary import SPACE
 
 Tokenizer = Callable[[str], list[int]]
 
@@ -25,7 +25,7 @@ PROBES = (
 )
 
 
-def tokenizer_of(model: Shape) -> Tokenizer | None:
+def tokenizer_of(model: ModelView) -> Tokenizer | None:
     """None for a kind of tokenizer, or a pre-tokenizer, that is not implemented here."""
     kind, ids = model[k.TOKENIZER_MODEL], model.token_ids
     ranks = {merge: rank for rank, merge in enumerate(model[k.MERGES])}

@@ -9,10 +9,10 @@ from ...architectures import Key
 from ...architectures import keys as k
 from ...architectures.keys import tokenizer_defaults as defaults
 from ...architectures.keys.tokenizer_defaults import CONTROL, NORMAL, UNUSED, USER_DEFINED
-from ...reference.vocabulary.pre_tokenizers import KNOWN
-from ...reference.vocabulary.vocabulary import SPACE, flag_key
+from ...reference.convert.vocabulary.pre_tokenizers import KNOWN
+from ...reference.convert.vocabulary.vocabulary import SPACE, flag_key
 from ...rules.rule import Blocked, Problem, rule
-from .pair import Pair
+from .derivation import Derivation
 from .probes import PROBES, tokenizer_of
 
 # Settings that change the ids, by kind of tokenizer. The probes cover those of the other kinds.
@@ -28,15 +28,15 @@ def _first(name: str, expected: Sequence[Any], actual: Sequence[Any], places: li
 
 
 @rule("source.vocabulary", Severity.ERROR)
-def vocabulary_is_the_sources(pair: Pair) -> Iterator[Problem]:
+def vocabulary_is_the_sources(derived: Derivation) -> Iterator[Problem]:
     """The tokens and merges are the source's, and its added tokens are not typed as normal ones."""
-    source, model = pair.plan.vocabulary, pair.subject.shape
+    source, model = derived.conversion.vocabulary, derived.subject.view
     if source.model != model[k.TOKENIZER_MODEL]:
         yield Problem(k.TOKENIZER_MODEL.name, source.model, model[k.TOKENIZER_MODEL])
         return
-    tokens, types, wanted = model[k.TOKENS], model[k.TOKEN_TYPES], pair.plan.shape[k.TOKENS]
-    if len(tokens) != pair.token_count:
-        yield Problem(k.TOKENS.name, f"{pair.token_count} tokens", f"{len(tokens)} tokens")
+    tokens, types, wanted = model[k.TOKENS], model[k.TOKEN_TYPES], derived.conversion.view[k.TOKENS]
+    if len(tokens) != derived.token_count:
+        yield Problem(k.TOKENS.name, f"{derived.token_count} tokens", f"{len(tokens)} tokens")
     used = [at for at, kind in enumerate(source.types[: len(tokens)]) if kind != UNUSED]
     # Converters disagree on whether the spaces in an added token are escaped.
     renamed = [at for at in used if wanted[at].replace(SPACE, " ") != tokens[at].replace(SPACE, " ")]
@@ -51,30 +51,30 @@ def vocabulary_is_the_sources(pair: Pair) -> Iterator[Problem]:
         places = [at for at, merge in enumerate(source.merges) if merge != merges[at]]
         yield from _first(k.MERGES.name, source.merges, merges, places)
     if source.model == "t5":
-        scores = pair.plan.shape[k.SCORES]
+        scores = derived.conversion.view[k.SCORES]
         places = [at for at in used if source.types[at] == NORMAL and scores[at] != model[k.SCORES][at]]
         yield from _first(k.SCORES.name, scores, model[k.SCORES], places)
     for key in _SETTINGS.get(source.model, ()):
-        if pair.plan.shape[key] != model[key]:
-            yield Problem(key.name, pair.plan.shape[key], model[key])
+        if derived.conversion.view[key] != model[key]:
+            yield Problem(key.name, derived.conversion.view[key], model[key])
 
 
 @rule("source.pre-tokenizer", Severity.ERROR)
-def pre_tokenizer_is_the_sources(pair: Pair) -> Iterator[Problem]:
+def pre_tokenizer_is_the_sources(derived: Derivation) -> Iterator[Problem]:
     """The pre-tokenizer splits text as the source's does.
 
     Many names stand for one way of splitting, and any of them will do.
     """
-    expected, actual = pair.plan.shape[k.PRE_TOKENIZER], pair.subject.shape[k.PRE_TOKENIZER]
+    expected, actual = derived.conversion.view[k.PRE_TOKENIZER], derived.subject.view[k.PRE_TOKENIZER]
     are_alike = expected in KNOWN and actual in KNOWN and KNOWN[expected].patterns == KNOWN[actual].patterns
     if expected and actual and expected != actual and not are_alike:
         yield Problem(k.PRE_TOKENIZER.name, expected, actual, "splits text differently from the source's tokenizer")
 
 
 @rule("source.token-ids", Severity.ERROR)
-def probes_get_the_sources_ids(pair: Pair) -> Iterator[Problem]:
+def probes_get_the_sources_ids(derived: Derivation) -> Iterator[Problem]:
     """Probe strings get the same token ids from the model's tokenizer as from the source's."""
-    ours, theirs = tokenizer_of(pair.plan.shape), tokenizer_of(pair.subject.shape)
+    ours, theirs = tokenizer_of(derived.conversion.view), tokenizer_of(derived.subject.view)
     if ours is None or theirs is None:
         raise Blocked("this kind of tokenizer is not run; its tokens and settings are compared instead")
     for text in PROBES:
@@ -85,29 +85,29 @@ def probes_get_the_sources_ids(pair: Pair) -> Iterator[Problem]:
 
 
 @rule("source.special-tokens", Severity.ERROR)
-def texts_are_wrapped_as_in_the_source(pair: Pair) -> Iterator[Problem]:
+def texts_are_wrapped_as_in_the_source(derived: Derivation) -> Iterator[Problem]:
     """The tokens that go before and after a text are the source's."""
-    source, model = pair.plan.shape, pair.subject.shape
+    source, model = derived.conversion.view, derived.subject.view
     # llama.cpp always wraps a WordPiece text, whatever the flags say.
-    is_bert = pair.plan.vocabulary.model == "bert"
+    is_bert = derived.conversion.vocabulary.model == "bert"
     for flag, role in ((k.ADD_BOS, "bos"), (k.ADD_EOS, "seperator" if is_bert else "eos")):
         key = k.SPECIAL_IDS[role]
         if not is_bert and source[flag] != model[flag]:
             yield Problem(flag.name, source[flag], model[flag])
-        is_used = is_bert or source[flag] or (role == "bos" and "bos_token" in "".join(_templates(pair).values()))
-        if is_used and role in pair.plan.vocabulary.special_ids and source[key] != model[key]:
+        is_used = is_bert or source[flag] or (role == "bos" and "bos_token" in "".join(_templates(derived).values()))
+        if is_used and role in derived.conversion.vocabulary.special_ids and source[key] != model[key]:
             yield Problem(key.name, source[key], model[key])
 
 
-def _templates(pair: Pair) -> dict[str, str]:
-    keys = pair.plan.vocabulary.template_keys()
+def _templates(derived: Derivation) -> dict[str, str]:
+    keys = derived.conversion.vocabulary.template_keys()
     return {name: value.data for name, value in keys.items() if isinstance(value.data, str)}
 
 
 @rule("source.stop-tokens", Severity.ERROR)
-def generation_stops_as_in_the_source(pair: Pair) -> Iterator[Problem]:
+def generation_stops_as_in_the_source(derived: Derivation) -> Iterator[Problem]:
     """Generation stops at every token at which the source stops, and the EOS token is one of them."""
-    source, model = pair.plan.vocabulary, pair.subject.shape
+    source, model = derived.conversion.vocabulary, derived.subject.view
     stops = {model[k.SPECIAL_IDS[role]] for role in defaults.STOP_ROLES}
     stops |= {model.token_ids[token] for token in defaults.STOP_SPELLINGS if token in model.token_ids}
     for token_id in source.stop_ids:
@@ -120,13 +120,13 @@ def generation_stops_as_in_the_source(pair: Pair) -> Iterator[Problem]:
 
 
 @rule("source.chat-template", Severity.ERROR)
-def chat_template_is_the_sources(pair: Pair) -> Iterator[Problem]:
+def chat_template_is_the_sources(derived: Derivation) -> Iterator[Problem]:
     """The chat template is the source's, if it has one.
 
     Waive this rule for a template that was corrected on purpose.
     """
-    for name, expected in _templates(pair).items():
-        stored = pair.subject.model.metadata.get(name)
+    for name, expected in _templates(derived).items():
+        stored = derived.subject.model.metadata.get(name)
         if stored is None or str(stored.data).replace("\r\n", "\n").strip() != expected.replace("\r\n", "\n").strip():
             yield Problem(name, expected, stored and stored.data)
 

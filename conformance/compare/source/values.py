@@ -8,8 +8,8 @@ import numpy as np
 
 from ...container import TensorInfo, TensorType
 from ...reference.convert.weights import Weights
-from ...reference.dequantize import dequantize
-from ...reference.quantize import ENCODERS
+from ...reference.quantize.dequantize import dequantize
+from ...reference.quantize.encode import ENCODERS
 
 # Relative RMSE up to which a tensor counts as its source, quantized: about twice what each type does to real weights,
 # which leaves room for heavy tails and importance matrices. Unrelated weights of the same size are at 1.4.

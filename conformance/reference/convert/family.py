@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from ...architectures import Key, Shape, Slot
+from ...architectures import Key, ModelView, Slot
 from .config import Config
 from .weights import Weights
 
@@ -29,7 +29,7 @@ class Request:
 
     store: Store
     config: Config
-    model: Shape
+    model: ModelView
     # In numpy's order.
     shape: tuple[int, ...]
     prefix: str

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ...architectures import UNCHECKED, Key, Shape, Slot
+from ...architectures import UNCHECKED, Key, ModelView, Slot
 from ...architectures.inventory import slots
 from ...architectures.registry import ARCHITECTURE_KEY, architectures
-from ...architectures.shape import StoredSource
+from ...architectures.view import StoredProvider
 from ...container import Value, ValueType
 from ...errors import ConformanceError
 from .config import Config
@@ -15,7 +15,7 @@ from .store import saved_name
 from .weights import Weights
 
 
-class _Planned(StoredSource):
+class _Planned(StoredProvider):
     def __init__(
         self, metadata: Mapping[str, Value], shapes: Mapping[str, tuple[int, ...]], layouts: Collection[str]
     ) -> None:
@@ -30,7 +30,7 @@ def encode_keys(architecture: str, values: Mapping[Key[Any], Any]) -> dict[str, 
     """Leaves out None, and keys that the architecture does not read."""
     declared = architectures()[architecture].keys
     return {ARCHITECTURE_KEY: Value(ValueType.STRING, architecture)} | {
-        f"{architecture}.{key.name}" if key.scoped else key.name: declared[key.name].encode(value)
+        f"{architecture}.{key.name}" if key.prefixed else key.name: declared[key.name].encode(value)
         for key, value in values.items()
         if value is not None and key.name in declared
     }
@@ -38,10 +38,10 @@ def encode_keys(architecture: str, values: Mapping[Key[Any], Any]) -> dict[str, 
 
 def fill_slots(
     family: Family, config: Config, metadata: Mapping[str, Value], store: Store, *, only_needed: bool = False
-) -> tuple[Shape, dict[Slot, Weights]]:
+) -> tuple[ModelView, dict[Slot, Weights]]:
     """Raises `KeyFault` for hparams that the loader refuses, and `ConformanceError` for a missing tensor."""
     shapes: dict[str, tuple[int, ...]] = {}
-    model = Shape(architectures()[family.architecture], _Planned(metadata, shapes, family.layouts(config)))
+    model = ModelView(architectures()[family.architecture], _Planned(metadata, shapes, family.layouts(config)))
     filled, missing = {}, []
     for slot in slots(model):
         is_untied_head = slot.name == "output.weight" and not config.flag("tie_word_embeddings")
@@ -64,7 +64,7 @@ def abridged(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _fill(family: Family, config: Config, model: Shape, store: Store, slot: Slot) -> Weights:
+def _fill(family: Family, config: Config, model: ModelView, store: Store, slot: Slot) -> Weights:
     stem, _, ending = slot.local_name.rpartition(".")
     if slot.local_name in family.tensors:
         origin, suffix = family.tensors[slot.local_name], ""

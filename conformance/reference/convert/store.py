@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from ...errors import ConformanceError
-from ..checkpoint import Checkpoint
-from ..safetensors_file import DECODERS
+from ..checkpoints.checkpoint import Checkpoint
+from ..checkpoints.safetensors_file import DECODERS
 from .family import Absent, Family
 from .weights import Weights
 

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..safetensors_file import Floats, StoredTensor
+from ..checkpoints.safetensors_file import Floats, StoredTensor
 
 Indices = NDArray[np.int64]
 

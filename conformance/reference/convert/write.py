@@ -10,10 +10,10 @@ from ...architectures.slot import significant
 from ...container import TENSOR_TYPES, Tensor, TensorType, Value, ValueType
 from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY, QUANTIZATION_VERSION, QUANTIZATION_VERSION_KEY
 from ...errors import ConformanceError
-from ..mixes import choose_types
-from ..quantize import ENCODERS
-from ..transcode import save_transcoded
-from .plan import Plan
+from ..quantize.encode import ENCODERS
+from ..quantize.mixes import choose_types
+from ..quantize.transcode import save_transcoded
+from .conversion import Conversion
 from .weights import Weights
 
 # The types that llama.cpp's converter writes itself, with every matrix alike.
@@ -22,11 +22,11 @@ _UNIFORM = ("F32", "F16", "BF16", "Q8_0")
 _FULL_PRECISION = ("_norm", "ffn_gate_inp", "ssm_conv1d", "position_embd", "token_types")
 
 
-def tensor_types(plan: Plan, file_type: str) -> dict[str, TensorType]:
+def tensor_types(conversion: Conversion, file_type: str) -> dict[str, TensorType]:
     """The type of every tensor: as llama.cpp's converter chooses it, or for a mix as llama-quantize does."""
     if file_type not in _UNIFORM:
-        floats = [Tensor(slot.name, slot.shape, TENSOR_TYPES["F32"], list) for slot in plan.tensors]
-        return {choice.tensor.name: choice.type for choice in choose_types(plan.metadata, floats, file_type)}
+        floats = [Tensor(slot.name, slot.shape, TENSOR_TYPES["F32"], list) for slot in conversion.tensors]
+        return {choice.tensor.name: choice.type for choice in choose_types(conversion.metadata, floats, file_type)}
 
     def choose(slot: Slot) -> str:
         is_matrix = slot.name.endswith(".weight") and len(significant(slot.shape)) > 1
@@ -34,16 +34,20 @@ def tensor_types(plan: Plan, file_type: str) -> dict[str, TensorType]:
             return "F32"
         return "F16" if slot.shape[0] % TENSOR_TYPES[file_type].block_size else file_type
 
-    return {slot.name: TENSOR_TYPES[choose(slot)] for slot in plan.tensors}
+    return {slot.name: TENSOR_TYPES[choose(slot)] for slot in conversion.tensors}
 
 
-def write_plan(
-    plan: Plan, path: Path, file_type: str, workers: int = 1, progress: Callable[[int, int], None] | None = None
+def write_conversion(
+    conversion: Conversion,
+    path: Path,
+    file_type: str,
+    workers: int = 1,
+    progress: Callable[[int, int], None] | None = None,
 ) -> None:
-    types = tensor_types(plan, file_type)
-    work = [(_tensor(slot, weights), types[slot.name]) for slot, weights in plan.tensors.items()]
+    types = tensor_types(conversion, file_type)
+    work = [(_tensor(slot, weights), types[slot.name]) for slot, weights in conversion.tensors.items()]
     labels = {FILE_TYPE_KEY: FILE_TYPE_IDS[file_type], QUANTIZATION_VERSION_KEY: QUANTIZATION_VERSION}
-    metadata = {**plan.metadata, **{name: Value(ValueType.U32, data) for name, data in labels.items()}}
+    metadata = {**conversion.metadata, **{name: Value(ValueType.U32, data) for name, data in labels.items()}}
     try:
         # A transform that overflows is reported by name.
         with np.errstate(all="ignore"):

@@ -91,11 +91,11 @@ class LlamaDriver:
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
         with ExitStack() as cleanup:
-            companion = None
-            if evaluation.companion:
-                companion = self._open(evaluation.companion, LoadOptions())
-                cleanup.callback(self.lib.llama_model_free, companion)
-            return evaluate(self.lib, self.model, companion, evaluation, self.options.threads)
+            main_model = None
+            if evaluation.main_model:
+                main_model = self._open(evaluation.main_model, LoadOptions())
+                cleanup.callback(self.lib.llama_model_free, main_model)
+            return evaluate(self.lib, self.model, main_model, evaluation, self.options.threads)
 
     def unload(self) -> None:
         model, self.model = self.model, None

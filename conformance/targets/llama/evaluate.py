@@ -15,23 +15,23 @@ _BATCH_SIZE = 16
 _RULED_OUT = -1e30
 
 
-def evaluate(lib: Library, model: Any, companion: Any, evaluation: Evaluation, threads: int) -> list[bytes]:
+def evaluate(lib: Library, model: Any, main_model: Any, evaluation: Evaluation, threads: int) -> list[bytes]:
     with ExitStack() as cleanup:
 
         def context(owner: Any, **settings: Any) -> _Context:
             return cleanup.enter_context(_Context(lib, owner, threads, **settings))
 
         if not evaluation.draft:
-            lender = {"ctx_other": context(companion).handle} if companion else {}
+            lender = {"ctx_other": context(main_model).handle} if main_model else {}
             main = context(model, embeddings=evaluation.gives == "embeddings", **lender)
             outputs = [_run(main, evaluation, tokens) for tokens in evaluation.sequences]
             return list(map(_with_finite_floor, outputs)) if evaluation.partial_head else outputs
-        trunk = context(companion or model) if companion or evaluation.has_trunk else None
+        trunk = context(main_model or model) if main_model or evaluation.has_trunk else None
         if trunk:
             lib.llama_set_embeddings_nextn(trunk.handle, True, False)
-        borrowed = {"ctx_other": trunk.handle} if trunk and companion else {}
+        borrowed = {"ctx_other": trunk.handle} if trunk and main_model else {}
         head = context(model, ctx_type=lib.LLAMA_CONTEXT_TYPE_MTP, **borrowed)
-        return [_draft(trunk, head, tokens, shares_cache=bool(companion)) for tokens in evaluation.sequences]
+        return [_draft(trunk, head, tokens, shares_cache=bool(main_model)) for tokens in evaluation.sequences]
 
 
 def _run(context: "_Context", evaluation: Evaluation, tokens: Sequence[int]) -> bytes:

@@ -1,0 +1,1 @@
+"""Say which findings are known: from a baseline, an earlier report or waivers."""

@@ -1,0 +1,1 @@
+"""Attest that files passed a check, and confirm it later."""

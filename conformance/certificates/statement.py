@@ -1,0 +1,116 @@
+"""Write and read certificates: in-toto statements about a model's files. docs/certifying.md describes them."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gguf_conformance.reports import Report, Result, Severity, State
+
+from ..checking.examine import Examined
+from ..container.remote import Location
+from ..container.text_file import read_text
+from ..errors import ConformanceError
+
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:gguf-conformance:certificate"
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Certified:
+    name: str
+    # In shard order.
+    sha256s: tuple[str, ...]
+    # Why the check was less than a full one; empty for a full pass.
+    limits: tuple[str, ...]
+
+
+def statement(report: Report, examined: Sequence[Examined]) -> dict[str, Any]:
+    """For a report whose verdict is a pass."""
+    names = _names([location for each in examined for location, _ in each.hashes])
+    models = [_model(report, result, each, names) for result, each in zip(report.results, examined, strict=True)]
+    return {
+        "_type": STATEMENT_TYPE,
+        "subject": [
+            {"name": names[location], "digest": {"sha256": sha256}}
+            for location, sha256 in dict(pair for each in examined for pair in each.hashes).items()
+        ],
+        "predicateType": PREDICATE_TYPE,
+        "predicate": {
+            "schema": SCHEMA,
+            "tool": report.tool,
+            "result": "partial" if any(model["limits"] for model in models) else "pass",
+            **(report.scope or {}),
+            "strict": report.strict,
+            "target": report.target and replace(report.target, given=None),
+            "models": models,
+        },
+    }
+
+
+def _names(locations: Sequence[Location]) -> dict[Location, str]:
+    """Paths from the folder that holds them all, so that nothing is said of this machine."""
+    local = {each: Path(os.path.abspath(each)) for each in locations if isinstance(each, Path)}
+    root = os.path.commonpath([path.parent for path in local.values()]) if local else ""
+    return {
+        each: local[each].relative_to(root).as_posix() if isinstance(each, Path) else str(each) for each in locations
+    }
+
+
+def _model(report: Report, result: Result, examined: Examined, names: dict[Location, str]) -> dict[str, Any]:
+    reasons = report.baseline.defects if report.baseline else {}
+    waivers = [
+        {"rule": finding.rule, "subjects": [item.subject for item in finding.items], "reason": reasons[finding.defect]}
+        for finding in result.findings
+        if finding.defect
+    ]
+    full = {"profile": "llama.cpp", "depth": "data", "kind": "model"}
+    limits = [f"{name} {value}" for name, value in (report.scope or {}).items() if value != full.get(name, value)]
+    limits += ["findings waived"] * bool(waivers) + ["rules not run"] * bool(result.blocked)
+    warned = (
+        finding for finding in result.findings if (finding.severity, finding.state) == (Severity.WARNING, State.NEW)
+    )
+    return {
+        "files": [names[location] for location, _ in examined.hashes],
+        "architecture": examined.outline and examined.outline.architecture,
+        "digest": {"sha256": examined.digest},
+        "limits": limits,
+        "warnings": sorted({finding.rule for finding in warned}),
+        "waivers": waivers,
+        "rules_not_run": result.blocked or {},
+    }
+
+
+def read_certificate(path: Path) -> list[Certified]:
+    try:
+        document = json.loads(read_text(path))
+        if (document["_type"], document["predicateType"]) != (STATEMENT_TYPE, PREDICATE_TYPE):
+            raise ValueError("it is a statement of another kind")
+        predicate = document["predicate"]
+        if predicate["schema"] != SCHEMA:
+            raise ValueError(f"it has schema {predicate['schema']!r}, and this release reads {SCHEMA}")
+        if not predicate["models"]:
+            raise ValueError("it certifies no models")
+        digests = {subject["name"]: _sha256(subject["digest"]["sha256"]) for subject in document["subject"]}
+        return [
+            Certified(
+                str(model["files"][0]),
+                tuple(digests[name] for name in model["files"]),
+                tuple(map(str, model["limits"])),
+            )
+            for model in predicate["models"]
+        ]
+    except KeyError as error:
+        raise ConformanceError(f"{path} is not a valid certificate: it lacks {error}") from None
+    except (ValueError, TypeError, IndexError, RecursionError) as error:
+        raise ConformanceError(f"{path} is not a valid certificate: {error}") from None
+
+
+def _sha256(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
+        raise ValueError(f"{text!r:.80} is not a SHA-256")
+    return text.lower()

@@ -1,0 +1,124 @@
+"""Everything that a checkpoint implies about its GGUF, worked out from headers before any weight is converted."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...architectures import KeyFault, ModelView, Slot
+from ...architectures import keys as k
+from ...architectures.keys.tokenizer_defaults import name_quirk
+from ...container import Value, ValueType
+from ...errors import ConformanceError
+from ..checkpoints.checkpoint import Checkpoint, open_checkpoint, read_json
+from .config import Config
+from .families import family_of
+from .family import Family, Hparams
+from .slots import abridged, encode_keys, fill_slots
+from .store import CheckpointStore, are_equal
+from .vocabulary.read import read_vocabulary
+from .vocabulary.vocabulary import Vocabulary
+from .weights import Weights
+
+_POOLING_TYPES = {"mean": 1, "cls": 2, "lasttoken": 3}
+
+
+@dataclass(frozen=True)
+class Conversion:
+    view: ModelView
+    metadata: Mapping[str, Value]
+    tensors: Mapping[Slot, Weights]
+    vocabulary: Vocabulary
+    notes: tuple[str, ...]
+
+
+def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool = True) -> Conversion:
+    """Raises `ConformanceError`, with the cause, for a checkpoint that cannot be converted faithfully."""
+    checkpoint = open_checkpoint(folder)
+    store = CheckpointStore(checkpoint)
+    family, config = family_of(checkpoint.config)
+    hparams = family.hparams(config)
+    mtp_prefixes = _mtp_prefixes(family, config, store, hparams[k.BLOCK_COUNT])
+    hparams = with_mtp(hparams, len(mtp_prefixes) if mtp else 0) | _pooling(folder, config)
+    vocabulary = read_vocabulary(folder, config, family.architecture, pre_tokenizer)
+    metadata = encode_keys(family.architecture, hparams | vocabulary.keys()) | vocabulary.template_keys()
+    if name := _name(checkpoint, vocabulary):
+        metadata["general.name"] = Value(ValueType.STRING, name)
+    try:
+        view, tensors = fill_slots(family, config, metadata, store)
+        for key in view.architecture.keys.values():
+            view[key]
+    except KeyFault as fault:
+        raise ConformanceError(f"llama.cpp would refuse this model: {fault}; it needs {fault.expected}") from None
+    _settle_tied_head(config, store, tensors)
+    skipped = [] if mtp else [f"^{re.escape(each)}" for each in mtp_prefixes] + [r"^mtp\."]
+    if extra := store.left_over("|".join(filter(None, [family.ignored, *skipped]))):
+        raise ConformanceError(
+            f"{family.architecture}, as config.json describes it, has no place for {abridged(extra)}"
+        )
+    if store.has_other_media:
+        config.notes.append("the vision and audio tensors are left out: this is the text model alone")
+    return Conversion(view, metadata, tensors, vocabulary, tuple(dict.fromkeys((*checkpoint.notes, *config.notes))))
+
+
+def with_mtp(hparams: Hparams, count: int) -> Hparams:
+    if not count:
+        return hparams
+    extended = {k.BLOCK_COUNT: hparams[k.BLOCK_COUNT] + count, k.NEXTN_PREDICT_LAYERS: count}
+    if recurrent := hparams.get(k.RECURRENT_LAYERS):
+        return hparams | extended | {k.RECURRENT_LAYERS: recurrent + [False] * count}
+    return hparams | extended
+
+
+def _mtp_prefixes(family: Family, config: Config, store: CheckpointStore, main: int) -> list[str]:
+    """The weights decide, since transformers drops them on saving and keeps the config's count."""
+    if family.mtp_count is None:
+        return []
+    found: list[str] = []
+    while True:
+        prefix = family.prefix(main + len(found), main)
+        if not any(name.startswith(prefix) for name in store.names):
+            break
+        found.append(prefix)
+    if (declared := config.count(family.mtp_count, 0, least=0)) > len(found):
+        outcome = f"converted with {len(found)}" if found else "converted without MTP"
+        config.notes.append(f"{family.mtp_count} is {declared}, and the MTP weights are absent: {outcome}")
+    return found
+
+
+def _settle_tied_head(config: Config, store: CheckpointStore, tensors: dict[Slot, Weights]) -> None:
+    """Drop a stored copy of the embedding. Like transformers, keep a head that is not one."""
+    by_name = {slot.name: slot for slot in tensors}
+    head, embedding = by_name.get("output.weight"), tensors[by_name["token_embd.weight"]]
+    if not store.has("lm_head.weight") or (head and not config.flag("tie_word_embeddings")):
+        return
+    if are_equal(store.take("lm_head.weight", embedding.shape), embedding):
+        if head:
+            del tensors[head]
+    elif head:
+        config.notes.append("tie_word_embeddings is true, but lm_head.weight differs from the embedding and is kept")
+    else:
+        raise ConformanceError("lm_head.weight differs from the embedding, and llama.cpp always ties the two here")
+
+
+def _pooling(folder: Path, config: Config) -> Hparams:
+    """As sentence-transformers records it."""
+    path = folder / "1_Pooling" / "config.json"
+    if not path.exists():
+        return {}
+    settings = read_json(path)
+    flagged = [name.removeprefix("pooling_mode_") for name, on in settings.items() if on is True and "_mode_" in name]
+    mode = re.sub(r"_tokens?$", "", str(settings.get("pooling_mode") or "+".join(flagged)))
+    if mode not in _POOLING_TYPES:
+        config.notes.append(f"llama.cpp has no '{mode}' pooling, so the file names none")
+    if any(folder.glob("*_Dense")):
+        config.notes.append("the Dense module that follows the pooling is left out")
+    return {k.POOLING_TYPE: _POOLING_TYPES.get(mode)}
+
+
+def _name(checkpoint: Checkpoint, vocabulary: Vocabulary) -> str | None:
+    """From the config, not the folder: llama.cpp tokenizes differently when the name mentions Phi-3."""
+    name = re.split(r"[/\\]", str(checkpoint.config.get("_name_or_path") or "").rstrip("/\\."))[-1]
+    if vocabulary.strips_like_phi3:
+        return name if name_quirk(name) == "phi-3" else "Phi-3"
+    return None if name_quirk(name) else name

@@ -1,0 +1,1 @@
+"""Merge an FP8 checkpoint with a GGUF's experts."""

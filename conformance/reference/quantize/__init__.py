@@ -1,0 +1,1 @@
+"""Encode and decode tensor types, and apply llama-quantize's mixes."""

@@ -1,0 +1,1 @@
+"""Assemble reports, and read and merge stored ones."""

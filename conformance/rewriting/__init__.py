@@ -1,0 +1,1 @@
+"""What the commands that write one model from another share."""

@@ -1,0 +1,47 @@
+"""What the commands that write one model from another share."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gguf_conformance.reports import Report, Result, Status
+
+from ..container import FormatError, Model
+from ..errors import ConformanceError
+from ..inputs import PathLike, existing_file, expand
+from ..reporting.verdict import make_report
+from ..rules.unambiguous import read_unambiguous
+
+
+@contextmanager
+def source_model(given: PathLike) -> Iterator[Model]:
+    """A whole, readable model, named by any of its shards."""
+    path = existing_file(given)
+    model, faults = read_unambiguous(path)
+    if model is None:
+        subjects = ", ".join(item.subject for item in faults[0].items[:3])
+        raise ConformanceError(f"{faults[0].message} ({subjects})")
+    try:
+        yield model
+    except FormatError as error:
+        raise ConformanceError(f"{path} changed while it was being read: {error}") from None
+
+
+def destination(given: PathLike, source: Model, force: bool) -> Path:
+    """Refuse a path that is unusable or taken, before any work is done."""
+    path = expand(given)
+    if not path.parent.is_dir():
+        raise ConformanceError(f"cannot write {path}: no such folder")
+    if path.exists() and not path.is_file():
+        raise ConformanceError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'not a regular file'}")
+    if path.exists() and any(path.samefile(str(each)) for each in source.paths):
+        raise ConformanceError(f"{path} is part of the input, which is never overwritten; name another output")
+    if os.path.lexists(path) and not force:
+        raise ConformanceError(f"{path} exists; pass --force to replace it")
+    return path
+
+
+def report_of(command: str, written: Iterable[Path], notes: Iterable[str] = ()) -> Report:
+    results = [Result(id=str(path), status=Status.PASS) for path in written]
+    return make_report(command, results, strict=False, notes=tuple(notes))
