@@ -65,6 +65,10 @@ class KeyFault(Exception):
         self.expected = expected
         self.actual = actual
 
+    def detached(self) -> KeyFault:
+        """A copy to keep. The traceback of a caught fault holds its callers' frames, and so whatever keeps it."""
+        return KeyFault(self.kind, self.subject, self.message, self.expected, self.actual)
+
 
 @dataclass(frozen=True, eq=False)
 class Key(Generic[T]):

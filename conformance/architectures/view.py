@@ -56,10 +56,14 @@ class Namespace:
     """A name prefix under which slots are made: the whole model, or one block."""
 
     def __init__(self, model: ModelView, prefix: str, index: int | None, mtp: bool) -> None:
-        self.model = model
+        self._model = model
         self.prefix = prefix
         self.mtp = mtp
         self._index = index
+
+    @property
+    def model(self) -> ModelView:
+        return self._model
 
     def tensor(self, name: str, *shape: int, need: Need = Need.REQUIRED, **details: Any) -> Slot:
         return Slot(self.prefix + name, shape, need, self._index, **{"mtp": self.mtp, **details})
@@ -140,10 +144,15 @@ class ModelView(Namespace):
     """A model as its architecture understands it. Reading a faulty key raises `KeyFault`."""
 
     def __init__(self, architecture: Architecture, provider: Provider) -> None:
-        super().__init__(self, "", None, mtp=False)
+        self.prefix, self.mtp, self._index = "", False, None
         self.architecture = architecture
         self.provider = provider
         self._values: dict[str, Any] = {}
+
+    @property
+    def model(self) -> ModelView:
+        # Not stored: a view that held itself would keep its vocabulary in memory until the cyclic collector ran.
+        return self
 
     def __getitem__(self, key: Key[T]) -> T:
         """The effective value, under this architecture's own version of the key."""

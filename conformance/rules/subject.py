@@ -38,7 +38,7 @@ class Subject:
             try:
                 self.view[key]
             except KeyFault as fault:
-                faults[fault.subject] = fault
+                faults[fault.subject] = fault.detached()
         return list(faults.values())
 
     @property
@@ -60,7 +60,7 @@ class Subject:
         try:
             found = {slot.name: slot for slot in slots(view)}
         except KeyFault as fault:
-            return {}, [fault]
+            return {}, [fault.detached()]
         if not is_complete(self.model) or not is_declared(view):
             return found, []
         return found, blame_keys(self.model, view, found)
