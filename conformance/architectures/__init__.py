@@ -1,6 +1,7 @@
 """Which keys and tensors each architecture has. See docs/adding-an-architecture.md."""
 
-from .declaration import EMBEDDER, UNUSED_MTP, Architecture, MainModel, Mtp, Run, architecture
+from .declaration import architecture
+from .description import EMBEDDER, UNUSED_MTP, Architecture, MainModel, Mtp, Run
 from .key import Key, KeyFault, Use
 from .slot import OPTIONAL, RARE, REQUIRED, TOLERATED, UNCHECKED, Fill, Indices, Need, Slot
 from .variant import Variant

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
 from ..container.values import Value, ValueType, float32
 
@@ -70,6 +70,35 @@ class KeyFault(Exception):
         return KeyFault(self.kind, self.subject, self.message, self.expected, self.actual)
 
 
+class KeyDetails(TypedDict, total=False):
+    """The fields of `Key` that a declaration gives by keyword."""
+
+    use: Use
+    form: Form
+    length: int | Literal["blocks", "main blocks"]
+    prefixed: bool
+    when: Callable[[ModelView], object] | None
+    meaning: Callable[[ModelView, Any], Any] | None
+    choices: Collection[object] | None
+    inert: bool
+    spells: str | None
+    alternatives: Callable[[ModelView], Collection[object]] | None
+    item_type: ValueType | None
+    item_types: Collection[ValueType] | None
+    refuses_scalar: bool
+    dense_first: bool
+
+
+class _ChangesBesideDefault(KeyDetails, total=False):
+    name: str
+    type: ValueType
+    sample: Any
+
+
+class KeyChanges(_ChangesBesideDefault, total=False):
+    default: Any
+
+
 @dataclass(frozen=True, eq=False)
 class Key(Generic[T]):
     """A key as the loader reads it. `T` is the type of its effective value.
@@ -110,13 +139,13 @@ class Key(Generic[T]):
     def required(self) -> bool:
         return self.default is REQUIRED
 
-    def but(self, **changes: Any) -> Key[T]:
+    def but(self, **changes: Unpack[KeyChanges]) -> Key[T]:
         return replace(self, **changes)
 
-    def optional(self, default: Any, **changes: Any) -> Key[T]:
+    def optional(self, default: Any, **changes: Unpack[_ChangesBesideDefault]) -> Key[T]:
         return replace(self, default=default, **changes)
 
-    def mandatory(self, **changes: Any) -> Key[T]:
+    def mandatory(self, **changes: Unpack[_ChangesBesideDefault]) -> Key[T]:
         return replace(self, default=REQUIRED, **changes)
 
     def pinned(self) -> Key[T]:
@@ -251,40 +280,46 @@ def zero_means(fallback: Any) -> Callable[[ModelView, Any], Any]:
     return lambda model, value: value or (fallback(model) if callable(fallback) else fallback)
 
 
-def u32(name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[int]:
+def u32(name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]) -> Key[int]:
     return Key(name, ValueType.U32, sample, default, **details)
 
 
-def i32(name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[int]:
+def i32(name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]) -> Key[int]:
     return Key(name, ValueType.I32, sample, default, **details)
 
 
-def f32(name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[float]:
+def f32(name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]) -> Key[float]:
     return Key(name, ValueType.F32, sample, default, **details)
 
 
-def flag(name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[bool]:
+def flag(name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]) -> Key[bool]:
     return Key(name, ValueType.BOOL, sample, default, **details)
 
 
-def text(name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[str]:
+def text(name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]) -> Key[str]:
     return Key(name, ValueType.STRING, sample, default, **details)
 
 
-def u32_array(name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[Ints]:
+def u32_array(name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]) -> Key[Ints]:
     """One entry per block, unless `form` or `length` say otherwise."""
-    return Key(name, ValueType.U32, sample, default, **{"form": Form.REPEATED, **details})
+    details.setdefault("form", Form.REPEATED)
+    return Key(name, ValueType.U32, sample, default, **details)
 
 
-def f32_array(name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[Floats]:
+def f32_array(name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]) -> Key[Floats]:
     """One entry per block, unless `form` or `length` say otherwise."""
-    return Key(name, ValueType.F32, sample, default, **{"form": Form.REPEATED, **details})
+    details.setdefault("form", Form.REPEATED)
+    return Key(name, ValueType.F32, sample, default, **details)
 
 
-def flag_array(name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[Ints]:
+def flag_array(name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]) -> Key[Ints]:
     """As `u32_array`, but written as bools, the way converters do."""
-    return u32_array(name, sample, default, item_type=ValueType.BOOL, **details)
+    details.setdefault("item_type", ValueType.BOOL)
+    return u32_array(name, sample, default, **details)
 
 
-def list_of(item: ValueType, name: str, sample: Any, default: Any = REQUIRED, **details: Any) -> Key[tuple[Any, ...]]:
-    return Key(name, item, sample, default, form=Form.LIST, **details)
+def list_of(
+    item: ValueType, name: str, sample: Any, default: Any = REQUIRED, **details: Unpack[KeyDetails]
+) -> Key[tuple[Any, ...]]:
+    details.setdefault("form", Form.LIST)
+    return Key(name, item, sample, default, **details)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
-from typing import Any
+from typing import TypedDict, Unpack
 
 
 class Need(IntEnum):
@@ -41,6 +41,24 @@ class Indices:
     type: str = "I32"
 
 
+class SlotDetails(TypedDict, total=False):
+    """The fields of `Slot` that a declaration gives by keyword."""
+
+    need: Need
+    mtp: bool
+    loaded: bool
+    any_shape: bool
+    fill: Fill | Indices | None
+    full_precision: bool
+    scaled_as: str | None
+
+
+class SlotChanges(SlotDetails, total=False):
+    name: str
+    shape: tuple[int, ...]
+    block: int | None
+
+
 @dataclass(frozen=True, slots=True)
 class Slot:
     """`shape` is in ggml's order, row length first."""
@@ -62,7 +80,7 @@ class Slot:
     # The loader finds this weight's scale tensors under another stem, or with "" under none.
     scaled_as: str | None = None
 
-    def but(self, **changes: Any) -> "Slot":
+    def but(self, **changes: Unpack[SlotChanges]) -> "Slot":
         return replace(self, **changes)
 
     def fits(self, shape: tuple[int, ...]) -> bool:

@@ -2,12 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 from .key import Key, Use
 from .slot import Need
 
 Tokenizer = Literal["spm", "bpe", "wordpiece", "unigram", "rwkv", "gemma4", "plamo2", "plamo3", "chameleon", "none"]
+
+
+class VariantChanges(TypedDict, total=False):
+    """The fields of `Variant` that `but` replaces."""
+
+    name: str
+    keys: Use
+    tensors: Need
+    layouts: tuple[str, ...]
+    include: tuple[str, ...]
+    exclude: tuple[str, ...]
+    part: Literal["whole", "trunk", "mtp"]
+    spell_arrays: bool
+    tokenizer: Tokenizer | None
+    tensor_type: str
+    wide: bool
+    cannot_run: str | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +50,6 @@ class Variant:
     # Why the loader accepts this model and the graph cannot run it.
     cannot_run: str | None = None
 
-    def but(self, values: Mapping[Key[Any], Any] | None = None, **changes: Any) -> "Variant":
+    def but(self, values: Mapping[Key[Any], Any] | None = None, **changes: Unpack[VariantChanges]) -> "Variant":
         """A copy with more values, and other fields replaced."""
         return replace(self, values={**self.values, **(values or {})}, **changes)

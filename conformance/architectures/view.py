@@ -1,18 +1,20 @@
-"""What a declaration sees of a model: effective hparams, blocks, and which tensors are there."""
+"""What a declaration sees of a model: effective hparams, blocks, and which tensors are there.
+
+The modules in `keys/` compute defaults from a view, so the view cannot import them and goes by the keys' names.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack
 
 from ..container.values import Value
-from . import keys
-from .key import MAX_BLOCKS, Key, KeyFault
-from .slot import Need, Slot
+from .key import MAX_BLOCKS, Ints, Key, KeyFault
+from .slot import Slot, SlotDetails
 
 if TYPE_CHECKING:
-    from .declaration import Architecture
+    from .description import Architecture
 
 T = TypeVar("T")
 
@@ -65,13 +67,14 @@ class Namespace:
     def model(self) -> ModelView:
         return self._model
 
-    def tensor(self, name: str, *shape: int, need: Need = Need.REQUIRED, **details: Any) -> Slot:
-        return Slot(self.prefix + name, shape, need, self._index, **{"mtp": self.mtp, **details})
+    def tensor(self, name: str, *shape: int, **details: Unpack[SlotDetails]) -> Slot:
+        details.setdefault("mtp", self.mtp)
+        return Slot(self.prefix + name, shape, block=self._index, **details)
 
-    def weight(self, name: str, *shape: int, **details: Any) -> Slot:
+    def weight(self, name: str, *shape: int, **details: Unpack[SlotDetails]) -> Slot:
         return self.tensor(f"{name}.weight", *shape, **details)
 
-    def bias(self, name: str, *shape: int, **details: Any) -> Slot:
+    def bias(self, name: str, *shape: int, **details: Unpack[SlotDetails]) -> Slot:
         return self.tensor(f"{name}.bias", *shape, **details)
 
     def has(self, name: str) -> bool:
@@ -89,41 +92,48 @@ class Namespace:
 
     @property
     def embd(self) -> int:
-        return self.model[keys.EMBEDDING_LENGTH]
+        return self.model._number("embedding_length")
 
     @property
     def _sizing_block(self) -> int:
         """Most loaders size every block by the values of block 0."""
         return (self._index or 0) if self.model.architecture.per_block else 0
 
+    def _entry(self, name: str) -> int:
+        per_layer: Key[Ints] = self.model.architecture.keys[name]
+        return self.model[per_layer][self._sizing_block]
+
+    def _head_length(self, name: str) -> int:
+        """Sliding-window blocks have a key of their own for each length."""
+        return self.model._number(f"{name}_swa" if self.model.slides(self._sizing_block) else name)
+
     @property
     def heads(self) -> int:
-        return self.model[keys.HEAD_COUNT][self._sizing_block]
+        return self._entry("attention.head_count")
 
     @property
     def kv_heads(self) -> int:
-        return self.model[keys.HEAD_COUNT_KV][self._sizing_block]
+        return self._entry("attention.head_count_kv")
 
     @property
     def ff(self) -> int:
-        return self.model[keys.FEED_FORWARD_LENGTH][self._sizing_block]
+        return self._entry("feed_forward_length")
 
     @property
     def expert_ff(self) -> int:
-        return self.model[keys.EXPERT_FEED_FORWARD_LENGTH][self._sizing_block]
+        return self._entry("expert_feed_forward_length")
 
     @property
     def key_length(self) -> int:
-        return self.model[keys.KEY_LENGTH_SWA if self.model.slides(self._sizing_block) else keys.KEY_LENGTH]
+        return self._head_length("attention.key_length")
 
     @property
     def value_length(self) -> int:
-        return self.model[keys.VALUE_LENGTH_SWA if self.model.slides(self._sizing_block) else keys.VALUE_LENGTH]
+        return self._head_length("attention.value_length")
 
     @property
     def rope_length(self) -> int:
-        sliding = self.model.slides(self._sizing_block)
-        return self.model[keys.ROPE_DIMENSION_COUNT_SWA if sliding else keys.ROPE_DIMENSION_COUNT]
+        return self._head_length("rope.dimension_count")
 
 
 class Block(Namespace):
@@ -162,6 +172,10 @@ class ModelView(Namespace):
         value: T = self._values[key.name]
         return value
 
+    def _number(self, name: str) -> int:
+        key: Key[int] = self.architecture.keys[name]
+        return self[key]
+
     @property
     def consulted(self) -> list[Key[Any]]:
         """The keys whose values have been asked for so far."""
@@ -196,14 +210,15 @@ class ModelView(Namespace):
 
     @cached_property
     def block_count(self) -> int:
-        count = self[keys.BLOCK_COUNT]
-        self.require(0 < count <= MAX_BLOCKS, keys.BLOCK_COUNT, f"1 to {MAX_BLOCKS}")
-        return count
+        key: Key[int] = self.architecture.keys["block_count"]
+        self.require(0 < self[key] <= MAX_BLOCKS, key, f"1 to {MAX_BLOCKS}")
+        return self[key]
 
     @cached_property
     def main_block_count(self) -> int:
-        main = self.block_count - self[keys.NEXTN_PREDICT_LAYERS]
-        self.require(main >= 0, keys.NEXTN_PREDICT_LAYERS, f"at most block_count, {self.block_count}")
+        mtp_blocks: Key[int] = self.architecture.keys["nextn_predict_layers"]
+        main = self.block_count - self[mtp_blocks]
+        self.require(main >= 0, mtp_blocks, f"at most block_count, {self.block_count}")
         return main
 
     def block(self, index: int, prefix: str = "blk") -> Block:
@@ -222,25 +237,30 @@ class ModelView(Namespace):
 
     def slides(self, index: int) -> bool:
         """Whether a block uses sliding-window attention."""
-        key = keys.SLIDING_WINDOW_PATTERN
-        return key.name in self.architecture.keys and self.reads(key) and bool(self[key][index])
+        pattern = self.architecture.keys.get("attention.sliding_window_pattern")
+        return pattern is not None and self.reads(pattern) and bool(self[pattern][index])
+
+    @property
+    def _tokens(self) -> Key[tuple[str, ...]]:
+        return self.architecture.keys["tokenizer.ggml.tokens"]
 
     @property
     def vocab(self) -> int:
-        return len(self[keys.TOKENS]) if self.reads(keys.TOKENS) else self[keys.VOCAB_SIZE]
+        return len(self[self._tokens]) if self.reads(self._tokens) else self._number("vocab_size")
 
     @cached_property
     def token_ids(self) -> dict[str, int]:
-        return {token: token_id for token_id, token in enumerate(self[keys.TOKENS])}
+        return {token: token_id for token_id, token in enumerate(self[self._tokens])}
 
     @property
     def embd_out(self) -> int:
-        return self[keys.EMBEDDING_LENGTH_OUT]
+        return self._number("embedding_length_out")
 
     @property
     def experts(self) -> int:
-        return self[keys.EXPERT_COUNT]
+        return self._number("expert_count")
 
     @property
     def experts_used(self) -> int:
-        return self[keys.EXPERT_USED_COUNT][0]
+        per_layer: Key[Ints] = self.architecture.keys["expert_used_count"]
+        return self[per_layer][0]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypedDict, Unpack
 
 from gguf_conformance.container.atomic import atomic_write
 
@@ -42,18 +42,26 @@ class Fault:
         return path
 
 
-def refused(name: str, rule: str, make: Make, **details: Any) -> Fault:
-    return Fault(name, "invalid", rule, make, **{"loads": False, **details})
+class _Details(TypedDict, total=False):
+    base: str
+    profile: str
+    kind: str
 
 
-def silent(name: str, rule: str, make: Make, **details: Any) -> Fault:
+def refused(name: str, rule: str, make: Make, *, loads: bool | None = False, **details: Unpack[_Details]) -> Fault:
+    return Fault(name, "invalid", rule, make, loads, **details)
+
+
+def silent(name: str, rule: str, make: Make, **details: Unpack[_Details]) -> Fault:
     """Invalid, though llama.cpp loads it."""
     return Fault(name, "invalid", rule, make, True, **details)
 
 
-def acceptable(name: str, rule: str, make: Make, **details: Any) -> Fault:
-    return Fault(name, "acceptable", rule, make, **{"loads": True, **details})
+def acceptable(name: str, rule: str, make: Make, *, loads: bool | None = True, **details: Unpack[_Details]) -> Fault:
+    return Fault(name, "acceptable", rule, make, loads, **details)
 
 
-def valid(name: str, make: Make, rule: str | None = None, **details: Any) -> Fault:
-    return Fault(name, "valid", rule, make, **{"loads": True, **details})
+def valid(
+    name: str, make: Make, rule: str | None = None, *, loads: bool | None = True, **details: Unpack[_Details]
+) -> Fault:
+    return Fault(name, "valid", rule, make, loads, **details)

@@ -1,14 +1,14 @@
 """Single layers."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Unpack
 
-from ..slot import Need, Slot
+from ..slot import Need, Slot, SlotDetails
 from ..view import Namespace
 
 
 def linear(
-    owner: Namespace, name: str, inputs: int, outputs: int, *, bias: Need | None = None, **details: Any
+    owner: Namespace, name: str, inputs: int, outputs: int, *, bias: Need | None = None, **details: Unpack[SlotDetails]
 ) -> Iterator[Slot]:
     yield owner.weight(name, inputs, outputs, **details)
     if bias is not None:

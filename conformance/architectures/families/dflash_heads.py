@@ -6,7 +6,7 @@ from typing import Any
 from ...container.values import Value, ValueType
 from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Key, ModelView, Namespace, Slot, Use, Variant
 from .. import blocks as b
-from ..key import f32, sized, u32
+from ..key import KeyDetails, f32, sized, u32
 from .eagle3 import draft_vocabulary
 
 
@@ -37,7 +37,7 @@ _CONV_GROUP = u32("conv_group_size", 8, 0, use=Use.NAMED)
 _SELECTOR_RANK = u32("selector_rank", sized(10, 32), 0, use=Use.NAMED)
 _SELECTOR_TOP_K = u32("selector_top_k", 3, 0, use=Use.NAMED)
 
-_SCORER: dict[str, Any] = {"prefixed": False, "when": _has_scorer}
+_SCORER: KeyDetails = {"prefixed": False, "when": _has_scorer}
 # Its presence selects the scorer, so 0 is not the same as absent.
 _WIDTH = u32("lilicorr.hidden_size", sized(24, 64), None, use=Use.NAMED, prefixed=False)
 _CANDIDATES = u32("lilicorr.candidate_topk", 5, **_SCORER)

@@ -1,12 +1,10 @@
 """Keys of ordinary, latent and sparse attention, and of RoPE."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ...container.values import ValueType
 from ..key import Form, Ints, Key, Use, cycled, f32, flag_array, sized, u32
+from ..view import ModelView
 from .common import (
     HEAD_COUNT_KV,
     KEY_LENGTH,
@@ -14,9 +12,6 @@ from .common import (
     ROPE_SECTION_ORDER,
     VALUE_LENGTH,
 )
-
-if TYPE_CHECKING:
-    from ..view import ModelView
 
 ATTENTION_SCALE = f32("attention.scale", 0.3, 0.0)
 ATTENTION_VALUE_SCALE = f32("attention.value_scale", 0.8, 0.0)

@@ -1,14 +1,10 @@
 """The hparams that the loader reads for every architecture, and the norms and scales that most add."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...container.values import ValueType, float32
 from ..key import Key, Use, f32, flag, list_of, sized, text, u32, u32_array, zero_means
-
-if TYPE_CHECKING:
-    from ..view import ModelView
+from ..view import ModelView
 
 _UNSPECIFIED = 0xFFFFFFFF
 

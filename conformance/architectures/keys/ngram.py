@@ -1,17 +1,12 @@
 """Keys of embeddings that are looked up by a hash of the last few tokens."""
 
-from __future__ import annotations
-
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...container.values import ValueType
 from ..key import Ints, Key, list_of, u32
+from ..view import ModelView
 from .common import EMBEDDING_LENGTH_PER_LAYER
-
-if TYPE_CHECKING:
-    from ..view import ModelView
-
 
 # The sizes of the loader's arrays, which all hashing blocks share.
 MOST_NGRAM_MULTIPLIERS, MOST_NGRAM_HEADS = 8, 64

@@ -1,14 +1,10 @@
 """Keys that tell the graph how to treat quantized weights: activation precision and Hadamard rotation."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...container.values import ValueType
-from ..key import Key, Use, flag, list_of, text, u32
-
-if TYPE_CHECKING:
-    from ..view import ModelView
+from ..key import Key, KeyDetails, Use, flag, list_of, text, u32
+from ..view import ModelView
 
 
 def _kept_precise(model: ModelView, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -37,23 +33,23 @@ TENSOR_EXTRA_PREC_A4 = list_of(
     spells=TENSOR_EXTRA_NAME.name,
 )
 
-_HADAMARD: dict[str, Any] = {"use": Use.NAMED, "prefixed": False}
-HADAMARD_VERSION = u32("prism.hadamard.version", 2, 0, choices=(1, 2), **_HADAMARD)
-_ROTATED = {**_HADAMARD, "when": lambda model: model[HADAMARD_VERSION]}
+_HADAMARD: KeyDetails = {"use": Use.NAMED, "prefixed": False}
+HADAMARD_VERSION = u32("prism.hadamard.version", 2, 0, **_HADAMARD).but(choices=(1, 2))
+_ROTATED: KeyDetails = {**_HADAMARD, "when": lambda model: model[HADAMARD_VERSION]}
 HADAMARD_TIED_OUTPUT = flag("prism.hadamard.tied_output", True, False, **_HADAMARD)
 HADAMARD_INVERSE_NAMES = list_of(
     ValueType.STRING, "prism.hadamard.inverse_weight_names", ("token_embd.weight",), (), **_ROTATED
 )
-_SIGN_MODE = text("prism.hadamard.sign_mode", "explicit", choices=("identity", "explicit"), **_ROTATED)
-_SIGNED = {**_HADAMARD, "when": lambda model: model[_SIGN_MODE] == "explicit"}
+_SIGN_MODE = text("prism.hadamard.sign_mode", "explicit", **_ROTATED).but(choices=("identity", "explicit"))
+_SIGNED: KeyDetails = {**_HADAMARD, "when": lambda model: model[_SIGN_MODE] == "explicit"}
 _TRANSFORM, _AXIS = "normalized-sylvester-walsh-hadamard", "input-last-dimension"
 
 HADAMARD: tuple[Key[Any], ...] = (
     HADAMARD_VERSION,
     HADAMARD_TIED_OUTPUT,
     u32("prism.hadamard.block_size", 64, **_ROTATED),
-    text("prism.hadamard.transform", _TRANSFORM, choices=(_TRANSFORM,), **_ROTATED),
-    text("prism.hadamard.axis", _AXIS, choices=(_AXIS,), **_ROTATED),
+    text("prism.hadamard.transform", _TRANSFORM, **_ROTATED).but(choices=(_TRANSFORM,)),
+    text("prism.hadamard.axis", _AXIS, **_ROTATED).but(choices=(_AXIS,)),
     _SIGN_MODE,
     list_of(ValueType.STRING, "prism.hadamard.weight_names", ("blk.1.attn_q.weight",), **_ROTATED),
     HADAMARD_INVERSE_NAMES,

@@ -1,15 +1,8 @@
 """Keys of state-space and linear-attention blocks."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ..key import Ints, Key, Use, cycled, f32, flag_array, periodic, sized, u32
+from ..view import ModelView
 from .common import HEAD_COUNT_KV
-
-if TYPE_CHECKING:
-    from ..view import ModelView
-
 
 SSM_CONV_KERNEL = u32("ssm.conv_kernel", sized(3, 4))
 SSM_INNER_SIZE = u32("ssm.inner_size", sized(96, 512))

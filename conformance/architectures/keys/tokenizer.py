@@ -1,16 +1,12 @@
 """The tokenizer's keys. Their samples come from the generated vocabulary, not from here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from ...container.values import ValueType
-from ..key import REQUIRED, Form, Key, KeyFault, Use, u32
+from ..key import REQUIRED, Form, Key, KeyDetails, KeyFault, Use, u32
+from ..view import ModelView
 from . import tokenizer_defaults as defaults
-
-if TYPE_CHECKING:
-    from ..view import ModelView
 
 
 def _has_vocabulary(model: ModelView) -> bool:
@@ -21,17 +17,17 @@ def _is_bpe(model: ModelView) -> bool:
     return model[TOKENIZER_MODEL] in defaults.BPE
 
 
-def _key(name: str, value_type: ValueType, default: Any, **details: Any) -> Key[Any]:
-    details = {"when": _has_vocabulary, **details}
-    return Key(f"tokenizer.ggml.{name}", value_type, None, default, prefixed=False, **details)
+def _key(name: str, value_type: ValueType, default: Any, **details: Unpack[KeyDetails]) -> Key[Any]:
+    details = {"when": _has_vocabulary, "prefixed": False, **details}
+    return Key(f"tokenizer.ggml.{name}", value_type, None, default, **details)
 
 
-def _list(name: str, item_type: ValueType, default: Any, **details: Any) -> Key[tuple[Any, ...]]:
-    details = {"item_types": (item_type,), **details}
-    return _key(name, item_type, default, form=Form.LIST, refuses_scalar=True, **details)
+def _list(name: str, item: ValueType, default: Any, **details: Unpack[KeyDetails]) -> Key[tuple[Any, ...]]:
+    details = {"form": Form.LIST, "refuses_scalar": True, "item_types": (item,), **details}
+    return _key(name, item, default, **details)
 
 
-def _flag(name: str, default: Any, **details: Any) -> Key[bool]:
+def _flag(name: str, default: Any, **details: Unpack[KeyDetails]) -> Key[bool]:
     return _key(name, ValueType.BOOL, default, **details)
 
 

@@ -1,16 +1,11 @@
 """Keys of sliding-window attention, and of the blocks that RoPE leaves out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..key import Form, Ints, Key, cycled, f32, flag_array, u32
+from ..view import ModelView
 from .common import FULL_ROPE, KEY_LENGTH, ROPE_DIMENSION_COUNT_SWA, ROPE_FREQ_BASE, SAME_SLIDING_HEADS
-
-if TYPE_CHECKING:
-    from ..view import ModelView
-
 
 SLIDING_WINDOW = u32("attention.sliding_window", 5)
 # An array with 1 for each sliding-window block. For loaders that also take a period, see `sliding_period`.
