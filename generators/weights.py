@@ -12,9 +12,6 @@ from gguf_conformance.architectures import Fill, Indices, Slot
 from gguf_conformance.container import TENSOR_TYPES, Tensor, TensorType
 from gguf_conformance.reference.quantize.encode import ENCODERS
 
-# Weights that llama-quantize leaves alone, since their operations take no other type.
-_FULL_PRECISION = ("norm", "conv", "ffn_gate_inp", "position_embd", "token_types")
-
 
 def tensor_for(slot: Slot, tensor_type: str, seed: str) -> Tensor:
     stored_as = _stored_type(slot, TENSOR_TYPES[tensor_type])
@@ -24,24 +21,14 @@ def tensor_for(slot: Slot, tensor_type: str, seed: str) -> Tensor:
 def _stored_type(slot: Slot, wanted: TensorType) -> TensorType:
     if isinstance(slot.fill, Indices):
         return TENSOR_TYPES[slot.fill.type]
-    is_matrix = slot.name.endswith(".weight") and len(slot.shape) > 1 and _fill(slot) is Fill.MATRIX
-    keeps_precision = slot.full_precision or any(word in slot.name for word in _FULL_PRECISION)
-    if is_matrix and not keeps_precision and slot.shape[0] % wanted.block_size == 0:
+    if slot.is_quantizable and slot.shape[0] % wanted.block_size == 0:
         return wanted
     return TENSOR_TYPES["F32"]
 
 
-def _fill(slot: Slot) -> Fill | Indices:
-    if slot.fill is not None:
-        return slot.fill
-    if slot.name.endswith(".bias"):
-        return Fill.NEAR_ZERO
-    return Fill.NEAR_ONE if len(slot.shape) == 1 or slot.name.endswith("norm.weight") else Fill.MATRIX
-
-
 def _data(slot: Slot, stored_as: TensorType, seed: str) -> bytes:
     stream = hashlib.shake_128(f"{seed}/{slot.name}".encode()).digest(2 * math.prod(slot.shape))
-    fill = _fill(slot)
+    fill = slot.effective_fill
     if isinstance(fill, Indices):
         indices = np.frombuffer(stream, "<u2").astype(np.int64) % fill.below
         return indices.astype(f"<{fill.type[0].lower()}{stored_as.block_bytes}").tobytes()

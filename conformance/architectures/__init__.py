@@ -3,7 +3,7 @@
 from .declaration import architecture
 from .description import EMBEDDER, UNUSED_MTP, Architecture, MainModel, Mtp, Run
 from .key import Key, KeyFault, Use
-from .slot import OPTIONAL, RARE, REQUIRED, TOLERATED, UNCHECKED, Fill, Indices, Need, Slot
+from .slot import OPTIONAL, RARE, REQUIRED, TOLERATED, UNCHECKED, Fill, Fusion, Indices, Need, Slot
 from .variant import Variant
 from .view import Block, ModelView, Namespace
 
@@ -18,6 +18,7 @@ __all__ = [
     "Architecture",
     "Block",
     "Fill",
+    "Fusion",
     "Indices",
     "Key",
     "KeyFault",

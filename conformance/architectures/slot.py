@@ -41,6 +41,21 @@ class Indices:
     type: str = "I32"
 
 
+@dataclass(frozen=True, slots=True)
+class Fusion:
+    """Weights that a file holds apart, or as one with the rows of each in turn. Biases go with their weights.
+
+    Names have neither the block's prefix nor `.weight`.
+    """
+
+    whole: str
+    parts: tuple[str, ...]
+    # The rows of each part, which it takes to cut the whole apart. Empty if the parts are only ever joined.
+    rows: tuple[int, ...] = ()
+    # The parts have a matrix for each head, the first part's transposed, and the whole is flat, head after head.
+    by_head: bool = False
+
+
 class SlotDetails(TypedDict, total=False):
     """The fields of `Slot` that a declaration gives by keyword."""
 
@@ -51,6 +66,7 @@ class SlotDetails(TypedDict, total=False):
     fill: Fill | Indices | None
     full_precision: bool
     scaled_as: str | None
+    fusion: Fusion | None
 
 
 class SlotChanges(SlotDetails, total=False):
@@ -75,10 +91,12 @@ class Slot:
     any_shape: bool = False
     # Left out, it follows from the name and shape.
     fill: Fill | Indices | None = None
-    # Stays F32 in quantized tiny models, since its operation takes no other type.
+    # A matrix that stays F32, since its operation takes no other type or it is too sensitive for less.
     full_precision: bool = False
     # The loader finds this weight's scale tensors under another stem, or with "" under none.
     scaled_as: str | None = None
+    # The fusion of which this weight is the whole, or a part.
+    fusion: Fusion | None = None
 
     def but(self, **changes: Unpack[SlotChanges]) -> "Slot":
         return replace(self, **changes)
@@ -87,6 +105,20 @@ class Slot:
         if self.any_shape:
             return math.prod(shape) == math.prod(self.shape)
         return significant(shape) == significant(self.shape)
+
+    @property
+    def effective_fill(self) -> Fill | Indices:
+        if self.fill is not None:
+            return self.fill
+        if self.name.endswith(".bias"):
+            return Fill.NEAR_ZERO
+        return Fill.NEAR_ONE if len(self.shape) == 1 or self.name.endswith("norm.weight") else Fill.MATRIX
+
+    @property
+    def is_quantizable(self) -> bool:
+        """Whether it takes the model's tensor type. Vectors, biases and norms of any shape never do."""
+        is_matrix = self.name.endswith(".weight") and len(self.shape) > 1 and self.effective_fill is Fill.MATRIX
+        return is_matrix and not self.full_precision
 
     @property
     def local_name(self) -> str:

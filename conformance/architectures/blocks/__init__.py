@@ -11,6 +11,7 @@ from .attention import (
     longrope_factors,
     qk_norms,
     qkv,
+    qkv_fusion,
     rope_factors,
     rope_frequencies,
     separate_attention,
@@ -24,7 +25,7 @@ from .conditions import (
     require_square_sliding_heads,
     require_window,
 )
-from .ends import embeddings, output_head
+from .ends import embeddings, output_head, position_table, token_type_table
 from .feed_forward import (
     dense_or_experts,
     dense_or_routed,
@@ -39,6 +40,7 @@ from .feed_forward import (
     latent_projections,
     routed_if_present,
     router,
+    router_weight,
     shared_experts,
     unchecked_gate_experts,
 )
@@ -50,7 +52,7 @@ from .latent import (
     latent_attention,
     require_latent_heads,
 )
-from .layers import SANDWICH_NORMS, linear, norms, with_need
+from .layers import SANDWICH_NORMS, convolution, linear, norms, with_need
 from .loops import looped
 from .mtp import nextn, skipping_mtp
 from .ngram import ngram_table, require_ngram_hash
@@ -59,6 +61,7 @@ from .recurrent import delta_attention, delta_net, mamba2_mixer
 __all__ = [
     "SANDWICH_NORMS",
     "attention",
+    "convolution",
     "delta_attention",
     "delta_net",
     "dense_or_experts",
@@ -89,8 +92,10 @@ __all__ = [
     "ngram_table",
     "norms",
     "output_head",
+    "position_table",
     "qk_norms",
     "qkv",
+    "qkv_fusion",
     "require_double_expansion",
     "require_full_rope",
     "require_latent_heads",
@@ -103,10 +108,12 @@ __all__ = [
     "rope_frequencies",
     "routed_if_present",
     "router",
+    "router_weight",
     "separate_attention",
     "shared_experts",
     "skipping_mtp",
     "square_attention",
+    "token_type_table",
     "unchecked_gate_experts",
     "with_need",
 ]

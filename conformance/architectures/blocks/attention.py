@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 
 from .. import keys
-from ..slot import OPTIONAL, RARE, REQUIRED, Need, Slot
+from ..slot import OPTIONAL, RARE, REQUIRED, Fusion, Need, Slot
 from ..view import Block, ModelView, Namespace
 from .layers import linear, norms
+
+
+def qkv_fusion(q: int, k: int, v: int) -> Fusion:
+    """For query, key and value projections of these widths."""
+    return Fusion("attn_qkv", ("attn_q", "attn_k", "attn_v"), rows=(q, k, v))
 
 
 def qkv(
@@ -24,19 +29,20 @@ def qkv(
         "attn_k": block.kv_heads * block.key_length if k is None else k,
         "attn_v": block.kv_heads * block.value_length if v is None else v,
     }
+    fusion = qkv_fusion(*widths.values())
     if not block.chooses("fused-qkv", "attn_qkv.weight"):
         for name, width in widths.items():
-            yield from linear(block, name, inputs, width, bias=bias)
+            yield from linear(block, name, inputs, width, bias=bias, fusion=fusion)
         return
-    yield from linear(block, "attn_qkv", inputs, sum(widths.values()), bias=OPTIONAL)
+    yield from linear(block, "attn_qkv", inputs, sum(widths.values()), bias=OPTIONAL, fusion=fusion)
     if not block.has("attn_qkv.bias"):
         yield from (block.bias(name, width, need=bias) for name, width in widths.items())
 
 
 def fused_qkv(block: Block, *, bias: Need | None = None) -> Iterator[Slot]:
     """Projections that are always fused, with a query as wide as the embedding."""
-    width = block.embd + 2 * block.kv_heads * block.value_length
-    return linear(block, "attn_qkv", block.embd, width, bias=bias)
+    q, kv = block.embd, block.kv_heads * block.value_length
+    return linear(block, "attn_qkv", block.embd, q + 2 * kv, bias=bias, fusion=qkv_fusion(q, kv, kv))
 
 
 def qk_norms(block: Block, *, need: Need = REQUIRED, bias: Need | None = None) -> Iterator[Slot]:

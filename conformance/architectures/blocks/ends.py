@@ -2,9 +2,21 @@
 
 from collections.abc import Iterator
 
-from ..slot import OPTIONAL, Need, Slot
+from .. import keys
+from ..slot import OPTIONAL, REQUIRED, Need, Slot
 from ..view import ModelView
 from .layers import linear, norms
+
+
+def position_table(model: ModelView, width: int | None = None, *, need: Need = REQUIRED) -> Slot:
+    """Learned positions, which converters keep in F32."""
+    width = model.embd if width is None else width
+    return model.weight("position_embd", width, model[keys.CONTEXT_LENGTH], need=need, full_precision=True)
+
+
+def token_type_table(model: ModelView, width: int, count: int, *, need: Need = REQUIRED) -> Slot:
+    """An embedding for each type of token, which converters keep in F32."""
+    return model.weight("token_types", width, count, need=need, full_precision=True)
 
 
 def output_head(model: ModelView, *, need: Need = OPTIONAL, bias: Need | None = None) -> Iterator[Slot]:

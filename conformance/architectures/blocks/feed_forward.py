@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from .. import keys
-from ..slot import OPTIONAL, RARE, TOLERATED, UNCHECKED, Fill, Need, Slot
+from ..slot import OPTIONAL, RARE, REQUIRED, TOLERATED, UNCHECKED, Fill, Fusion, Need, Slot
 from ..view import Block
 from .layers import linear, with_need
+
+_GATE_UP = Fusion("ffn_gate_up_exps", ("ffn_gate_exps", "ffn_up_exps"))
 
 
 def ffn(block: Block, width: int | None = None, *, bias: Need | None = None, suffix: str = "") -> Iterator[Slot]:
@@ -24,10 +26,15 @@ def shared_experts(block: Block, width: int) -> Iterator[Slot]:
     return gated_ffn(block, width, suffix="_shexp")
 
 
+def router_weight(block: Block, inputs: int, outputs: int, *, need: Need = REQUIRED) -> Slot:
+    """It stays F32, since a small error in it picks other experts."""
+    return block.weight("ffn_gate_inp", inputs, outputs, need=need, full_precision=True)
+
+
 def router(block: Block, *, bias: Need | None = None) -> Iterator[Slot]:
     """`bias` is the one that shifts the selection of experts."""
     block.model.require(block.model.experts, keys.EXPERT_COUNT, "above 0")
-    yield block.weight("ffn_gate_inp", block.embd, block.model.experts)
+    yield router_weight(block, block.embd, block.model.experts)
     if bias is not None:
         yield block.bias("exp_probs_b", block.model.experts, need=bias)
 
@@ -35,10 +42,10 @@ def router(block: Block, *, bias: Need | None = None) -> Iterator[Slot]:
 def gate_up_experts(block: Block, width: int, *, fusable: bool = False, embd: int | None = None) -> Iterator[Slot]:
     embd, count = block.embd if embd is None else embd, block.model.experts
     if fusable and block.chooses("fused-experts", "ffn_gate_up_exps.weight"):
-        yield block.weight("ffn_gate_up_exps", embd, 2 * width, count)
+        yield block.weight("ffn_gate_up_exps", embd, 2 * width, count, fusion=_GATE_UP)
     else:
-        yield block.weight("ffn_gate_exps", embd, width, count)
-        yield block.weight("ffn_up_exps", embd, width, count)
+        yield block.weight("ffn_gate_exps", embd, width, count, fusion=_GATE_UP)
+        yield block.weight("ffn_up_exps", embd, width, count, fusion=_GATE_UP)
 
 
 def experts(
@@ -115,7 +122,7 @@ def routed_if_present(
     """
     model = block.model
     usually_dense = always_dense or block.index == 0 or not model.experts
-    yield block.weight("ffn_gate_inp", block.embd, model.experts, need=TOLERATED if usually_dense else OPTIONAL)
+    yield router_weight(block, block.embd, model.experts, need=TOLERATED if usually_dense else OPTIONAL)
     is_routed = block.has("ffn_gate_inp.weight") and not always_dense
     dense, routed = (TOLERATED, UNCHECKED) if is_routed else (UNCHECKED, TOLERATED)
     yield from with_need(dense, gated_ffn(block, model.ff))

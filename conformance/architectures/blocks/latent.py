@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from .. import keys
-from ..slot import REQUIRED, Slot
+from ..slot import REQUIRED, Fusion, Slot
 from ..view import Block, ModelView
 from .layers import norms
+
+_UP_PROJECTIONS = Fusion("attn_kv_b", ("attn_k_b", "attn_v_b"), by_head=True)
 
 
 def has_latent_heads(model: ModelView) -> bool:
@@ -52,10 +54,10 @@ def latent_attention(
     yield block.weight("attn_kv_a_mqa", embd, kv_rank + model.rope_length)
     yield block.weight("attn_kv_a_norm", kv_rank)
     if absorbed if split is None else split:
-        yield block.weight("attn_k_b", unrotated, kv_rank, heads)
-        yield block.weight("attn_v_b", kv_rank, value_length, heads)
+        yield block.weight("attn_k_b", unrotated, kv_rank, heads, fusion=_UP_PROJECTIONS)
+        yield block.weight("attn_v_b", kv_rank, value_length, heads, fusion=_UP_PROJECTIONS)
     else:
-        yield block.weight("attn_kv_b", kv_rank, heads * (unrotated + value_length))
+        yield block.weight("attn_kv_b", kv_rank, heads * (unrotated + value_length), fusion=_UP_PROJECTIONS)
     yield block.weight("attn_output", heads * value_length, embd)
 
 

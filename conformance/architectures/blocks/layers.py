@@ -15,6 +15,11 @@ def linear(
         yield owner.bias(name, outputs, need=bias)
 
 
+def convolution(owner: Namespace, name: str, *shape: int) -> Slot:
+    """A convolution's kernel, which stays F32: its operation takes no quantized type."""
+    return owner.weight(name, *shape, full_precision=True)
+
+
 def norms(
     owner: Namespace, *names: str, size: int | None = None, bias: Need | None = None, need: Need = Need.REQUIRED
 ) -> Iterator[Slot]:

@@ -3,9 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from .. import keys
-from ..slot import REQUIRED, Fill, Need, Slot
+from ..slot import REQUIRED, Fill, Fusion, Need, Slot
 from ..view import Block
 from .attention import qkv
+from .layers import convolution
+
+_QKV_GATE = Fusion("attn_qkv_gate", ("attn_qkv", "attn_gate"))
+_BETA_ALPHA = Fusion("ssm_beta_alpha", ("ssm_beta", "ssm_alpha"))
 
 
 def mamba2_mixer(block: Block, *, conv_bias: Need = REQUIRED, norm: Need = REQUIRED) -> Iterator[Slot]:
@@ -14,7 +18,7 @@ def mamba2_mixer(block: Block, *, conv_bias: Need = REQUIRED, norm: Need = REQUI
     model.require(groups, keys.SSM_GROUP_COUNT, "above 0")
     convolved = inner + 2 * groups * model[keys.SSM_STATE_SIZE]
     yield block.weight("ssm_in", block.embd, inner + convolved + heads)
-    yield block.weight("ssm_conv1d", model[keys.SSM_CONV_KERNEL], convolved)
+    yield convolution(block, "ssm_conv1d", model[keys.SSM_CONV_KERNEL], convolved)
     yield block.bias("ssm_conv1d", convolved, need=conv_bias)
     yield block.bias("ssm_dt", heads)
     yield block.tensor("ssm_a", 1, heads, fill=Fill.NEAR_MINUS_ONE)
@@ -30,16 +34,16 @@ def delta_net(block: Block, *, fusable: bool = False, projections: Need = REQUIR
     values = head * value_heads
     convolved = 2 * head * model[keys.SSM_GROUP_COUNT] + values
     if fusable and block.chooses("fused-delta-net", "attn_qkv_gate.weight"):
-        yield block.weight("attn_qkv_gate", embd, convolved + values)
+        yield block.weight("attn_qkv_gate", embd, convolved + values, fusion=_QKV_GATE)
     else:
-        yield block.weight("attn_qkv", embd, convolved, need=projections)
-        yield block.weight("attn_gate", embd, values, need=projections)
+        yield block.weight("attn_qkv", embd, convolved, need=projections, fusion=_QKV_GATE)
+        yield block.weight("attn_gate", embd, values, need=projections, fusion=_QKV_GATE)
     if fusable and block.chooses("fused-delta-net", "ssm_beta_alpha.weight"):
-        yield block.weight("ssm_beta_alpha", embd, 2 * value_heads)
+        yield block.weight("ssm_beta_alpha", embd, 2 * value_heads, fusion=_BETA_ALPHA)
     else:
-        yield block.weight("ssm_beta", embd, value_heads)
-        yield block.weight("ssm_alpha", embd, value_heads)
-    yield block.weight("ssm_conv1d", model[keys.SSM_CONV_KERNEL], convolved)
+        yield block.weight("ssm_beta", embd, value_heads, fusion=_BETA_ALPHA)
+        yield block.weight("ssm_alpha", embd, value_heads, fusion=_BETA_ALPHA)
+    yield convolution(block, "ssm_conv1d", model[keys.SSM_CONV_KERNEL], convolved)
     yield block.bias("ssm_dt", value_heads)
     yield block.tensor("ssm_a", value_heads, fill=Fill.NEAR_MINUS_ONE)
     yield block.weight("ssm_norm", head)
@@ -53,7 +57,7 @@ def delta_attention(
     embd, head = block.embd, block.model[keys.KDA_HEAD_DIM]
     inner = head * block.heads
     for part in "qkv":
-        yield block.weight(f"ssm_conv1d_{part}", block.model[keys.SSM_CONV_KERNEL], 1, inner)
+        yield convolution(block, f"ssm_conv1d_{part}", block.model[keys.SSM_CONV_KERNEL], 1, inner)
     yield from qkv(block, inner, inner, inner)
     for gate in "fg":
         if full_rank and gate in full_rank:

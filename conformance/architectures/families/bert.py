@@ -39,7 +39,7 @@ def post_norm_attention(block: Block, *, output_bias: Need = OPTIONAL) -> Iterat
 def _embeddings(model: ModelView, *, types: Need = OPTIONAL) -> Iterator[Slot]:
     model.require(model[k.TOKEN_TYPE_COUNT], k.TOKEN_TYPE_COUNT, "above 0")
     yield model.weight("token_embd", model.embd, model.vocab)
-    yield model.weight("token_types", model.embd, model[k.TOKEN_TYPE_COUNT], need=types)
+    yield b.token_type_table(model, model.embd, model[k.TOKEN_TYPE_COUNT], need=types)
     yield from b.norms(model, "token_embd_norm", bias=REQUIRED)
 
 
@@ -60,7 +60,7 @@ def jina_bert_v3(model: ModelView) -> Iterator[Slot]:
 @architecture("bert", keys=_KEYS, variants=v.ENCODINGS, tokenizer="wordpiece", run=EMBEDDER)
 def bert(model: ModelView) -> Iterator[Slot]:
     yield from jina_bert_v3(model)
-    yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH])
+    yield b.position_table(model)
     yield from classifier(model)
 
 

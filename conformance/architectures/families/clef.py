@@ -66,7 +66,7 @@ def clef(model: ModelView) -> Iterator[Slot]:
         model.require(width % model[_HEADS] == 0, _HEADS, f"a divisor of the head's width, {width}")
     yield from qwen35(model)
     yield from _clef_blocks(model, width)
-    yield model.weight("token_types", width, 3)
+    yield b.token_type_table(model, width, 3)
     yield from b.norms(head, "hidden_norm", bias=REQUIRED)
     yield from b.norms(head, "option_summary_norm", "field_norm", "option_norm", size=width, bias=REQUIRED)
     yield from (head.weight(f"proj_{name}", model.embd, width) for name in _PROJECTIONS)

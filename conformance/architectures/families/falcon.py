@@ -44,7 +44,7 @@ def _mpt_qk_norms(block: Block) -> Iterator[Slot]:
 )
 def mpt(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=RARE)
-    yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH], need=RARE)
+    yield b.position_table(model, need=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=RARE)
         yield from b.fused_qkv(block, bias=RARE)

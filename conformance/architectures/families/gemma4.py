@@ -44,13 +44,14 @@ def _attention(block: Block) -> Iterator[Slot]:
     embd, queries = block.embd, block.heads * block.key_length
     keys, values = block.kv_heads * block.key_length, block.kv_heads * block.value_length
     own_cache = REQUIRED if block.index in _cache_blocks(block.model) else RARE
+    fusion = b.qkv_fusion(queries, keys, values)
     if block.chooses("fused-qkv", "attn_qkv.weight"):
-        yield block.weight("attn_qkv", embd, queries + keys + values)
+        yield block.weight("attn_qkv", embd, queries + keys + values, fusion=fusion)
     else:
-        yield block.weight("attn_q", embd, queries)
-        yield block.weight("attn_k", embd, keys, need=own_cache)
+        yield block.weight("attn_q", embd, queries, fusion=fusion)
+        yield block.weight("attn_k", embd, keys, need=own_cache, fusion=fusion)
         # Without it, the keys serve as values.
-        yield block.weight("attn_v", embd, values, need=max(own_cache, OPTIONAL))
+        yield block.weight("attn_v", embd, values, need=max(own_cache, OPTIONAL), fusion=fusion)
     yield block.weight("attn_output", queries, embd)
     yield block.weight("attn_q_norm", block.key_length)
     yield block.weight("attn_k_norm", block.key_length, need=own_cache)

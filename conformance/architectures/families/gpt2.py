@@ -27,14 +27,14 @@ _KEYS = (k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING)
 @architecture("gpt2", keys=_KEYS, variants=v.ENCODINGS)
 def gpt2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED, output_bias=RARE)
-    yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH])
+    yield b.position_table(model)
     yield from _blocks(model)
 
 
 @architecture("starcoder", keys=_KEYS)
 def starcoder(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED)
-    yield model.weight("position_embd", model.embd, model[k.CONTEXT_LENGTH])
+    yield b.position_table(model)
     yield from _blocks(model)
 
 

@@ -83,13 +83,15 @@ def _attention(block: Block) -> Iterator[Slot]:
     extent = model[k.SLIDING_WINDOW if block.sliding else _RELATIVE_EXTENT]
     yield block.weight("attn_rel_bias", relative, extent, full_precision=True)
     yield block.weight("attn_rel_clip", relative, heads, fill=Fill.NEAR_ONE, full_precision=True)
-    yield from (block.weight(f"attn_{part}_conv", kernel, block.kv_heads * block.key_length) for part in "kv")
-    yield block.weight("attn_post_conv", kernel, embd)
+    yield from (b.convolution(block, f"attn_{part}_conv", kernel, block.kv_heads * block.key_length) for part in "kv")
+    yield b.convolution(block, "attn_post_conv", kernel, embd)
     if block.sliding:
         yield from b.norms(block, "attn_norm")
     else:
         yield from b.norms(block, "attn_q_inp_norm", "attn_k_inp_norm", "attn_v_inp_norm")
-        yield from (block.weight(f"attn_{part}_conv_proj", embd, kernel * block.kv_heads) for part in "kv")
+        for part in "kv":
+            # Tiny models keep the projection in F32, though llama-quantize does not.
+            yield block.weight(f"attn_{part}_conv_proj", embd, kernel * block.kv_heads, full_precision=True)
     if block.index:
         yield block.weight("attn_res_query", embd, 1 if block.sliding else 3, full_precision=True)
 
@@ -109,7 +111,7 @@ def inkling2(model: ModelView) -> Iterator[Slot]:
         yield from b.router(block, bias=OPTIONAL)
         yield block.weight("ffn_gate_up_exps", embd, 2 * block.expert_ff, model.experts)
         yield block.weight("ffn_down_exps", block.expert_ff, embd, model.experts)
-        yield block.weight("ffn_post_conv", model[_KERNEL], embd)
+        yield b.convolution(block, "ffn_post_conv", model[_KERNEL], embd)
 
 
 _START = u32("loop.start", 2)

@@ -37,9 +37,10 @@ _DECISION = Variant(
 
 
 def _short_convolution(block: Block) -> Iterator[Slot]:
-    yield block.weight("shortconv.conv", block.model[_KERNEL], block.embd)
-    yield block.weight("shortconv.in_proj", block.embd, 3 * block.embd)
-    yield block.weight("shortconv.out_proj", block.embd, block.embd)
+    yield b.convolution(block, "shortconv.conv", block.model[_KERNEL], block.embd)
+    # Tiny models keep the projections in F32, though llama-quantize does not.
+    yield block.weight("shortconv.in_proj", block.embd, 3 * block.embd, full_precision=True)
+    yield block.weight("shortconv.out_proj", block.embd, block.embd, full_precision=True)
 
 
 def _head_sizes(block: Block) -> tuple[int, int]:
@@ -78,7 +79,7 @@ def _decision_head(model: ModelView, blocks: list[Block]) -> Iterator[Slot]:
         yield from b.linear(block, "attn_qkv", embd, 3 * embd, bias=REQUIRED)
         yield from b.linear(block, "attn_output", embd, embd, bias=REQUIRED)
         yield from b.ffn(block, bias=REQUIRED)
-    yield model.weight("token_types", embd, _QUESTION_TYPES)
+    yield b.token_type_table(model, embd, _QUESTION_TYPES)
     yield from b.norms(model, "cls.norm", bias=REQUIRED)
     yield from b.linear(model, "cls", embd, embd, bias=REQUIRED)
     yield from b.linear(model, "cls.output", embd, 1, bias=REQUIRED)

@@ -27,7 +27,8 @@ def _mamba1_mixer(block: Block) -> Iterator[Slot]:
     model = block.model
     inner, state, rank = model[k.SSM_INNER_SIZE], model[k.SSM_STATE_SIZE], model[k.SSM_TIME_STEP_RANK]
     yield block.weight("ssm_in", block.embd, 2 * inner)
-    yield from b.linear(block, "ssm_conv1d", model[k.SSM_CONV_KERNEL], inner, bias=REQUIRED)
+    yield b.convolution(block, "ssm_conv1d", model[k.SSM_CONV_KERNEL], inner)
+    yield block.bias("ssm_conv1d", inner)
     yield block.weight("ssm_x", inner, rank + 2 * state)
     yield from b.linear(block, "ssm_dt", rank, inner, bias=REQUIRED)
     yield block.tensor("ssm_a", state, inner, fill=Fill.NEAR_MINUS_ONE)

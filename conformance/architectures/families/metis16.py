@@ -58,7 +58,8 @@ def _experts(block: Block) -> Iterator[Slot]:
     model = block.model
     latent, route, shared = model[k.MOE_LATENT_SIZE], model[_ROUTE], model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]
     yield from b.latent_projections(block)
-    yield from b.linear(block, "ffn_gate_inp", latent + route, model.experts, bias=REQUIRED)
+    yield b.router_weight(block, latent + route, model.experts)
+    yield block.bias("ffn_gate_inp", model.experts)
     yield block.bias("exp_probs_b", model.experts)
     yield block.weight("ffn_exp_embd", route, model.experts)
     yield block.weight("ffn_gate_up_exps", latent, 2 * block.expert_ff, model.experts)

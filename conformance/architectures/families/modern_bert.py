@@ -42,7 +42,7 @@ def _output_length(model: ModelView, stated: int) -> int:
 def _decision_head(model: ModelView, blocks: list[Block]) -> Iterator[Slot]:
     kinds = model[k.TOKEN_TYPE_COUNT]
     model.require(kinds == _QUESTION_KINDS, k.TOKEN_TYPE_COUNT, f"{_QUESTION_KINDS}, one for each kind of question")
-    yield model.weight("token_types", model.embd, kinds)
+    yield b.token_type_table(model, model.embd, kinds)
     yield from b.norms(model, "cls.norm", bias=REQUIRED)
     yield from (slot.but(need=REQUIRED) for slot in classifier(model))
     for block in blocks:

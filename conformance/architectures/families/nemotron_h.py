@@ -65,7 +65,7 @@ def _experts(block: Block, count: int, dense_width: int) -> Iterator[Slot]:
         width = dense_width // used
     latent = model[k.MOE_LATENT_SIZE] or block.embd
     projections = RARE if latent == block.embd else UNCHECKED
-    yield block.weight("ffn_gate_inp", block.embd, count)
+    yield b.router_weight(block, block.embd, count)
     yield block.bias("exp_probs_b", count)
     yield block.weight("ffn_latent_down", block.embd, latent, need=projections)
     yield block.weight("ffn_latent_up", latent, block.embd, need=projections)

@@ -36,7 +36,7 @@ def _mixer(block: Block) -> Iterator[Slot]:
     inner, state, heads = model[k.SSM_INNER_SIZE], model[k.SSM_STATE_SIZE], model[k.SSM_TIME_STEP_RANK]
     rank = max(64, block.embd // 16)
     yield block.weight("ssm_in", block.embd, 2 * inner)
-    yield block.weight("ssm_conv1d", model[k.SSM_CONV_KERNEL], inner)
+    yield b.convolution(block, "ssm_conv1d", model[k.SSM_CONV_KERNEL], inner)
     yield block.weight("ssm_x", inner, rank + 2 * state)
     yield block.weight("ssm_dt", rank, heads)
     yield block.bias("ssm_dt", heads)

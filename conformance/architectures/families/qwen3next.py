@@ -138,7 +138,7 @@ def _hashed_input(block: Block) -> Iterator[Slot]:
     yield block.weight("ple_key", block.embd, _all_streams(block))
     yield block.weight("ple_value", block.embd, block.embd)
     yield from (_stream_norm(block, f"ple_norm_{part}") for part in ("key", "query", "conv"))
-    yield block.weight("ple_conv1d", block.model[_HASH_KERNEL], _all_streams(block))
+    yield b.convolution(block, "ple_conv1d", block.model[_HASH_KERNEL], _all_streams(block))
 
 
 @architecture(

@@ -90,7 +90,7 @@ def _zonos3_delta_net(block: Block) -> Iterator[Slot]:
     inner, heads = model[k.SSM_INNER_SIZE], model[k.SSM_TIME_STEP_RANK]
     yield block.weight("attn_qkv", embd, 3 * inner)
     yield block.weight("attn_gate", embd, inner)
-    yield block.weight("ssm_conv1d", model[k.SSM_CONV_KERNEL], 3 * inner)
+    yield b.convolution(block, "ssm_conv1d", model[k.SSM_CONV_KERNEL], 3 * inner)
     yield block.bias("ssm_dt", heads)
     yield block.tensor("ssm_a", heads, fill=Fill.NEAR_MINUS_ONE)
     yield block.weight("ssm_alpha", embd, heads)
@@ -137,7 +137,7 @@ def zonos3(model: ModelView) -> Iterator[Slot]:
 def kokoro(model: ModelView) -> Iterator[Slot]:
     narrow = model.measure("position_embd.weight", 0, model.embd // 2)
     yield model.weight("token_embd", model.embd, model.vocab)
-    yield model.weight("position_embd", narrow, model[k.CONTEXT_LENGTH])
+    yield b.position_table(model, narrow)
     yield from b.norms(model, "token_embd_norm", size=narrow, bias=REQUIRED)
     yield from b.linear(model, "token_embd_proj", narrow, model.embd, bias=REQUIRED)
     # Every block uses the weights of the first.
@@ -151,5 +151,6 @@ def tiny_voca(model: ModelView) -> Iterator[Slot]:
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
         yield from b.square_attention(block, qkv_bias=OPTIONAL, output_bias=REQUIRED)
-        yield from b.linear(block, "ssm_conv1d", 7, block.embd, bias=REQUIRED)
+        yield b.convolution(block, "ssm_conv1d", 7, block.embd)
+        yield block.bias("ssm_conv1d", block.embd)
         yield from b.ffn(block, bias=REQUIRED)

@@ -25,7 +25,7 @@ def _even_share(model: ModelView) -> int:
 
 
 def _convolution(owner: Namespace, name: str, taps: int, inputs: int, outputs: int) -> Iterator[Slot]:
-    yield owner.weight(name, taps, inputs, outputs)
+    yield b.convolution(owner, name, taps, inputs, outputs)
     yield owner.bias(name, 1, outputs)
 
 
@@ -44,8 +44,9 @@ def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
         block = model.block(index, "convnext")
         yield from _convolution(block, "dw", 7, 1, width)
         yield from b.norms(block, "norm", size=width, bias=REQUIRED)
-        yield from b.linear(block, "pw1", width, block.ff, bias=REQUIRED)
-        yield from b.linear(block, "pw2", block.ff, width, bias=REQUIRED)
+        # Tiny models keep the pointwise convolutions in F32, though llama-quantize does not.
+        yield from b.linear(block, "pw1", width, block.ff, bias=REQUIRED, full_precision=True)
+        yield from b.linear(block, "pw2", block.ff, width, bias=REQUIRED, full_precision=True)
         yield block.weight("gamma", width)
 
 

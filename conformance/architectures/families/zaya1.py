@@ -25,8 +25,9 @@ def _convolved_attention(block: Block) -> Iterator[Slot]:
     model.require(block.value_length == head, k.VALUE_LENGTH, f"the key length, {head}")
     kernel, groups = model[k.SSM_CONV_KERNEL], block.heads + block.kv_heads
     yield from b.attention(block)
-    yield from b.linear(block, "ssm_conv1d", kernel, groups * head, bias=REQUIRED)
-    yield block.weight("cca_conv_grp", head, head, groups, kernel)
+    yield b.convolution(block, "ssm_conv1d", kernel, groups * head)
+    yield block.bias("ssm_conv1d", groups * head)
+    yield b.convolution(block, "cca_conv_grp", head, head, groups, kernel)
     yield block.bias("cca_conv_grp", groups * head)
     yield block.weight("cca_temp", block.kv_heads)
 
@@ -34,7 +35,8 @@ def _convolved_attention(block: Block) -> Iterator[Slot]:
 def _experts(block: Block) -> Iterator[Slot]:
     model, hidden = block.model, block.model[_ROUTER_SIZE]
     model.require(block[k.EXPERT_USED_COUNT] == 1, k.EXPERT_USED_COUNT, "1")
-    yield from b.linear(block, "ffn_gate_inp", block.embd, hidden, bias=REQUIRED)
+    yield b.router_weight(block, block.embd, hidden)
+    yield block.bias("ffn_gate_inp", hidden)
     # Weighs the router state of the block before.
     yield block.weight("ffn_router_eda", hidden, need=REQUIRED if block.index else RARE)
     yield block.weight("ffn_router_norm", hidden)

@@ -18,8 +18,6 @@ from .weights import Weights
 
 # The types that llama.cpp's converter writes itself, with every matrix alike.
 _UNIFORM = ("F32", "F16", "BF16", "Q8_0")
-# The operations that read these take nothing but F32, or they are too sensitive for less.
-_FULL_PRECISION = ("_norm", "ffn_gate_inp", "ssm_conv1d", "position_embd", "token_types")
 
 
 def tensor_types(conversion: Conversion, file_type: str) -> dict[str, TensorType]:
@@ -29,8 +27,8 @@ def tensor_types(conversion: Conversion, file_type: str) -> dict[str, TensorType
         return {choice.tensor.name: choice.type for choice in choose_types(conversion.metadata, floats, file_type)}
 
     def choose(slot: Slot) -> str:
-        is_matrix = slot.name.endswith(".weight") and len(significant(slot.shape)) > 1
-        if not is_matrix or slot.full_precision or any(word in slot.name for word in _FULL_PRECISION):
+        # llama.cpp's converter takes a matrix of one row for a vector.
+        if not slot.is_quantizable or len(significant(slot.shape)) < 2:
             return "F32"
         return "F16" if slot.shape[0] % TENSOR_TYPES[file_type].block_size else file_type
 

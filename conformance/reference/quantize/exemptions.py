@@ -1,4 +1,9 @@
-"""The tensors that llama-quantize leaves as they are: small ones, and those whose operation takes no other type."""
+"""The tensors that llama-quantize leaves as they are: small ones, and those whose operation takes no other type.
+
+These patterns are a copy of that tool's behaviour, kept so that our files match its files: it goes by names alone,
+whatever the architecture, and its choices are not always those of the converter. What a tensor itself needs is stated
+on its slot; ask `Slot.is_quantizable` for that.
+"""
 
 import re
 
