@@ -1,6 +1,7 @@
 """Read a text file however an editor or a shell saved it."""
 
-import codecs
+import io
+import json
 from pathlib import Path
 
 MAX_TEXT_BYTES = 1 << 28
@@ -22,11 +23,10 @@ def read_bounded(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or the UTF-16 that Windows PowerShell writes. Raises `ValueError` for anything else."""
+    """UTF-8, UTF-16 or UTF-32, with every line ending in LF. Raises `ValueError` for anything else."""
     data = read_bounded(path)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
-        raise ValueError(f"line {data.count(10, 0, error.start) + 1} is not UTF-8; save the file as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        raise ValueError(f"line {line} is not {error.encoding.upper()}; save the file as UTF-8") from None
