@@ -1,5 +1,8 @@
 """The pytest plugin: the `gguf_case` fixture."""
 
+# Every pytest run loads this module, and pytest 6 lacks the classes that the annotations name.
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
 
