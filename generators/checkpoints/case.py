@@ -10,19 +10,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
 
 from gguf_conformance.architectures import Fill, Slot
 from gguf_conformance.architectures import keys as k
+from gguf_conformance.container.atomic import atomic_write
 from gguf_conformance.errors import ConformanceError
 from gguf_conformance.reference.checkpoints.checkpoint import INDEX, read_json
-from gguf_conformance.reference.checkpoints.safetensors_file import Floats, write_safetensors
 from gguf_conformance.reference.convert.conversion import with_mtp
 from gguf_conformance.reference.convert.families import FAMILIES, family_of
 from gguf_conformance.reference.convert.family import Hparams
 from gguf_conformance.reference.convert.slots import encode_keys, fill_slots
 from gguf_conformance.reference.convert.store import saved_name
 from gguf_conformance.reference.convert.weights import Weights
-from gguf_conformance.reference.quantize.encode import ENCODERS
+from gguf_conformance.reference.floats import Floats, numpy_type
 
 from ..weights import tensor_for
 from .tokenizers import Files, added_token
@@ -39,8 +41,8 @@ class Contents:
     files: Files
     tensors: dict[str, Floats]
     dtype: str = "F32"
-    # Tensors that are already encoded: dtype, shape and bytes.
-    encoded: dict[str, tuple[str, tuple[int, ...], bytes]] = field(default_factory=dict)
+    # Tensors that keep their own type, whatever `dtype` is.
+    encoded: dict[str, NDArray[Any]] = field(default_factory=dict)
     shards: int = 1
     # Done to the folder once it is written.
     afterwards: Callable[[Path], object] = lambda folder: None
@@ -133,21 +135,24 @@ def tiny_weights(name: str, shape: tuple[int, ...], seed: str) -> Floats:
     return np.frombuffer(b"".join(tensor_for(slot, "F32", seed).chunks()), "<f4").reshape(shape)
 
 
+def write_weights(path: Path, tensors: dict[str, NDArray[Any]]) -> None:
+    # The library's own `save_file` would report a full disk without the file's name.
+    with atomic_write(path) as stream:
+        stream.write(safetensors.numpy.save(tensors, {"format": "pt"}))
+
+
 def _write(contents: Contents, root: Path) -> Path:
     folder = root / "snapshots" / _REVISION if contents.cached else root
     if contents.cached:
         # Writing through the links of an earlier run would change blobs that are named for their contents.
         shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
-    plain = {
-        name: (contents.dtype, each.shape, ENCODERS[contents.dtype](each)) for name, each in contents.tensors.items()
-    }
+    plain = {name: each.astype(numpy_type(contents.dtype), order="C") for name, each in contents.tensors.items()}
     stored, count = plain | contents.encoded, contents.shards
     shards = [f"model-{at:05d}-of-{count:05d}.safetensors" for at in range(1, count + 1)]
     places = {name: shards[at % count] if count > 1 else "model.safetensors" for at, name in enumerate(stored)}
     for file in set(places.values()):
-        own = {name: (dtype, shape, [data]) for name, (dtype, shape, data) in stored.items() if places[name] == file}
-        write_safetensors(folder / file, own)
+        write_weights(folder / file, {name: each for name, each in stored.items() if places[name] == file})
     index = {INDEX: {"metadata": {}, "weight_map": places}} if count > 1 else {}
     for name, content in (contents.files | index).items():
         text = json.dumps(content, indent=2, ensure_ascii=False) if isinstance(content, dict) else content

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gguf_conformance.reference.checkpoints.safetensors_file import E4M3_VALUES, write_safetensors
+from gguf_conformance.reference.floats import DECODERS, numpy_type
 
-from .case import CheckpointCase, Contents, tiny_weights
+from .case import CheckpointCase, Contents, tiny_weights, write_weights
 from .families import DEEPSEEK_V3, FALLBACK, GPT2, LLAMA, LLAMA_BPE, QWEN35
 from .tokenizers import VOCAB_SIZE, added_token
 
@@ -64,13 +64,14 @@ def _halved(name: str) -> Change:
 def _fp8(contents: Contents) -> None:
     tall, wide = _FP8_BLOCK
     contents.config["quantization_config"] = {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [tall, wide]}
+    magnitudes = DECODERS["F8_E4M3"](bytes(range(126)))
     for name in [name for name in contents.tensors if name.endswith("_proj.weight")]:
         weights = contents.tensors.pop(name)
         grid = (-(-len(weights) // tall), -(-weights.shape[1] // wide))
         scales = (np.abs(tiny_weights(name, grid, "scales")) + np.float32(1)) / np.float32(1024)
         scaled = weights / scales.repeat(tall, 0).repeat(wide, 1)[: len(weights), : weights.shape[1]]
-        codes = np.searchsorted(E4M3_VALUES[:126], np.abs(scaled)) | (scaled < 0) << 7
-        contents.encoded[name] = ("F8_E4M3", weights.shape, codes.astype(np.uint8).tobytes())
+        codes = np.searchsorted(magnitudes, np.abs(scaled)) | (scaled < 0) << 7
+        contents.encoded[name] = codes.astype(np.uint8).view(numpy_type("F8_E4M3"))
         contents.tensors[f"{name}_scale_inv"] = scales
 
 
@@ -121,7 +122,7 @@ def _as_windows_saves(folder: Path) -> None:
 
 
 def _consolidated(folder: Path) -> None:
-    write_safetensors(folder / "consolidated.safetensors", {"tok_embeddings.weight": ("F32", (2,), [bytes(8)])})
+    write_weights(folder / "consolidated.safetensors", {"tok_embeddings.weight": np.zeros(2, np.float32)})
 
 
 def _adapter(contents: Contents) -> None:
@@ -131,13 +132,13 @@ def _adapter(contents: Contents) -> None:
     contents.afterwards = lambda folder: (folder / "model.safetensors").replace(folder / "adapter_model.safetensors")
 
 
-def _packed(method: str, name: str, dtype: str, shape: tuple[int, int]) -> Change:
+def _packed(method: str, name: str, dtype: type[np.integer[Any]], shape: tuple[int, int]) -> Change:
     """One weight of 64 by 64 in four bits, with none of its scales."""
 
     def change(contents: Contents) -> None:
         contents.config["quantization_config"] = {"quant_method": method, "bits": 4}
         del contents.tensors[_QUERY]
-        contents.encoded[_QUERY.replace("weight", name)] = (dtype, shape, bytes(64 * 32))
+        contents.encoded[_QUERY.replace("weight", name)] = np.zeros(shape, dtype)
 
     return change
 
@@ -186,8 +187,8 @@ FORM_CASES = (
     _bad("wrong-shape", "config.json implies", _configured(intermediate_size=128)),
     _bad("extra-block", "no place for model.layers.1.", _configured(num_hidden_layers=1)),
     _bad("adapter", "adapter", _adapter),
-    _bad("bitsandbytes", "bitsandbytes", _packed("bitsandbytes", "weight", "U8", (2048, 1))),
-    _bad("gptq", "gptq", _packed("gptq", "qweight", "I32", (8, 64))),
+    _bad("bitsandbytes", "bitsandbytes", _packed("bitsandbytes", "weight", np.uint8, (2048, 1))),
+    _bad("gptq", "gptq", _packed("gptq", "qweight", np.int32, (8, 64))),
     _bad("pickle", "pickle", _pickled),
     _bad("truncated-weights", "cut short", _halved("model.safetensors")),
     _bad("truncated-tokenizer", "tokenizer.json", _halved("tokenizer.json"), replace(LLAMA, tokenizer=FALLBACK)),

@@ -96,10 +96,10 @@ def test_templates_past_a_limit_are_not_rendered(tmp_path):
     assert rendered == ["short"] * (MAX_TEMPLATES - 1)
 
 
-def write_weights(path, entries):
+def write_weights(path, entries, size=4):
     path.with_name("config.json").write_text("{}")
     encoded = json.dumps(entries).encode()
-    path.write_bytes(struct.pack("<Q", len(encoded)) + encoded + bytes(8))
+    path.write_bytes(struct.pack("<Q", len(encoded)) + encoded + bytes(size))
 
 
 def entry(dtype, shape, start, end):
@@ -120,8 +120,8 @@ def test_an_index_cannot_name_a_file_outside_its_folder(tmp_path, named):
     ("entries", "words"),
     [
         ({"w": entry("F32", [1] * 17, 0, 4)}, "17 dimensions"),
-        ({"w": entry("F32", [0, 2**63], 0, 0)}, "do not agree"),
-        ([[1, entry("F8_E4M3", [1], 0, 1)]], "not a JSON object"),
+        ({"w": entry("F32", [2**62, 2**62], 0, 4)}, "overflow"),
+        ([[1, entry("F8_E4M3", [1], 0, 1)]], "invalid JSON"),
     ],
 )
 def test_impossible_safetensors_headers_are_refused(tmp_path, entries, words):
@@ -130,8 +130,16 @@ def test_impossible_safetensors_headers_are_refused(tmp_path, entries, words):
         open_checkpoint(tmp_path)
 
 
+def test_weights_larger_than_the_address_space_are_named(tmp_path):
+    path = tmp_path / "model.safetensors"
+    write_weights(path, {"w": entry("U8", [4 << 30], 0, 4 << 30)}, 0)
+    os.truncate(path, path.stat().st_size + (4 << 30))
+    finished = capped("convert", tmp_path, tmp_path / "out.gguf")
+    assert (finished.returncode, f"{path} cannot be mapped" in finished.stderr) == (2, True)
+
+
 def test_a_huge_fp8_block_costs_no_more_than_its_matrix(tmp_path):
     entries = {"w": entry("F8_E4M3", [2, 2], 0, 4), "w_scale_inv": entry("F32", [1, 1], 4, 8)}
-    write_weights(tmp_path / "model.safetensors", entries)
+    write_weights(tmp_path / "model.safetensors", entries, 8)
     (tmp_path / "config.json").write_text(json.dumps({"quantization_config": {"weight_block_size": [2**70, 2**60]}}))
     assert open_checkpoint(tmp_path).rows("w", 0, 2).tolist() == [[0, 0], [0, 0]]

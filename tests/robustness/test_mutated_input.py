@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from gguf_conformance import ConformanceError, check, convert, diff, report, verify
 from gguf_conformance.container import Value, ValueType, read_file
 from gguf_conformance.reference.checkpoints.checkpoint import INDEX, open_checkpoint
-from gguf_conformance.reference.checkpoints.safetensors_file import DECODERS
+from gguf_conformance.reference.floats import DECODERS
 from gguf_conformance.reports import html, junit, markdown, sarif
 from gguf_conformance.reports.text import render
 from gguf_conformance.suites.selection import select_recipes

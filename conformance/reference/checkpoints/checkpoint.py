@@ -11,11 +11,13 @@ import numpy as np
 
 from ...container.text_file import read_text
 from ...errors import ConformanceError
-from .safetensors_file import Floats, StoredTensor, read_safetensors
+from ..floats import Floats
+from .safetensors_file import StoredTensor, read_safetensors
 
 INDEX = "model.safetensors.index.json"
 _SINGLE = "model.safetensors"
 _SCALE_SUFFIXES = ("_scale_inv", "_scale")
+_SCALED_TYPES = ("F8_E4M3", "F8_E4M3FNUZ", "F8_E5M2", "F8_E5M2FNUZ")
 _READABLE_QUANTIZATIONS = ("fp8", "fbgemm_fp8", "compressed-tensors")
 
 
@@ -109,7 +111,7 @@ def open_checkpoint(folder: Path) -> Checkpoint:
     notes = tuple(f"{name} is ignored: {winner} decides the weights" for name in present if name not in used)
     checkpoint = Checkpoint(folder, config, tensors, notes)
     for name, tensor in tensors.items():
-        if tensor.dtype in ("F8_E4M3", "F8_E5M2") and not name.endswith(_SCALE_SUFFIXES) and tensor.byte_count:
+        if tensor.dtype in _SCALED_TYPES and not name.endswith(_SCALE_SUFFIXES) and tensor.byte_count:
             checkpoint.scale_block(name)
     return checkpoint
 

@@ -1,52 +1,36 @@
-"""Read and write safetensors files, a piece at a time. The safetensors library cannot give FP8 to numpy."""
+"""Safetensors files. The library validates and lists them; the data is read and written here, a piece at a time.
+
+The library cannot give FP8 to numpy, and writes only tensors that are all in memory at once.
+"""
 
 import json
 import math
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
 
 from ...container.atomic import atomic_write
 from ...errors import ConformanceError
+from ..floats import DECODERS, Floats
 
-Floats = NDArray[np.float32]
-
-WIDTHS = {
-    **dict.fromkeys(("BOOL", "U8", "I8", "F8_E4M3", "F8_E5M2", "F8_E8M0"), 1),
-    **dict.fromkeys(("U16", "I16", "F16", "BF16"), 2),
-    **dict.fromkeys(("U32", "I32", "F32"), 4),
-    **dict.fromkeys(("U64", "I64", "F64"), 8),
+# The library lists each tensor's type and shape, but not its size or its offset.
+_BITS = {
+    "F4": 4,
+    **dict.fromkeys(("F6_E2M3", "F6_E3M2"), 6),
+    **dict.fromkeys(("BOOL", "U8", "I8", "F8_E4M3", "F8_E4M3FNUZ", "F8_E5M2", "F8_E5M2FNUZ", "F8_E8M0"), 8),
+    **dict.fromkeys(("U16", "I16", "F16", "BF16"), 16),
+    **dict.fromkeys(("U32", "I32", "F32"), 32),
+    **dict.fromkeys(("U64", "I64", "F64", "C64"), 64),
 }
 _CHUNK_BYTES = 1 << 23
-# The format's own limit.
-_MAX_HEADER_BYTES = 100_000_000
 _MAX_DIMENSIONS = 16
 
 
-def _e4m3_values() -> Floats:
-    codes = np.arange(128)
-    exponents, fractions = codes >> 3, (codes & 7) / 8
-    values = np.where(exponents == 0, fractions * 2.0**-6, (1 + fractions) * 2.0 ** (exponents - 7))
-    values[127] = np.nan
-    return np.concatenate([values, -values]).astype(np.float32)
-
-
-E4M3_VALUES = _e4m3_values()
-
-DECODERS: dict[str, Callable[[bytes], Floats]] = {
-    "F64": lambda data: np.frombuffer(data, "<f8").astype(np.float32),
-    "F32": lambda data: np.frombuffer(data, "<f4"),
-    "F16": lambda data: np.frombuffer(data, "<f2").astype(np.float32),
-    "BF16": lambda data: (np.frombuffer(data, "<u2").astype(np.uint32) << np.uint32(16)).view(np.float32),
-    "F8_E4M3": lambda data: E4M3_VALUES[np.frombuffer(data, np.uint8)],
-    "F8_E5M2": lambda data: (np.frombuffer(data, np.uint8).astype("<u2") << 8).view("<f2").astype(np.float32),
-    "F8_E8M0": lambda data: np.exp2(np.frombuffer(data, np.uint8) - np.float32(127)).astype(np.float32),
-}
+def _byte_count(dtype: str, shape: tuple[int, ...]) -> int:
+    return math.prod(shape) * _BITS[dtype] // 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +45,7 @@ class StoredTensor:
 
     @property
     def byte_count(self) -> int:
-        return math.prod(self.shape) * WIDTHS[self.dtype]
+        return _byte_count(self.dtype, self.shape)
 
     def read(self, start: int, count: int) -> bytes:
         with self.path.open("rb") as stream:
@@ -79,57 +63,58 @@ class StoredTensor:
     def floats(self, start: int = 0, count: int | None = None) -> Floats:
         """A run of elements, flat and with no FP8 scale applied."""
         if self.dtype not in DECODERS:
-            raise ConformanceError(f"{self.name} in {self.path.name} holds {self.dtype}, not floating-point weights")
-        width = WIDTHS[self.dtype]
+            raise ConformanceError(f"{self.name} in {self.path} holds {self.dtype}, not F32, F16, BF16 or FP8")
+        width = _BITS[self.dtype] // 8
         return DECODERS[self.dtype](self.read(start * width, self.byte_count if count is None else count * width))
 
 
 def read_safetensors(path: Path) -> dict[str, StoredTensor]:
-    """The tensors that a file's header lists, each checked to lie within the file."""
-    size = path.stat().st_size
+    """A valid file's tensors, in the order of their data."""
     with path.open("rb") as stream:
         lead = stream.read(8)
-        if lead == b"version ":
-            raise ConformanceError(f"{path} is a Git LFS pointer, not the weights; run `git lfs pull`")
-        length = int.from_bytes(lead, "little")
-        if len(lead) < 8 or length > min(size - 8, _MAX_HEADER_BYTES):
-            raise ConformanceError(f"{path} is cut short or is not a safetensors file; download it again")
-        try:
-            entries = json.loads(stream.read(length))
-        except (ValueError, RecursionError):
-            entries = None
-    if not isinstance(entries, dict):
-        raise ConformanceError(f"{path} is not a safetensors file: its header is not a JSON object")
-    entries.pop("__metadata__", None)
-    tensors = {name: _entry(path, name, entry, 8 + length) for name, entry in entries.items()}
-    needed = max((tensor.offset + tensor.byte_count for tensor in tensors.values()), default=0)
-    if needed > size:
-        raise ConformanceError(f"{path} is cut short: it has {size} of {needed} bytes; download it again")
+    if lead == b"version ":
+        raise ConformanceError(f"{path} is a Git LFS pointer, not the weights; run `git lfs pull`")
+    tensors, offset = {}, 8 + int.from_bytes(lead, "little")
+    for name, dtype, shape in _listing(path):
+        if dtype not in _BITS:
+            raise ConformanceError(f"{path}: {name} has the unsupported type {dtype}")
+        if len(shape) > _MAX_DIMENSIONS:
+            raise ConformanceError(f"{path}: {name} has {len(shape)} dimensions; at most {_MAX_DIMENSIONS} are read")
+        tensors[name] = StoredTensor(name, dtype, shape, path, offset)
+        # The library has checked that each tensor starts where the one before it ends.
+        offset += tensors[name].byte_count
     return tensors
 
 
-def _entry(path: Path, name: str, entry: Any, base: int) -> StoredTensor:
+def _listing(path: Path) -> list[tuple[str, str, tuple[int, ...]]]:
     try:
-        dtype, shape, (start, end) = str(entry["dtype"]), tuple(entry["shape"]), entry["data_offsets"]
-    except (KeyError, TypeError, ValueError):
-        raise ConformanceError(f"{path}: the header entry of {name} is malformed") from None
-    if dtype not in WIDTHS:
-        raise ConformanceError(f"{path}: {name} has the unsupported type {dtype}")
-    if len(shape) > _MAX_DIMENSIONS:
-        raise ConformanceError(f"{path}: {name} has {len(shape)} dimensions; at most {_MAX_DIMENSIONS} are read")
-    are_sizes = all(type(number) is int and 0 <= number < 1 << 63 for number in (*shape, start, end))
-    if not are_sizes or end - start != math.prod(shape) * WIDTHS[dtype]:
-        raise ConformanceError(f"{path}: the shape and offsets of {name} do not agree")
-    return StoredTensor(name, dtype, shape, path, base + start)
+        with safe_open(path, "numpy", backend="pread") as file:
+            slices = {name: file.get_slice(name) for name in file.offset_keys()}
+            return [(name, each.get_dtype(), tuple(each.get_shape())) for name, each in slices.items()]
+    except SafetensorError as error:
+        raise ConformanceError(f"{path} {_fault(error)}") from None
+    except (MemoryError, OSError) as error:
+        # The library maps the whole file to parse its header, which a limit on address space can forbid.
+        raise ConformanceError(f"{path} cannot be mapped into memory: {error}") from None
+
+
+def _fault(error: SafetensorError) -> str:
+    """The library has one exception for every fault, and its words for a broken download do not suggest one."""
+    reason = str(error).removeprefix("Error while deserializing header: ")
+    if "not fully covered" in reason:
+        return "is cut short, or has bytes after its last tensor; download it again"
+    if reason in ("header too small", "header too large", "invalid header length"):
+        return "is cut short or is not a safetensors file; download it again"
+    return f"is not a valid safetensors file: {reason}"
 
 
 def write_safetensors(path: Path, tensors: Mapping[str, tuple[str, tuple[int, ...], Iterable[bytes]]]) -> None:
     """Each tensor is a dtype, a shape and its bytes, which are taken when its turn comes."""
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
     # Widest first, so that every tensor is aligned to its own width.
-    ordered, offset = sorted(tensors.items(), key=lambda entry: -WIDTHS[entry[1][0]]), 0
+    ordered, offset = sorted(tensors.items(), key=lambda entry: -_BITS[entry[1][0]]), 0
     for name, (dtype, shape, _) in ordered:
-        end = offset + math.prod(shape) * WIDTHS[dtype]
+        end = offset + _byte_count(dtype, shape)
         header[name] = {"dtype": dtype, "shape": shape, "data_offsets": (offset, end)}
         offset = end
     text = json.dumps(header, separators=(",", ":")).encode()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import ConformanceError
 from ..checkpoints.checkpoint import Checkpoint
-from ..checkpoints.safetensors_file import DECODERS
+from ..floats import DECODERS
 from .family import Absent, Family
 from .weights import Weights
 

@@ -9,7 +9,8 @@ from typing import IO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..checkpoints.safetensors_file import Floats, StoredTensor
+from ..checkpoints.safetensors_file import StoredTensor
+from ..floats import Floats
 
 Indices = NDArray[np.int64]
 

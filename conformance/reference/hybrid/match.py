@@ -8,7 +8,7 @@ import numpy as np
 from ...architectures.slot import significant
 from ...container import Model, TensorInfo
 from ..checkpoints.checkpoint import Checkpoint
-from ..checkpoints.safetensors_file import Floats
+from ..floats import Floats
 from ..quantize.dequantize import dequantize
 from .layout import Layout
 
