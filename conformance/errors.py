@@ -10,3 +10,11 @@ class ConformanceError(Exception):
 
 class DamagedFile(ConformanceError):
     """A file that had to be read, rather than judged, is not valid GGUF."""
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) if isinstance(error, ConformanceError | OSError) else f"{type(error).__name__}: {error}"

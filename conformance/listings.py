@@ -1,26 +1,19 @@
 """Look up what the suite knows."""
 
 import difflib
-import importlib
 from collections.abc import Iterable
 from typing import Any
 
-from gguf_conformance.generators.recipes import recipes_of
+from gguf_conformance.generators.recipes import recipes_of, select_recipes
+from gguf_conformance.reports import TargetInfo
 
+from .catalogue import all_rules
 from .errors import ConformanceError
 from .inputs import names
-from .rules.rule import LLAMA_CPP, RULES, Rule
-from .suites import SUITES
-from .suites.coverage import case_modes
-from .suites.reject import REJECT, faults_for
-from .suites.selection import select_recipes
-
-
-def all_rules() -> dict[str, Rule[Any]]:
-    # Importing the commands defines the rules that they use.
-    for command in ("run", "check", "verify"):
-        importlib.import_module(f".api.{command}", __package__)
-    return dict(sorted(RULES.items()))
+from .suites.agenda import selected_cases
+from .suites.catalogue import choose_suites
+from .suites.selection import Selection
+from .targets.target import Target
 
 
 def list_rules() -> list[dict[str, str]]:
@@ -47,10 +40,6 @@ def list_architectures(globs: str | Iterable[str] = ()) -> list[dict[str, Any]]:
 
 def list_cases(globs: str | Iterable[str] = ()) -> list[dict[str, str]]:
     """The id of every result of a full run."""
-    cases = select_recipes(names(globs))
-    ids = [
-        mode.result_id(suite, recipe.id) for suite in SUITES for recipe in cases for mode in case_modes(suite, recipe)
-    ]
-    chosen = {recipe.architecture.name for recipe in cases}
-    ids += [f"{REJECT}/{case_id}" for case_id in faults_for(LLAMA_CPP) if case_id.partition("/")[0] in chosen]
-    return [{"id": each} for each in ids]
+    able = Target(TargetInfo(name="any", version="any"), driver="", repacks=True)
+    selection = Selection(able, names(globs))
+    return [{"id": str(case.id)} for suite in choose_suites(()) for case in selected_cases(suite, selection)]

@@ -9,12 +9,13 @@ from pathlib import Path
 from gguf_conformance.architectures import Architecture, Use, keys
 from gguf_conformance.architectures.registry import DESCRIBES, NOT_LOADABLE, architectures
 from gguf_conformance.baselines.baseline_file import Baseline, Defect, shipped_baseline
+from gguf_conformance.catalogue import all_rules
 from gguf_conformance.generators.models import write_model
 from gguf_conformance.generators.recipes import recipes_of
-from gguf_conformance.listings import all_rules, list_cases
-from gguf_conformance.reports import TargetInfo
+from gguf_conformance.globs import matches
+from gguf_conformance.listings import list_cases
+from gguf_conformance.reports import CaseId, TargetInfo
 from gguf_conformance.reports.json_format import to_json
-from gguf_conformance.suites.selection import matches
 
 ROOT = Path(__file__).parents[1]
 PINNED_TARGET = TargetInfo(name="llama-cpp-python", version="0.3.38")
@@ -121,7 +122,9 @@ def defects_page() -> str:
         )
         for defect in pinned_baseline().defects:
             globs = [glob for match in defect.matches for glob in match.cases]
-            named = [glob.split("/")[1] for glob in globs if glob.count("/") > 1 or not glob.startswith("*")]
+            named = [
+                CaseId.parse(glob).architecture for glob in globs if glob.count("/") > 1 or not glob.startswith("*")
+            ]
             affected = "" if "*" in named or len(named) < len(globs) else f" Affects {_code(sorted(set(named)))}."
             cpu = " Whether it shows depends on the processor." if defect.cpu_dependent else ""
             yield from (f"## {defect.id}", wrap(defect.reason + cpu + affected))

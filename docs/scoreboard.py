@@ -5,10 +5,10 @@ from collections import Counter
 
 from docs.generate import ROOT, page, table, wrap
 from gguf_conformance import Report, run
-from gguf_conformance.reference.pool import usable_cores
-from gguf_conformance.reports import Status
+from gguf_conformance.processes.pools import usable_cores
+from gguf_conformance.reports import CaseId, Status
 from gguf_conformance.reports.causes import describe_target
-from gguf_conformance.suites import SUITES
+from gguf_conformance.suites.catalogue import SUITES
 
 ORACLES = ROOT / ".cache"
 OLLAMA = str(ROOT / "docs" / "examples" / "ollama" / "ollama.toml")
@@ -18,14 +18,14 @@ OLLAMA_CASES = [*(f"*/{name}/plain*" for name in ("llama", "qwen2", "qwen3", "ge
 def _row(name: str, *reports: Report) -> list[str]:
     def cell(suite: str) -> str:
         counts = Counter(
-            each.status for report in reports for each in report.results if each.id.startswith(f"{suite}/")
+            each.status for report in reports for each in report.results if CaseId.parse(each.id).suite == suite
         )
         if counts[Status.ERROR]:
             raise SystemExit(f"the suite itself failed in {suite} on {name}")
         judged = counts[Status.PASS] + counts[Status.FAIL]
         return f"{counts[Status.PASS]} of {judged}" if judged else ""
 
-    return [name, *map(cell, (*SUITES, "convert"))]
+    return [name, *(cell(suite.name) for suite in SUITES)]
 
 
 def main() -> None:
@@ -38,7 +38,7 @@ def main() -> None:
     rows.append(_row("Ollama 0.24.0", imported, run(target=OLLAMA, suites="convert", jobs=jobs)))
     paragraphs = [
         "Cases passed, of those that each [target](targets.md) supports, with no baseline, on Linux x86-64.",
-        table(("Target", *SUITES, "convert"), rows),
+        table(("Target", *(suite.name for suite in SUITES)), rows),
         wrap(
             "One defect can fail many cases: llama.cpp's saver drops the chat template, which most models have. The "
             "older builds are also charged with what was added after them. gguf-py is held to the specification only. "

@@ -1,12 +1,14 @@
 """The catalogue of tiny models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from gguf_conformance.architectures import Architecture, Need, Variant
 from gguf_conformance.architectures import variants as shared
 from gguf_conformance.architectures.registry import architectures
+from gguf_conformance.errors import ConformanceError
+from gguf_conformance.globs import matches
 
 from .plan import plan
 
@@ -27,15 +29,30 @@ class Recipe:
         return f"{self.architecture.name}/{self.variant.name}"
 
 
-def find_recipe(case_id: str) -> Recipe:
-    architecture, _, variant = case_id.partition("/")
+def find_recipe(recipe_id: str) -> Recipe:
+    architecture, _, variant = recipe_id.partition("/")
     return recipes_of(architecture)[variant]
 
 
-@cache
+def select_recipes(globs: Sequence[str], also_known: Sequence[str] = ()) -> list[Recipe]:
+    """Those of the matching architectures."""
+    require_known(globs, also_known)
+    return [recipe for name in architectures() if matches(name, globs) for recipe in recipes_of(name).values()]
+
+
+def require_known(globs: Sequence[str], also_known: Sequence[str] = ()) -> None:
+    for glob in globs:
+        if not any(matches(name, [glob]) for name in (*architectures(), *also_known)):
+            raise ConformanceError(f"no architecture matches '{glob}'; see `gguf-conformance list architectures`")
+
+
 def recipes_of(name: str) -> dict[str, Recipe]:
-    """An architecture's cases, by variant."""
-    architecture = architectures()[name]
+    """An architecture's tiny models, by variant."""
+    return _recipes(architectures()[name])
+
+
+@cache
+def _recipes(architecture: Architecture) -> dict[str, Recipe]:
     own = architecture.variants
     found = {variant.name: variant for variant in (*_shared_variants(architecture), *own)}
     # Each alternative layout gets a variant, built on the first one in which it is on offer.

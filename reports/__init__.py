@@ -1,9 +1,11 @@
 """Reports, and their renderings."""
 
+from .case_id import CaseId
 from .model import (
     BaselineInfo,
     Finding,
     Item,
+    PluginInfo,
     Report,
     Result,
     Severity,
@@ -17,8 +19,10 @@ from .model import (
 
 __all__ = [
     "BaselineInfo",
+    "CaseId",
     "Finding",
     "Item",
+    "PluginInfo",
     "Report",
     "Result",
     "Severity",

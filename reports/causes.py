@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from .model import Finding, Report, Result, Severity, State, Status
+from .case_id import CaseId
+from .model import Finding, PluginInfo, Report, Result, Severity, State, Status, TargetInfo
 
 
 @dataclass
@@ -23,7 +24,12 @@ class Cause:
 
 def architecture_of(report: Report, result: Result) -> str:
     """Empty for results that are named by a path."""
-    return [*result.id.split("/"), ""][1] if report.command == "run" else ""
+    return CaseId.parse(result.id).architecture if report.command == "run" else ""
+
+
+def suite_of(report: Report, result: Result) -> str:
+    """Results that are named by a path go under their command."""
+    return CaseId.parse(result.id).suite if report.command == "run" else report.command
 
 
 def find_causes(report: Report) -> list[Cause]:
@@ -65,14 +71,26 @@ def tally(report: Report) -> str:
 def describe_target(report: Report) -> str:
     if (target := report.target) is None:
         return ""
+    return _describe(target) + (f", with the converter {_describe(report.converter)}" if report.converter else "")
+
+
+def _describe(target: TargetInfo) -> str:
     commit = f" ({target.commit})" if target.commit else ""
     return f"{target.name} {target.version}{commit}{', a self-check' if target.self_check else ''}"
+
+
+def remarks(report: Report) -> list[str]:
+    """What applies to every result: the plugins in force, and the report's notes."""
+    return [*map(_describe_plugin, report.plugins or ()), *report.notes]
+
+
+def _describe_plugin(plugin: PluginInfo) -> str:
+    names = (f"{name} in place of ours" if name in plugin.replaces else name for name in plugin.architectures)
+    return f"the plugin {plugin.name} declares {', '.join(names)}"
 
 
 def column_names(report: Report, result: Result) -> tuple[str, str]:
     """What `expected` and `actual` are."""
     if report.command == "diff":
         return "A", "B"
-    return (
-        ("original", "saved") if report.command == "run" and result.id.startswith("resave/") else ("expected", "actual")
-    )
+    return ("original", "saved") if suite_of(report, result) == "resave" else ("expected", "actual")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from .causes import architecture_of, column_names, describe_target, known_defects, tally
+from .causes import architecture_of, column_names, describe_target, known_defects, remarks, suite_of, tally
 from .display import printable, show
 from .model import Report, Result, Status
 
@@ -23,7 +23,7 @@ def render(report: Report) -> str:
     matrix: dict[str, dict[str, Counter[Status]]] = defaultdict(lambda: defaultdict(Counter))
     for result in report.results:
         if architecture := architecture_of(report, result):
-            matrix[architecture][result.id.partition("/")[0]][status(result)] += 1
+            matrix[architecture][suite_of(report, result)][status(result)] += 1
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -38,7 +38,8 @@ def render(report: Report) -> str:
         report=report,
         headline=tally(report),
         target=describe_target(report),
-        suites=list(dict.fromkeys(result.id.partition("/")[0] for result in report.results)),
+        suites=list(dict.fromkeys(suite_of(report, result) for result in report.results)),
+        notes=remarks(report),
         matrix=sorted(matrix.items()),
         statuses=[each for each in _WORST_FIRST if each in set(map(status, report.results))],
         results=sorted(report.results, key=lambda result: _WORST_FIRST.index(status(result))),

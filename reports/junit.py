@@ -3,6 +3,7 @@
 from collections import defaultdict
 from xml.etree import ElementTree
 
+from .causes import suite_of
 from .display import printable, show
 from .model import Finding, Report, Result, Severity, Status
 
@@ -10,7 +11,7 @@ from .model import Finding, Report, Result, Severity, Status
 def render(report: Report) -> str:
     by_suite = defaultdict(list)
     for result in report.results:
-        by_suite[result.id.partition("/")[0] if report.command == "run" else report.command].append(result)
+        by_suite[suite_of(report, result)].append(result)
     root = ElementTree.Element("testsuites", name="gguf-conformance")
     for name, results in by_suite.items():
         suite = ElementTree.SubElement(root, "testsuite", name=printable(name))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from .causes import Cause, column_names, describe_target, find_causes, known_defects, tally
+from .causes import Cause, column_names, describe_target, find_causes, known_defects, remarks, tally
 from .display import clip, plural, printable, show
 from .model import Report
 
@@ -21,7 +21,7 @@ def _code(text: str, width: int = 300) -> str:
 
 def render(report: Report) -> str:
     page = f"## gguf-conformance {_code(report.command)}\n\n**{tally(report)}**\n\n"
-    page += "".join(f"{_code(line)}\n\n" for line in (describe_target(report), *report.notes[:_MOST_ROWS]) if line)
+    page += "".join(f"{_code(line)}\n\n" for line in (describe_target(report), *remarks(report)[:_MOST_ROWS]) if line)
     sections = [
         *("\n".join(_cause(report, cause)) for cause in find_causes(report)),
         *_unjudged(report),

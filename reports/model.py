@@ -125,6 +125,18 @@ class TargetInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PluginInfo:
+    # A file's name, or an entry point's.
+    name: str
+    sha256: str
+    # The architectures that it declares, and those of them that are also built in.
+    architectures: tuple[str, ...]
+    replaces: tuple[str, ...] = ()
+    # The argument to `--plugin`, unless it is installed.
+    given: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class BaselineInfo:
     name: str
     # The reason for each entry that findings refer to.
@@ -138,6 +150,9 @@ class Report:
     verdict: Verdict
     tool: Mapping[str, str]
     target: TargetInfo | None = None
+    # The converter, if one was tested beside the target.
+    converter: TargetInfo | None = None
+    plugins: tuple[PluginInfo, ...] | None = None
     baseline: BaselineInfo | None = None
     # For `check`: the profile, depth and kind that it was asked for.
     scope: Mapping[str, str] | None = None

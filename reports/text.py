@@ -5,7 +5,8 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from .causes import Cause, architecture_of, column_names, describe_target, find_causes, known_defects, tally
+from .case_id import CaseId
+from .causes import Cause, architecture_of, column_names, describe_target, find_causes, known_defects, remarks, tally
 from .display import WIDTH, clip, plural, printable, show, table
 from .model import Finding, Item, Report, Result, Severity, State, Status, TensorCounts
 
@@ -16,7 +17,7 @@ _NARROW = {"header": "header only", "spec": "format only", "vocab": "vocabulary 
 
 
 def render(report: Report, *, verbose: bool = False) -> str:
-    head = [*_heading(report), *(line for note in report.notes for line in _wrap(f"note: {note}"))]
+    head = [*_heading(report), *(line for note in remarks(report) for line in _wrap(f"note: {note}"))]
     if report.command == "run":
         body = _causes(report, verbose)
         tail = [*_unjudged(report, verbose), *_summary(report)]
@@ -122,13 +123,18 @@ def _in_full(report: Report, causes: Sequence[Cause], verbose: bool) -> Iterator
     if first.kept:
         yield f"  files: {printable(first.kept)}"
     # A variant with a dot in it is the name of a user's file.
-    elif label == "FAIL" and "." not in first.id.split("/", 2)[-1]:
-        option, given = (
-            "--converter" if first.id.startswith("convert/") else "--target",
-            report.target and report.target.given,
-        )
-        target = f" {option} {shlex.quote(printable(given))}" if given else ""
-        yield f"  rerun: gguf-conformance run{target} --case {shlex.quote(printable(first.id))} --keep out/"
+    elif label == "FAIL" and "." not in CaseId.parse(first.id).variant:
+        yield f"  rerun: gguf-conformance run {shlex.join(map(printable, _rerun(report, first)))} --keep out/"
+
+
+def _rerun(report: Report, result: Result) -> Iterator[str]:
+    converts = CaseId.parse(result.id).suite == "convert"
+    tested = (report.converter if converts else None) or report.target
+    if tested and tested.given:
+        yield from ("--converter" if converts else "--target", tested.given)
+    for plugin in report.plugins or ():
+        yield from ("--plugin", plugin.given) if plugin.given else ()
+    yield from ("--case", result.id)
 
 
 def _known(report: Report, most_lines: int | None) -> Iterator[str]:
@@ -157,13 +163,16 @@ def _unjudged(report: Report, verbose: bool) -> Iterator[str]:
             groups[result.status, result.reason].append(architecture_of(report, result))
     judged = [result for result in report.results if result.is_judged]
     unrun = sum(any(finding.rule == "runtime.not-run" for finding in result.findings) for result in judged)
-    if groups or unrun:
+    blocked = Counter(reason for result in judged for reason in dict.fromkeys((result.blocked or {}).values()))
+    if groups or unrun or blocked:
         yield ""
     for (status, reason), names in list(groups.items())[: None if verbose else 6]:
         line = f"{status}: {reason}: {', '.join(dict.fromkeys(names))}"
         yield from _wrap(line) if verbose or status is Status.ERROR else [clip(printable(line), WIDTH)]
     if unrun:
         yield f"{plural(unrun, 'case')} judged without running all or part of the model (runtime.not-run)"
+    for reason, count in blocked.most_common(None if verbose else 3):
+        yield from _wrap(f"{plural(count, 'case')} judged with rules not run: {reason}")
 
 
 def _summary(report: Report) -> Iterator[str]:

@@ -23,10 +23,7 @@ def convert(
     jobs: int = 1,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
-    """Convert a folder of safetensors. The report's notes say where the file departs from the checkpoint.
-
-    With `jobs` above 1, a calling script needs the usual `if __name__ == "__main__"` guard.
-    """
+    """Convert a folder of safetensors. The report's notes say where the file departs from the checkpoint."""
     if jobs < 1:
         raise ConformanceError("jobs must be at least 1")
     mix, folder, destination = mix_named(type), expand(checkpoint), expand(out)

@@ -24,10 +24,7 @@ def quantize(
     jobs: int = 1,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
-    """Write `source`, a file or any of its shards, as one file. The notes say what share of weights has each type.
-
-    With `jobs` above 1, a calling script needs the usual `if __name__ == "__main__"` guard.
-    """
+    """Write `source`, a file or any of its shards, as one file. The notes say what share of weights has each type."""
     mix = mix_named(type)
     if jobs < 1:
         raise ConformanceError("jobs must be at least 1")

@@ -90,6 +90,8 @@ class Architecture:
     getters: Mapping[str, Callable[[ModelView], object]] = field(default_factory=dict)
     # The blocks that own a KV cache, and so may have scales for it.
     cache_blocks: Callable[[ModelView], Iterable[int]] = _every_block
+    # The file and line, for messages.
+    declared_at: str = ""
 
     @property
     def family(self) -> str:

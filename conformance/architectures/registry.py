@@ -1,14 +1,18 @@
-"""Find declarations, and bind stored models to them."""
+"""The catalogue of architectures, built in and from plugins, and the view that it gives of a stored model."""
 
 import importlib
-import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from ..container import Model, ValueType
+from ..errors import describe
 from . import families
-from .declaration import DECLARED, Architecture
+from .declaration import declared_in
+from .description import Architecture
 from .keys import COMMON
+from .plugin import Plugin, broken, installed_plugins
 from .slot import Slot
 from .view import ModelView, StoredProvider
 
@@ -24,12 +28,57 @@ NOT_LOADABLE = {
 }
 
 
-@cache
-def architectures() -> dict[str, Architecture]:
+# Those of the call in progress. Outside one, the installed plugins apply.
+_plugins: ContextVar[tuple[Plugin, ...] | None] = ContextVar("plugins", default=None)
+
+
+def active_plugins() -> tuple[Plugin, ...]:
+    chosen = _plugins.get()
+    return installed_plugins() if chosen is None else chosen
+
+
+@contextmanager
+def declaring(plugins: tuple[Plugin, ...]) -> Iterator[None]:
+    """Within this, `architectures` gives the built-in ones and those of just these plugins."""
+    token = _plugins.set(plugins)
+    try:
+        yield
+    finally:
+        _plugins.reset(token)
+
+
+def architectures() -> Mapping[str, Architecture]:
     """Every declared architecture, by name."""
-    for module in pkgutil.iter_modules(families.__path__):
-        importlib.import_module(f"{families.__name__}.{module.name}")
-    return dict(sorted(DECLARED.items()))
+    return _catalogue(active_plugins())
+
+
+@cache
+def built_in() -> Mapping[str, Architecture]:
+    modules = (importlib.import_module(f"{families.__name__}.{name}") for name in families.FAMILIES)
+    found: dict[str, Architecture] = {}
+    for each in (each for module in modules for each in declared_in(module)):
+        if found.setdefault(each.name, each) is not each:
+            raise ValueError(f"{each.name} is declared twice")
+    return found
+
+
+@cache
+def _catalogue(plugins: tuple[Plugin, ...]) -> Mapping[str, Architecture]:
+    """A plugin may replace a built-in architecture, and not another plugin's."""
+    added: dict[str, Architecture] = {}
+    for plugin in plugins:
+        if not plugin.architectures:
+            raise broken(plugin, f"{plugin.given or plugin.module} declares no architecture")
+        for each in plugin.architectures:
+            if (first := added.setdefault(each.name, each)) is not each:
+                raise broken(plugin, f"{each.declared_at}: {each.name} is already declared at {first.declared_at}")
+    return dict(sorted({**built_in(), **added}.items()))
+
+
+def describe_error(error: BaseException) -> str:
+    """With the file and line, if a plugin is at fault."""
+    blamed = (broken(plugin, cause) for plugin in active_plugins() if (cause := plugin.blame(error)))
+    return describe(next(blamed, error))
 
 
 def architecture_name(model: Model) -> str | None:

@@ -9,7 +9,7 @@ from gguf_conformance.reports.json_format import well_formed
 from gguf_conformance.reports.model import status_of
 
 from ..errors import ConformanceError
-from .marking import support_is_kept
+from ..suites.support import support_is_kept
 
 _DEFECT = "earlier"
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from gguf_conformance.reports import BaselineInfo, Finding, Item, Result, Severity, State, Status
 from gguf_conformance.reports.model import status_of
 
+from ..catalogue import all_rules
 from ..errors import ConformanceError
-from ..rules.rule import RULES, Problem, rule
-from ..suites.selection import UNDECLARED, matches
+from ..globs import matches
+from ..suites.support import support_is_kept
 from .baseline_file import Baseline, Defect
 
 
@@ -21,20 +22,10 @@ class _Entry:
     subject: str
 
 
-@rule("target.unsupported", Severity.ERROR)
-def support_is_kept(result: Result) -> Iterator[Problem]:
-    """A case is unsupported only if the baseline says so.
-
-    This fails a change that drops an architecture or its saver. The subject is the architecture.
-    """
-    _, architecture, variant, *_ = result.id.split("/")
-    if result.status is Status.UNSUPPORTED and variant != UNDECLARED:
-        yield Problem(architecture, "supported", "unsupported", result.reason)
-
-
 def validate(baseline: Baseline) -> None:
+    rules = all_rules()
     for entry in _entries(baseline):
-        if entry.rule not in RULES:
+        if entry.rule not in rules:
             raise ConformanceError(
                 f"{baseline.name}: defect '{entry.defect.id}' names the rule '{entry.rule}', which does not exist; "
                 "see `gguf-conformance list rules`"

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import tomli_w
 
-from gguf_conformance.reports import Result, Severity
+from gguf_conformance.reports import CaseId, Result, Severity
 from gguf_conformance.reports.display import printable
 
 from ..container.atomic import atomic_write
 from ..errors import ConformanceError
-from ..suites.selection import matches
+from ..globs import matches
+from ..suites.support import support_is_kept
 from .baseline_file import FORMAT_VERSION, Baseline, Defect, Match, read_baseline
-from .marking import support_is_kept
 
 
 def require_replaceable(path: Path, ids: Sequence[str]) -> None:
@@ -58,7 +58,7 @@ def _literal(text: str) -> str:
 
 
 def _group(result_id: str) -> str:
-    return "/".join(result_id.split("/")[:2])
+    return str(CaseId.parse(result_id)._replace(variant="", mode=""))
 
 
 def _globs(ids: Iterable[str], group_sizes: Counter[str]) -> tuple[str, ...]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..catalogue import all_rules
 from ..errors import ConformanceError
-from ..rules.rule import RULES
-from ..suites.selection import matches
+from ..globs import matches
 from ..toml_file import allow_only, globs, read_toml, tables, text
 from .baseline_file import Baseline, Defect, Match
 
@@ -43,7 +43,7 @@ def _listed(document: dict[str, Any], file_name: str) -> Iterator[Defect]:
 def _waiver(
     name: str, reason: str, rule: str, paths: tuple[str, ...] = ("*",), subjects: tuple[str, ...] = ("*",)
 ) -> Defect:
-    if not (rules := [rule_id for rule_id in RULES if matches(rule_id, [rule])]):
+    if not (rules := [rule_id for rule_id in all_rules() if matches(rule_id, [rule])]):
         raise ConformanceError(f"{name}: there is no rule '{rule}'; see `gguf-conformance list rules`")
     # A path glob matches the end of the path, however the file was named on the command line.
     return Defect(name, reason, (Match((*paths, *(f"*/{glob}" for glob in paths)), dict.fromkeys(rules, subjects)),))

@@ -4,33 +4,32 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gguf_conformance.reports import Report, Result, Severity, State
+from gguf_conformance.reports.json_format import to_json
 
 from ..checking.examine import Examined
+from ..container.atomic import atomic_write
 from ..container.remote import Location
 from ..container.text_file import read_text
 from ..errors import ConformanceError
+from ..rules.certificates import Certified
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:gguf-conformance:certificate"
 SCHEMA = 1
 
 
-@dataclass(frozen=True)
-class Certified:
-    name: str
-    # In shard order.
-    sha256s: tuple[str, ...]
-    # Why the check was less than a full one; empty for a full pass.
-    limits: tuple[str, ...]
-
-
-def statement(report: Report, examined: Sequence[Examined]) -> dict[str, Any]:
+def write_certificate(path: Path, report: Report, examined: Sequence[Examined]) -> None:
     """For a report whose verdict is a pass."""
+    with atomic_write(path) as stream:
+        stream.write(to_json(_statement(report, examined)).encode())
+
+
+def _statement(report: Report, examined: Sequence[Examined]) -> dict[str, Any]:
     names = _names([location for each in examined for location, _ in each.hashes])
     models = [_model(report, result, each, names) for result, each in zip(report.results, examined, strict=True)]
     return {
@@ -47,6 +46,7 @@ def statement(report: Report, examined: Sequence[Examined]) -> dict[str, Any]:
             **(report.scope or {}),
             "strict": report.strict,
             "target": report.target and replace(report.target, given=None),
+            "plugins": [replace(plugin, given=None) for plugin in report.plugins or ()],
             "models": models,
         },
     }
@@ -71,12 +71,15 @@ def _model(report: Report, result: Result, examined: Examined, names: dict[Locat
     full = {"profile": "llama.cpp", "depth": "data", "kind": "model"}
     limits = [f"{name} {value}" for name, value in (report.scope or {}).items() if value != full.get(name, value)]
     limits += ["findings waived"] * bool(waivers) + ["rules not run"] * bool(result.blocked)
+    architecture = examined.outline and examined.outline.architecture
+    # Such a plugin may ask less of the model than llama.cpp does.
+    limits += [f"declaration replaced by {each.name}" for each in report.plugins or () if architecture in each.replaces]
     warned = (
         finding for finding in result.findings if (finding.severity, finding.state) == (Severity.WARNING, State.NEW)
     )
     return {
         "files": [names[location] for location, _ in examined.hashes],
-        "architecture": examined.outline and examined.outline.architecture,
+        "architecture": architecture,
         "digest": {"sha256": examined.digest},
         "limits": limits,
         "warnings": sorted({finding.rule for finding in warned}),

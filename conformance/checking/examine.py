@@ -1,50 +1,48 @@
-"""Check one candidate. This is the unit of work that an executor runs, so it takes and returns plain data."""
+"""Check the candidates, here or elsewhere. What goes to another process and comes back is plain data."""
 
-import gc
-import hashlib
-import json
-import tempfile
-from collections.abc import Iterator
-from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from gguf_conformance.reports import Result, Severity, Status, TargetInfo
+from gguf_conformance.reports import Result, Status, TargetInfo
 from gguf_conformance.reports.model import status_of
 
-from ..architectures.registry import DESCRIBES, architecture_name, architectures
-from ..architectures.slot import significant
-from ..compare.source.judge import SourceCheckpoint, judge_against
+from ..architectures.plugin import Plugin
+from ..architectures.registry import (
+    DESCRIBES,
+    active_plugins,
+    architecture_name,
+    architectures,
+    declaring,
+    describe_error,
+)
 from ..container import FormatError, Model, open_model
-from ..container.layout import ALIGNMENT_KEY
-from ..container.model import SPLIT_KEYS, shard_paths
+from ..container.model import shard_paths
 from ..container.remote import Location
-from ..container.scan import FileScan, scan
-from ..errors import ConformanceError
+from ..container.scan import scan
+from ..judging import Scope, judge_model
+from ..processes.ordered import ordered_map
+from ..processes.pools import Cluster, Processes
 from ..rules.companions import Outline, role_of
-from ..rules.judge import Judgement, judge, judge_files, judge_format
-from ..rules.rule import Problem, rule
+from ..rules.rule import SPEC
+from ..rules.stores import blob_has_its_digest
 from ..rules.unreadable import judge_unreadable
-from ..suites.jobs import Job, Settings, run_job
-from ..suites.selection import Selection
-from ..suites.trial import target_loads_the_model
-from ..targets.discovery import find_target
-from ..targets.rendering import head_start, render_template
 from .candidates import Candidate
-
-_LOAD_TIMEOUT = 60.0
-_LARGE_HEADER = 1 << 20
+from .digest import model_digest
+from .loading import judge_loading
 
 
 @dataclass(frozen=True)
-class Scope:
-    profile: str
-    depth: str
-    kind: str
+class Examination:
+    """What is done to each model."""
+
+    scope: Scope
     target: str | None
     # Take the hashes that a certificate needs.
     hashing: bool
-    checkpoint: SourceCheckpoint | None = None
+    plugins: tuple[Plugin, ...] = field(default_factory=active_plugins)
 
 
 @dataclass(frozen=True)
@@ -58,130 +56,93 @@ class Examined:
     target: TargetInfo | None = None
 
 
-@rule("store.digest", Severity.ERROR)
-def blob_has_its_digest(digests: tuple[str, str, str]) -> Iterator[Problem]:
-    """A blob in Ollama's store has the SHA-256 that its manifest gives."""
-    name, expected, actual = digests
-    if expected != actual:
-        yield Problem(name, expected, actual, "the blob has changed since it was stored; pull the model again")
+def examine_all(
+    candidates: Sequence[Candidate],
+    asked: Examination,
+    jobs: int,
+    scheduler: str | None,
+    progress: Callable[[int, int], None] | None,
+) -> list[Examined]:
+    pool = Processes(min(jobs, len(candidates))) if scheduler is None else Cluster(scheduler)
+    # A cluster's workers have working folders of their own.
+    sent = [_absolute(each) if scheduler else each for each in candidates]
+    examined = []
+    with closing(ordered_map(partial(_examine, asked), sent, pool, ahead=len(sent), recover=_failed)) as finished:
+        for done, each in enumerate(finished, 1):
+            examined += each
+            if progress:
+                progress(done, len(sent))
+    return examined
 
 
-def examine(candidate: Candidate, scope: Scope) -> list[Examined]:
+def settled(result: Result) -> Result:
+    """Once fit and waivers are in. A model whose architecture is unknown can fail, but cannot pass."""
+    if not result.is_judged:
+        return result
+    status = status_of(result.findings)
+    if status is Status.FAIL:
+        return replace(result, status=status, reason=None)
+    return replace(result, status=Status.UNSUPPORTED if result.reason else status)
+
+
+def _absolute(candidate: Candidate) -> Candidate:
+    files = (file.absolute() if isinstance(file, Path) else file for file in candidate.files)
+    return replace(candidate, files=tuple(files))
+
+
+def _failed(candidate: Candidate, error: Exception) -> list[Examined]:
+    name = candidate.label or str(candidate.files[0])
+    return [Examined(Result(id=name, status=Status.ERROR, reason=describe_error(error)), candidate)]
+
+
+def _examine(asked: Examination, candidate: Candidate) -> list[Examined]:
     """A result for each model: usually one, but files that are only named like shards stand alone."""
     found, covered = [], set[Location]()
-    for location in candidate.files:
-        if location in covered:
-            continue
-        name = candidate.label or str(shard_paths(location)[0])
-        try:
-            with head_start() if scope.profile != "spec" and _is_large(location) else nullcontext():
-                model = open_model(location)
-                covered.update(model.paths)
-                found.append(_examine(model, candidate, scope))
-            if model.files[0].data_start > _LARGE_HEADER:
-                # A vocabulary is held by a cycle of so few objects that the collector would let many pile up.
-                del model
-                gc.collect()
-            continue
-        except FormatError as error:
-            result = Result(id=name, status=Status.FAIL, findings=tuple(judge_unreadable(error)))
-        except Exception as error:
-            result = Result(id=name, status=Status.ERROR, reason=describe(error))
-        covered.update(shard_paths(location))
-        found.append(Examined(result, candidate))
+    with declaring(asked.plugins):
+        for location in candidate.files:
+            if location not in covered:
+                examined, paths = _examine_file(asked, candidate, location)
+                found.append(examined)
+                covered.update(paths)
     return found
 
 
-def _is_large(location: Location) -> bool:
-    return isinstance(location, Path) and location.stat().st_size > _LARGE_HEADER
+def _examine_file(asked: Examination, candidate: Candidate, location: Location) -> tuple[Examined, Sequence[Location]]:
+    """Also gives the files that the result stands for."""
+    name = candidate.label or str(shard_paths(location)[0])
+    try:
+        model = open_model(location)
+        return _examine_model(asked, candidate, model), model.paths
+    except FormatError as error:
+        result = judge_unreadable(error).result(name)
+    except Exception as error:
+        result = Result(id=name, status=Status.ERROR, reason=describe_error(error))
+    return Examined(result, candidate), shard_paths(location)
 
 
-def describe(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
-        return "out of memory"
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) if isinstance(error, ConformanceError | OSError) else f"{type(error).__name__}: {error}"
-
-
-def _examine(model: Model, candidate: Candidate, scope: Scope) -> Examined:
-    reads_data = scope.depth == "data" and scope.profile != "spec"
-    hashing = scope.hashing or (reads_data and candidate.sha256 is not None)
-    scans = [scan(file, hashing=hashing) for file in model.files] if reads_data or hashing else []
-    if scope.profile == "spec":
-        judgement = judge_format(model)
-    else:
-        tensors = {name: each for file in scans for name, each in file.tensors.items()} if reads_data else None
-        judgement = judge(model, as_vocabulary=scope.kind == "vocab", scans=tensors, render=render_template)
+def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Examined:
+    scope, target = asked.scope, None
+    hashing = asked.hashing or (scope.reads_data and candidate.sha256 is not None)
+    scans = [scan(file, hashing=True) for file in model.files] if hashing else []
+    judgement = judge_model(model, scope, scans)
     if candidate.sha256 and hashing:
         judgement.run([blob_has_its_digest], (model.path.name, candidate.sha256, scans[0].sha256 or ""))
-    counts = None
-    if scope.checkpoint:
-        counts = judge_against(
-            scope.checkpoint, model, judgement, reads_data=reads_data, vocabulary=scope.kind == "vocab"
-        )
-    target = _load(model, scope, judgement) if scope.target else None
-
-    name, is_model = (
-        architecture_name(model),
-        scope.profile != "spec" and scope.kind == "model" and role_of(model) == "model",
-    )
-    is_unknown = is_model and name and name not in architectures()
-    result = Result(
-        id=candidate.label or str(model.path),
-        status=status_of(judgement.findings),
-        reason=f"architecture '{name}' is not one that {DESCRIBES} can load" if is_unknown else None,
-        findings=tuple(judgement.findings),
-        blocked=judgement.blocked or None,
-        tensors=counts,
-    )
+    elif candidate.sha256:
+        judgement.block([blob_has_its_digest], "the data was not read")
+    if asked.target:
+        loading, target = judge_loading(model, scope.kind, asked.target)
+        judgement.add(loading)
+    result = judgement.result(candidate.label or str(model.path), reason=_why_unknown(model, scope))
     examined = Examined(result, candidate, Outline.of(model), target=target)
-    if not scope.hashing:
+    if not asked.hashing:
         return examined
     hashes = tuple((file.path, each.sha256 or "") for file, each in zip(model.files, scans, strict=True))
-    return replace(examined, hashes=hashes, digest=_model_digest(model, scans))
+    return replace(examined, hashes=hashes, digest=model_digest(model, scans))
 
 
-def _load(model: Model, scope: Scope, judgement: Judgement) -> TargetInfo:
-    """Add what the `load` suite finds, in the model's first mode."""
-    assert scope.target is not None
-    with tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
-        target = find_target(scope.target, Path(scratch))
-        if not isinstance(model.path, Path):
-            reason = "a target loads local files only"
-        elif role_of(model) != "model" or scope.kind != "model":
-            reason = "the file is not a model that can be loaded on its own"
-        elif judge_files(model).findings or not architecture_name(model):
-            reason = "the container is damaged"
-        else:
-            work = next(Selection(target, ["load"]).own([model.path]))
-            if isinstance(work, Job):
-                with closing(target.worker()) as worker:
-                    [work] = run_job(
-                        replace(work, runs=work.runs[:1]), Settings(target, Path(scratch), _LOAD_TIMEOUT), worker
-                    )
-            if work.status is Status.ERROR:
-                raise ConformanceError(work.reason)
-            judgement.findings += work.findings
-            if work.is_judged:
-                return target.info
-            judgement.findings += target_loads_the_model.report([Problem("load", "success", "refused", work.reason)])
-            return target.info
-    judgement.block([target_loads_the_model], reason)
-    return target.info
-
-
-def _model_digest(model: Model, scans: list[FileScan]) -> str:
-    """Over the keys and tensors sorted by name, without the keys that only describe the files' layout."""
-    hashes = {name: each.sha256 for file in scans for name, each in file.tensors.items()}
-    digest = hashlib.sha256()
-    for name, value in sorted(model.metadata.items()):
-        if name != ALIGNMENT_KEY and name not in SPLIT_KEYS:
-            digest.update(_line("key", name, value.type_label, value.plain()))
-    for name, tensor in sorted(model.tensors.items()):
-        digest.update(_line("tensor", name, tensor.type_name, significant(tensor.shape), hashes.get(name)))
-    return digest.hexdigest()
-
-
-def _line(*fields: object) -> bytes:
-    return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+def _why_unknown(model: Model, scope: Scope) -> str | None:
+    name = architecture_name(model)
+    is_model = scope.profile != SPEC and scope.kind == "model" and role_of(model) == "model"
+    if is_model and name and name not in architectures():
+        return f"architecture '{name}' is not one that {DESCRIBES} can load"
+    return None

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from gguf_conformance.reports import Result
 
-from ..rules.companions import FIT_RULES, Fit, Outline
+from ..rules.companions import Outline
+from ..rules.fit import FIT_RULES, Fit
 from .examine import Examined
 
 

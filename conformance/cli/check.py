@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Html, Json, Junit, Markdown, PreTokenizer, Sarif, Strict, Verbose
+from .options import Html, Json, Junit, Markdown, Plugins, PreTokenizer, Sarif, Strict, Verbose
 from .output import Outputs, progress_bar
 
 
@@ -28,6 +28,7 @@ def check(
     certificate: Annotated[str | None, Option(metavar="FILE", help="On a pass, write an in-toto statement.")] = None,
     jobs: Annotated[int, Option("--jobs", "-j", min=1, help="Models to check at a time.")] = 1,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Check on this Dask cluster.")] = None,
+    plugin: Plugins = None,
     strict: Strict = False,
     json: Json = None,
     junit: Junit = None,
@@ -40,7 +41,7 @@ def check(
     from ..api import check as api
     from ..inputs import expand
 
-    inputs = [*paths, config, certificate, *(map(str, expand(source).glob("*")) if source else ())]
+    inputs = [*paths, config, certificate, *(plugin or ()), *(map(str, expand(source).glob("*")) if source else ())]
     outputs = Outputs(inputs, json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
     with progress_bar("checking") as progress:
         report = api.check(
@@ -54,6 +55,7 @@ def check(
             ignore=ignore or (),
             config=config,
             certificate=certificate,
+            plugins=plugin or (),
             strict=strict,
             jobs=jobs,
             scheduler=scheduler,

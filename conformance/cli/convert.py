@@ -21,7 +21,7 @@ def convert(
     from gguf_conformance.reports.display import printable
 
     from ..api import convert as api
-    from ..reference.pool import usable_cores
+    from ..processes.pools import usable_cores
 
     with progress_bar("converting") as progress:
         report = api.convert(

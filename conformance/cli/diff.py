@@ -2,13 +2,14 @@ from typing import Annotated
 
 from typer import Argument
 
-from .options import Hashes, Html, Json, Junit, Markdown, Sarif, Strict, Verbose
+from .options import Hashes, Html, Json, Junit, Markdown, Plugins, Sarif, Strict, Verbose
 from .output import Outputs
 
 
 def diff(
     a: Annotated[str, Argument(metavar="A", help="The original.")],
     b: Annotated[str, Argument(metavar="B", help="The copy.")],
+    plugin: Plugins = None,
     strict: Strict = False,
     hashes: Hashes = False,
     json: Json = None,
@@ -21,5 +22,5 @@ def diff(
     """Compare two models by meaning."""
     from ..api import diff as api
 
-    outputs = Outputs([a, b], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
-    outputs.finish(api.diff(a, b, strict=strict, hashes=hashes), verbose)
+    outputs = Outputs([a, b, *(plugin or ())], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
+    outputs.finish(api.diff(a, b, strict=strict, hashes=hashes, plugins=plugin or ()), verbose)

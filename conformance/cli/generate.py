@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .options import Architectures
+from .options import Architectures, Plugins
 from .output import progress_bar, say
 
 
@@ -13,6 +13,7 @@ def generate(
     ] = "models",
     arch: Architectures = None,
     seed: Annotated[int, Option(help="Changes the weights.")] = 0,
+    plugin: Plugins = None,
 ) -> None:
     """Write test cases, with a manifest.json."""
     from gguf_conformance.reports.display import plural, printable
@@ -20,5 +21,7 @@ def generate(
     from ..api import generate as api
 
     with progress_bar("generating") as progress:
-        report = api.generate(out, kind=kind, architectures=arch or (), seed=seed, progress=progress)
+        report = api.generate(
+            out, kind=kind, architectures=arch or (), seed=seed, plugins=plugin or (), progress=progress
+        )
     say(f"wrote {plural(len(report.results), 'case')} and manifest.json to {printable(out)}\n")

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from .options import Architectures, Json
+from .options import Architectures, Json, Plugins
 from .output import emit, json_destination
 
 
@@ -14,20 +14,25 @@ class Topic(StrEnum):
 
 
 def listing(
-    topic: Annotated[Topic, Argument(help="What to list.")], arch: Architectures = None, json: Json = None
+    topic: Annotated[Topic, Argument(help="What to list.")],
+    arch: Architectures = None,
+    plugin: Plugins = None,
+    json: Json = None,
 ) -> None:
     """List architectures, rules or cases."""
     from gguf_conformance.reports.display import table
     from gguf_conformance.reports.json_format import to_json
 
     from .. import listings
+    from ..plugin_loading import plugged_in
 
-    destination = json_destination(json)
+    destination = json_destination(json, plugin or ())
     rows: list[dict[str, Any]]
-    if topic is Topic.ARCHITECTURES:
-        rows = listings.list_architectures(arch or ())
-        cells = [[row["name"], " ".join(row["variants"])] for row in rows]
-    else:
-        rows = listings.list_rules() if topic is Topic.RULES else listings.list_cases(arch or ())
-        cells = [list(row.values()) for row in rows]
+    with plugged_in(plugin or ()):
+        if topic is Topic.ARCHITECTURES:
+            rows = listings.list_architectures(arch or ())
+            cells = [[row["name"], " ".join(row["variants"])] for row in rows]
+        else:
+            rows = listings.list_rules() if topic is Topic.RULES else listings.list_cases(arch or ())
+            cells = [list(row.values()) for row in rows]
     emit(lambda: to_json(rows), lambda: "\n".join(table(cells)) + "\n", destination)

@@ -20,3 +20,6 @@ PreTokenizer = Annotated[
     typer.Option(metavar="NAME", help="llama.cpp's name for the checkpoint's pre-tokenizer, if not recognized."),
 ]
 Cores = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Cores to use. Default: all.")]
+Plugins = Annotated[
+    list[str] | None, typer.Option("--plugin", metavar="FILE.py", help="Declares more architectures. Repeatable.")
+]

@@ -28,7 +28,7 @@ def quantize(
 ) -> None:
     """Quantize a model, to the bytes that llama-quantize gives."""
     from ..api import quantize as api
-    from ..reference.pool import usable_cores
+    from ..processes.pools import usable_cores
 
     with progress_bar("quantizing") as progress:
         report = api.quantize(

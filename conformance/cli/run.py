@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from .options import Architectures, Hashes, Html, Json, Junit, Markdown, Sarif, Strict, Verbose
+from .options import Architectures, Hashes, Html, Json, Junit, Markdown, Plugins, Sarif, Strict, Verbose
 from .output import Outputs, progress_bar
 
 
@@ -16,7 +16,7 @@ def run(
     ] = None,
     suite: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="load, resave, quantize, split or reject (repeatable), or convert."),
+        Option(metavar="NAME", help="Such as load, resave or convert. Repeatable."),
     ] = None,
     arch: Architectures = None,
     case: Annotated[list[str] | None, Option(metavar="GLOB", help="Only results with such an id. Repeatable.")] = None,
@@ -39,6 +39,7 @@ def run(
     keep: Annotated[str | None, Option(metavar="DIR", help="Keep the files of failed cases here.")] = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Processes. Default: one for each core.")] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="For each step; a large file gets more.")] = 60.0,
+    plugin: Plugins = None,
     strict: Strict = False,
     hashes: Hashes = False,
     json: Json = None,
@@ -50,10 +51,10 @@ def run(
 ) -> None:
     """Run suites against a target, on generated models or on your own."""
     from ..api import run as api
-    from ..reference.pool import usable_cores
+    from ..processes.pools import usable_cores
 
     outputs = Outputs(
-        [baseline, against, write_baseline, *(model or ())],
+        [baseline, against, write_baseline, *(model or ()), *(plugin or ())],
         json=json,
         junit=junit,
         markdown=markdown,
@@ -73,6 +74,7 @@ def run(
             against=against,
             write_baseline=write_baseline,
             shard=shard,
+            plugins=plugin or (),
             strict=strict,
             keep=keep,
             hashes=hashes,

@@ -1,5 +1,5 @@
 """Compare two models by meaning."""
 
-from .models import Comparison, compare
+from .models import compare
 
-__all__ = ["Comparison", "compare"]
+__all__ = ["compare"]

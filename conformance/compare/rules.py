@@ -45,46 +45,11 @@ def hparams_are_unchanged(found: Differences) -> Iterator[Problem]:
     return (change.problem("hparams changed") for change in found.of(Kind.HPARAM) if not change.is_loss)
 
 
-@rule("diff.vocabulary", Severity.ERROR)
-def tokenizer_is_unchanged(found: Differences) -> Iterator[Problem]:
-    """The tokens, their scores and types, the merges, the special tokens and the tokenizer's settings are the same.
-
-    `general.name` counts where it changes tokenization, as "phi-3" in it does.
-    """
-    return _lost_or_changed(found, Kind.VOCABULARY, "tokenizer keys")
-
-
-@rule("diff.chat-template", Severity.ERROR)
-def chat_templates_are_unchanged(found: Differences) -> Iterator[Problem]:
-    """The chat templates are the same."""
-    return _lost_or_changed(found, Kind.CHAT_TEMPLATE, "chat template")
-
-
-@rule("diff.metadata", Severity.WARNING)
-def description_is_unchanged(found: Differences) -> Iterator[Problem]:
-    """Descriptive keys, such as the name, the licence and `general.file_type`, are kept."""
-    return _lost_or_changed(found, Kind.DESCRIPTION, "descriptive keys")
-
-
-@rule("diff.unknown-keys", Severity.WARNING)
-def added_keys_are_understood(found: Differences) -> Iterator[Problem]:
-    """Keys that only B has can be told from defaults, which takes a known architecture and sound keys."""
-    message = "keys added; their defaults are not known for this model, so they may or may not change it"
-    return (change.problem(message) for change in found.of(Kind.UNKNOWN_MEANING))
-
-
 @rule("diff.tensor-lost", Severity.ERROR)
 def tensors_are_kept(found: Differences) -> Iterator[Problem]:
     """Every tensor of A is in B."""
     lost = (pair for pair in found.pairs if pair.after is None and pair.name not in found.skipped)
     return (pair.problem("tensors lost") for pair in lost)
-
-
-@rule("diff.mtp-skipped", Severity.WARNING)
-def skipped_tensors_are_noted(found: Differences) -> Iterator[Problem]:
-    """A model saved with MTP loading off has no MTP tensors, and can no longer draft."""
-    skipped = (pair for pair in found.pairs if pair.after is None and pair.name in found.skipped)
-    return (pair.problem("MTP tensors were not loaded, and so not saved") for pair in skipped)
 
 
 @rule("diff.tensor-added", Severity.ERROR)
@@ -100,6 +65,41 @@ def tensors_are_unchanged(found: Differences) -> Iterator[Problem]:
         if pair.before and pair.after and not pair.identical:
             what = "data" if pair.same_form else "shape" if pair.before.type_id == pair.after.type_id else "type"
             yield pair.problem(f"tensor {what} changed")
+
+
+@rule("diff.vocabulary", Severity.ERROR)
+def tokenizer_is_unchanged(found: Differences) -> Iterator[Problem]:
+    """The tokens, their scores and types, the merges, the special tokens and the tokenizer's settings are the same.
+
+    `general.name` counts where it changes tokenization, as "phi-3" in it does.
+    """
+    return _lost_or_changed(found, Kind.VOCABULARY, "tokenizer keys")
+
+
+@rule("diff.chat-template", Severity.ERROR)
+def chat_templates_are_unchanged(found: Differences) -> Iterator[Problem]:
+    """The chat templates are the same."""
+    return _lost_or_changed(found, Kind.CHAT_TEMPLATE, "chat template")
+
+
+@rule("diff.mtp-skipped", Severity.WARNING)
+def skipped_tensors_are_noted(found: Differences) -> Iterator[Problem]:
+    """A model saved with MTP loading off has no MTP tensors, and can no longer draft."""
+    skipped = (pair for pair in found.pairs if pair.after is None and pair.name in found.skipped)
+    return (pair.problem("MTP tensors were not loaded, and so not saved") for pair in skipped)
+
+
+@rule("diff.metadata", Severity.WARNING)
+def description_is_unchanged(found: Differences) -> Iterator[Problem]:
+    """Descriptive keys, such as the name, the licence and `general.file_type`, are kept."""
+    return _lost_or_changed(found, Kind.DESCRIPTION, "descriptive keys")
+
+
+@rule("diff.unknown-keys", Severity.WARNING)
+def added_keys_are_understood(found: Differences) -> Iterator[Problem]:
+    """Keys that only B has can be told from defaults, which takes a known architecture and sound keys."""
+    message = "keys added; their defaults are not known for this model, so they may or may not change it"
+    return (change.problem(message) for change in found.of(Kind.UNKNOWN_MEANING))
 
 
 @rule("diff.encoding", Severity.INFO)
@@ -128,18 +128,3 @@ def encoding_is_noted(found: Differences) -> Iterator[Problem]:
             notes.append((name, name, None, None))
     message = "encoding only: " + ", ".join(text for _, text, _, _ in notes)
     return (Problem(name, left, right, message) for name, _, left, right in notes)
-
-
-DIFF_RULES = (
-    hparams_are_kept,
-    hparams_are_unchanged,
-    tensors_are_kept,
-    no_tensors_are_added,
-    tensors_are_unchanged,
-    tokenizer_is_unchanged,
-    chat_templates_are_unchanged,
-    skipped_tensors_are_noted,
-    description_is_unchanged,
-    added_keys_are_understood,
-    encoding_is_noted,
-)

@@ -26,6 +26,8 @@ def merge_reports(files: Sequence[Path]) -> Report:
     for file, part in zip(files, parts, strict=True):
         if (part.command, part.target, part.scope) != (first.command, first.target, first.scope):
             raise ConformanceError(f"{file} is of another command, target or scope than {files[0]}")
+        if (part.converter, part.plugins) != (first.converter, first.plugins):
+            raise ConformanceError(f"{file} was made with other plugins or another converter than {files[0]}")
         for result in part.results:
             if results.setdefault(result.id, result) != result:
                 raise ConformanceError(f"{file} and an earlier report disagree about {result.id}")

@@ -1,22 +1,32 @@
 """Assemble a report and decide its verdict."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, Unpack
 
-from gguf_conformance.reports import Report, Result, Status, Verdict
+from gguf_conformance.reports import BaselineInfo, PluginInfo, Report, Result, Status, TargetInfo, Verdict
 
-from ..rules.rule import RULES
+from ..catalogue import all_rules
 from ..version import VERSION
 
 
-def make_report(command: str, results: Sequence[Result], *, strict: bool, **details: Any) -> Report:
-    used = sorted({finding.rule for result in results for finding in result.findings})
+class _Details(TypedDict, total=False):
+    target: TargetInfo | None
+    converter: TargetInfo | None
+    plugins: tuple[PluginInfo, ...] | None
+    baseline: BaselineInfo | None
+    scope: Mapping[str, str]
+    shards: tuple[str, ...] | None
+    notes: tuple[str, ...]
+
+
+def make_report(command: str, results: Sequence[Result], *, strict: bool, **details: Unpack[_Details]) -> Report:
+    rules, used = all_rules(), sorted({finding.rule for result in results for finding in result.findings})
     return Report(
         command=command,
         verdict=verdict_of(command, results, strict),
         tool={"name": "gguf-conformance", "version": VERSION},
         strict=strict,
-        rules={rule_id: {"summary": RULES[rule_id].summary} for rule_id in used},
+        rules={rule_id: {"summary": rules[rule_id].summary} for rule_id in used},
         results=tuple(results),
         **details,
     )

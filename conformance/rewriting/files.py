@@ -18,10 +18,10 @@ from ..rules.unambiguous import read_unambiguous
 def source_model(given: PathLike) -> Iterator[Model]:
     """A whole, readable model, named by any of its shards."""
     path = existing_file(given)
-    model, faults = read_unambiguous(path)
-    if model is None:
-        subjects = ", ".join(item.subject for item in faults[0].items[:3])
-        raise ConformanceError(f"{faults[0].message} ({subjects})")
+    model = read_unambiguous(path)
+    if not isinstance(model, Model):
+        fault = model.findings[0]
+        raise ConformanceError(f"{fault.message} ({', '.join(item.subject for item in fault.items[:3])})")
     try:
         yield model
     except FormatError as error:

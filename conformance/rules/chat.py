@@ -1,21 +1,20 @@
-"""Rules for the chat template. The caller renders it, since it is untrusted code."""
+"""Rules for the chat template."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from gguf_conformance.reports import Severity
 
 from ..architectures import keys
 from ..architectures.keys import tokenizer_defaults as defaults
 from ..container import ValueType
+from .rendering import ANSWER, FOLLOW_UP, Renderer, Rendering
 from .rule import Blocked, Problem, rule
 from .subject import Subject
 
 TEMPLATE_KEY = "tokenizer.chat_template"
-QUESTION, ANSWER, FOLLOW_UP = "Probe question", "Probe answer", "Probe follow-up"
 
 MAX_TEMPLATES = 16
 MAX_TEMPLATE_LENGTH = 1 << 20
@@ -24,24 +23,9 @@ _MARKER = re.compile(r"<[^<>\s]{2,40}>|\[/?[A-Z][A-Z_]{2,30}\]")
 
 
 @dataclass(frozen=True)
-class Rendering:
-    """What became of a template, given a question, an answer and a follow-up."""
-
-    outcome: Literal["rendered", "syntax", "limits", "declined"]
-    reason: str = ""
-    # The whole conversation, ready for a second answer; and the conversation that ends with the first.
-    continued: str = ""
-    finished: str = ""
-
-
-# Takes a template, and the text of the BOS and EOS tokens.
-Renderer = Callable[[str, str, str], Rendering]
-
-
-@dataclass(frozen=True)
 class Chat:
     subject: Subject
-    render: Renderer
+    render: Renderer | None
 
     def token(self, role: str) -> str:
         token_id = self.subject.needs(keys.SPECIAL_IDS[role])
@@ -51,6 +35,8 @@ class Chat:
     @cached_property
     def renderings(self) -> dict[str, Rendering]:
         """By key: the default template and any named ones."""
+        if self.render is None:
+            raise Blocked("not rendered")
         found: dict[str, Rendering] = {}
         for name, value in self.subject.model.metadata.items():
             if name == TEMPLATE_KEY or name.startswith(f"{TEMPLATE_KEY}."):
@@ -161,13 +147,3 @@ def bos_from_two_sides_is_noted(chat: Chat) -> Iterator[Problem]:
     if _leading_bos(chat) == 1 and chat.subject.needs(keys.ADD_BOS) and not bos_is_added_once(chat):
         message = "the template and add_bos_token both add BOS; llama.cpp's chat removes one, other programs may not"
         yield Problem(keys.ADD_BOS.name, message=message)
-
-
-CHAT_RULES = (
-    templates_parse,
-    templates_are_modest,
-    turn_markers_are_special_tokens,
-    turns_end_with_a_stop_token,
-    bos_is_added_once,
-    bos_from_two_sides_is_noted,
-)

@@ -154,17 +154,3 @@ def data_is_whole(model: Model) -> Iterator[Problem]:
             message = PIECE_ADVICE if PIECE_NAME.search(file.path.name) else "the file is cut short; download it again"
             detail = f"{cut} of {len(ends)} tensors are incomplete"
             yield Problem(file.path.name, f"{max(ends)} bytes", f"{file.size} bytes", message, detail)
-
-
-CONTAINER_RULES = (
-    is_little_endian,
-    alignment_is_usable,
-    keys_are_named_once,
-    arrays_are_flat,
-    tensors_are_named_once,
-    tensor_names_fit,
-    tensor_types_are_known,
-    shapes_are_storable,
-    tensors_are_contiguous,
-    data_is_whole,
-)

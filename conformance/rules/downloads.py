@@ -1,4 +1,4 @@
-"""Rules for what follows the last tensor, which loaders never look at."""
+"""Rules for what a download gets wrong, and ggml's reader never looks at: the tail of a file, and its name."""
 
 from collections.abc import Iterator
 
@@ -59,4 +59,11 @@ def ends_with_its_tensors(model: Model) -> Iterator[Problem]:
             )
 
 
-DOWNLOAD_RULES = (holds_one_copy, ends_with_its_tensors)
+@rule("shards.suffix", Severity.WARNING)
+def shards_end_in_lower_case(model: Model) -> Iterator[Problem]:
+    """The names of shards end in `.gguf`, in lower case.
+
+    Given `.GGUF`, llama.cpp stops with "invalid split file name", unless a program lists every shard for it.
+    """
+    if len(model.paths) > 1 and not model.path.name.endswith(".gguf"):
+        yield Problem(model.path.name, message="llama.cpp cannot find the other shards; end every name in .gguf")

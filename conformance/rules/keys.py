@@ -6,25 +6,13 @@ from gguf_conformance.reports import Severity
 
 from ..architectures import KeyFault
 from ..architectures.key import KeyFaultKind
-from ..architectures.registry import ARCHITECTURE_KEY, architecture_name
-from ..container import Model
-from .rule import Blocked, Problem, rule
+from .rule import Problem, rule
 
 
 def _of_kind(faults: Iterable[KeyFault], kind: KeyFaultKind) -> Iterator[Problem]:
     for fault in faults:
         if fault.kind == kind:
             yield Problem(fault.subject, fault.expected, fault.actual, fault.message)
-
-
-@rule("keys.architecture", Severity.ERROR, says="the file does not name its architecture")
-def architecture_is_named(model: Model) -> Iterator[Problem]:
-    """`general.architecture` is present, and a string."""
-    if model.path in model.missing:
-        raise Blocked("the first shard, which holds the keys, is missing")
-    if not architecture_name(model):
-        value = model.metadata.get(ARCHITECTURE_KEY)
-        yield Problem(ARCHITECTURE_KEY, "a name", value and value.plain())
 
 
 @rule("keys.missing", Severity.ERROR)
@@ -65,12 +53,3 @@ def keys_agree_with_the_tensors(faults: list[KeyFault]) -> Iterator[Problem]:
     that leaves out the MTP block is one such case.
     """
     return _of_kind(faults, "contradiction")
-
-
-KEY_RULES = (
-    required_keys_are_present,
-    keys_have_their_types,
-    arrays_have_their_lengths,
-    values_are_possible,
-    keys_agree_with_the_tensors,
-)

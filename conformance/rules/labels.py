@@ -114,6 +114,3 @@ def most_weights_have_the_labelled_type(model: Model) -> Iterator[Problem]:
         share = fallen.total() / _weights_by_type(_matrices(model)).total()
         message = f"{share:.0%} of the blocks' weights have rows that {label} cannot store"
         yield Problem(FILE_TYPE_KEY, label, fallen.most_common(1)[0][0], message)
-
-
-LABEL_RULES = (file_type_matches_the_tensors, file_name_matches_the_tensors, most_weights_have_the_labelled_type)

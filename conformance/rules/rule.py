@@ -4,6 +4,8 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, cached_property
+from types import ModuleType
 from typing import Any, Generic, Literal, TypeVar
 
 from gguf_conformance.reports import Finding, Item, Severity
@@ -62,6 +64,12 @@ class Rule(Generic[T]):
     function: Callable[[T], Iterable[Problem]]
     says: str = ""
 
+    @cached_property
+    def about(self) -> object:
+        """The type of what it judges."""
+        [parameter] = inspect.signature(self.function, eval_str=True).parameters.values()
+        return parameter.annotation
+
     @property
     def summary(self) -> str:
         return self.documentation.partition("\n\n")[0].replace("\n", " ")
@@ -83,27 +91,26 @@ class Rule(Generic[T]):
         ]
 
 
-RULES: dict[str, Rule[Any]] = {}
-
-
 def rule(
     rule_id: str, severity: Severity, follows: Authority = LLAMA_CPP, *, says: str = ""
 ) -> Callable[[Callable[[T], Iterable[Problem]]], Rule[T]]:
-    def register(function: Callable[[T], Iterable[Problem]]) -> Rule[T]:
-        if rule_id in RULES:
-            raise ValueError(f"{rule_id} is defined twice")
-        RULES[rule_id] = made = Rule(rule_id, severity, follows, function, says)
-        return made
-
-    return register
+    return lambda function: Rule(rule_id, severity, follows, function, says)
 
 
-def apply(rules: Iterable[Rule[T]], subject: T) -> tuple[list[Finding], dict[str, str]]:
-    """The findings, and the reason for each rule that could not run."""
-    findings, blocked = [], {}
-    for each in rules:
-        try:
-            findings += each(subject)
-        except Blocked as reason:
-            blocked[each.id] = str(reason)
-    return findings, blocked
+@cache
+def rules_of(*modules: ModuleType) -> tuple[Rule[Any], ...]:
+    """The rules that the modules define, in the order in which they are written."""
+    return tuple(
+        each
+        for module in modules
+        for each in vars(module).values()
+        if isinstance(each, Rule) and each.function.__module__ == module.__name__
+    )
+
+
+def by_id(rules: Iterable[Rule[Any]]) -> dict[str, Rule[Any]]:
+    found: dict[str, Rule[Any]] = {}
+    for each in sorted(rules, key=lambda each: each.id):
+        if found.setdefault(each.id, each) is not each:
+            raise ValueError(f"{each.id} is defined twice")
+    return found

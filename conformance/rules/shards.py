@@ -74,16 +74,6 @@ def shards_keep_their_names(model: Model) -> Iterator[Problem]:
         yield Problem(file.path.name, message=message)
 
 
-@rule("shards.suffix", Severity.WARNING)
-def shards_end_in_lower_case(model: Model) -> Iterator[Problem]:
-    """The names of shards end in `.gguf`, in lower case.
-
-    Given `.GGUF`, llama.cpp stops with "invalid split file name", unless a program lists every shard for it.
-    """
-    if len(model.paths) > 1 and not model.path.name.endswith(".gguf"):
-        yield Problem(model.path.name, message="llama.cpp cannot find the other shards; end every name in .gguf")
-
-
 def _mismatch(file: GgufFile, key: str, value_type: ValueType, expected: int) -> Iterator[Problem]:
     value = file.metadata.get(key)
     if value is None or value.type is not value_type or value.data != expected:
@@ -108,12 +98,3 @@ def shards_belong_together(model: Model) -> Iterator[Problem]:
         for key, value in file.metadata.items() if number else ():
             if key in _SET_KEYS and (own := first.metadata.get(key)) and own.plain() != value.plain():
                 yield Problem(key, own.plain(), value.plain(), "a shard is from another model", file.path.name)
-
-
-SHARD_RULES = (
-    all_shards_are_present,
-    shards_are_not_concatenated,
-    a_whole_file_has_no_shard_count,
-    shards_keep_their_names,
-    shards_belong_together,
-)

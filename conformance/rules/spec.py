@@ -84,15 +84,11 @@ def general_keys_are_present(model: Model) -> Iterator[Problem]:
         yield Problem(QUANTIZATION_VERSION_KEY)
 
 
-SPEC_RULES = (
+# ggml's rules that are the specification's too.
+SHARED_WITH_GGML = (
     container.keys_are_named_once,
     container.tensors_are_named_once,
     container.tensor_types_are_known,
     container.shapes_are_storable,
     container.data_is_whole,
-    alignment_is_a_multiple_of_8,
-    tensor_names_fit,
-    tensors_are_aligned_and_apart,
-    values_are_well_formed,
-    general_keys_are_present,
 )

@@ -101,17 +101,6 @@ def all_tensors_have_a_place(subject: Subject) -> Iterator[Problem]:
             yield Problem(tensor.name, None, tensor.shape, f"{next(known, 'not part of this architecture')}; {counts}")
 
 
-@rule("tensors.shape", Severity.ERROR)
-def shapes_follow_the_hparams(subject: Subject) -> Iterator[Problem]:
-    """Each tensor has the shape that the hparams give it.
-
-    Trailing dimensions of 1 may be written or left out.
-    """
-    for slot, shape in misfits(subject.slots.values(), subject.model):
-        if not _differs_in_vocabulary(subject, slot, shape):
-            yield Problem(slot.name, slot.shape, shape, "the shape contradicts the hparams")
-
-
 @rule("tensors.vocabulary-size", Severity.ERROR)
 def embeddings_have_a_row_per_token(subject: Subject) -> Iterator[Problem]:
     """The embedding has one row for each token.
@@ -124,16 +113,16 @@ def embeddings_have_a_row_per_token(subject: Subject) -> Iterator[Problem]:
             yield Problem(slot.name, slot.shape, shape, message)
 
 
+@rule("tensors.shape", Severity.ERROR)
+def shapes_follow_the_hparams(subject: Subject) -> Iterator[Problem]:
+    """Each tensor has the shape that the hparams give it.
+
+    Trailing dimensions of 1 may be written or left out.
+    """
+    for slot, shape in misfits(subject.slots.values(), subject.model):
+        if not _differs_in_vocabulary(subject, slot, shape):
+            yield Problem(slot.name, slot.shape, shape, "the shape contradicts the hparams")
+
+
 def _differs_in_vocabulary(subject: Subject, slot: Slot, shape: tuple[int, ...]) -> bool:
     return bool(shape) and slot.shape == (*shape[:-1], subject.view.vocab)
-
-
-TENSOR_RULES = (
-    required_tensors_are_present,
-    needed_tensors_are_present,
-    declared_mtp_blocks_have_tensors,
-    encoders_are_in_their_own_file,
-    all_tensors_have_a_place,
-    embeddings_have_a_row_per_token,
-    shapes_follow_the_hparams,
-)

@@ -129,15 +129,3 @@ def a_phi3_name_has_phi3_tokens(subject: Subject) -> Iterator[Problem]:
         for token in ("<unk>", "<s>", "</s>", "<|endoftext|>"):
             if token not in subject.view.token_ids:
                 yield Problem(token, message="general.name makes llama.cpp look for these tokens; rename the model")
-
-
-TOKENIZER_RULES = (
-    pre_tokenizer_is_known,
-    pre_tokenizer_is_named,
-    merges_are_present,
-    tokens_are_distinct,
-    arrays_are_as_long_as_the_token_list,
-    special_ids_are_in_range,
-    every_byte_of_text_has_a_token,
-    a_phi3_name_has_phi3_tokens,
-)

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gguf_conformance.reports import Finding
-
 from ..container import FormatError, Model, open_model
+from . import shards
 from .container import (
     data_is_whole,
     keys_are_named_once,
@@ -13,8 +12,8 @@ from .container import (
     tensor_types_are_known,
     tensors_are_named_once,
 )
-from .rule import apply
-from .shards import SHARD_RULES
+from .judgement import Judgement
+from .rule import rules_of
 from .unreadable import judge_unreadable
 
 # What must hold for a file to have one meaning. A layout that only ggml refuses is for `check` to report.
@@ -24,16 +23,18 @@ _PRECONDITIONS = (
     tensor_types_are_known,
     shapes_are_storable,
     data_is_whole,
-    *SHARD_RULES,
+    *rules_of(shards),
 )
 
 
-def read_unambiguous(path: Path) -> tuple[Model | None, list[Finding]]:
+def read_unambiguous(path: Path) -> Model | Judgement:
+    """The model, or what keeps it from having one meaning."""
     try:
         model = open_model(path)
-        findings, _ = apply(_PRECONDITIONS, model)
+        judgement = Judgement().run(_PRECONDITIONS, model)
+        if not judgement.findings:
+            return model
     except FormatError as error:
-        findings = judge_unreadable(error)
-    if findings:
-        return None, [replace(finding, message=f"{path}: {finding.message}") for finding in findings]
-    return model, []
+        judgement = judge_unreadable(error)
+    named = [replace(finding, message=f"{path}: {finding.message}") for finding in judgement.findings]
+    return replace(judgement, findings=named)

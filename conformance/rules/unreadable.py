@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from gguf_conformance.reports import Finding, Severity
+from gguf_conformance.reports import Severity
 
 from ..container import FormatError
+from .judgement import Judgement
 from .rule import SPEC, Problem, rule
 
 
@@ -42,5 +43,5 @@ def header_parses(error: FormatError) -> Iterator[Problem]:
 _RULES = {"not-gguf": is_gguf, "version": version_is_known, "truncated": header_is_whole, "malformed": header_parses}
 
 
-def judge_unreadable(error: FormatError) -> list[Finding]:
-    return _RULES[error.fault](error)
+def judge_unreadable(error: FormatError) -> Judgement:
+    return Judgement().run([_RULES[error.fault]], error)

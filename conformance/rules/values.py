@@ -59,6 +59,3 @@ def other_matrices_hold_weights(data: Data) -> Iterator[Problem]:
     """
     message = "all zeros, so this part of the model does nothing"
     return (Problem(name, message=message) for name in data.zero_matrices() if not _ESSENTIAL.fullmatch(name))
-
-
-VALUE_RULES = (numbers_are_finite, essential_matrices_hold_weights, other_matrices_hold_weights)

@@ -1,27 +1,26 @@
 """The `convert` suite: a converter's output matches its source, and it refuses what cannot be converted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from gguf_conformance.generators.checkpoints.case import CheckpointCase
-from gguf_conformance.generators.checkpoints.families import FAMILY_CASES
-from gguf_conformance.generators.checkpoints.forms import FORM_CASES
-from gguf_conformance.reports import Finding, Result, Severity, Status, TensorCounts
-from gguf_conformance.reports.model import status_of
+from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
+from gguf_conformance.reports import CaseId, Severity
 
-from ..compare.source.judge import SourceCheckpoint, judge_against
+from ..compare.source.judge import SourceCheckpoint
 from ..compare.source.rules import matching_tensors_are_listed
 from ..container import FormatError, open_model
 from ..errors import ConformanceError
-from ..rules.judge import judge
+from ..judging import Scope, judge_model
+from ..rules.judgement import Judgement
 from ..rules.rule import Problem, rule
 from ..rules.unreadable import judge_unreadable
 from ..targets.commands import UNSUPPORTED_CODE
-from ..targets.converter import Converter, Outcome
-from .selection import matches
-
-CONVERT = "convert"
-CHECKPOINTS = {case.id: case for case in sorted((*FAMILY_CASES, *FORM_CASES), key=lambda case: case.architecture)}
+from ..targets.converter import Outcome
+from ..targets.target import Capability
+from .bench import Bench
+from .selection import Selection
+from .suite import Case, Suite, Unsupported, Unusable
 
 # What llama.cpp's script says of a checkpoint that is outside its range, and not of a fault in converting it.
 _LIMITATIONS = {
@@ -30,12 +29,15 @@ _LIMITATIONS = {
 }
 
 
-def select_checkpoints(globs: Sequence[str]) -> list[CheckpointCase]:
-    known = sorted({case.architecture for case in CHECKPOINTS.values()})
-    for glob in globs:
-        if not any(matches(name, [glob]) for name in known):
-            raise ConformanceError(f"no checkpoint's architecture matches '{glob}'; there are {', '.join(known)}")
-    return [case for case in CHECKPOINTS.values() if matches(case.architecture, globs)]
+@dataclass(frozen=True, kw_only=True)
+class ConvertCase(Case):
+    checkpoint: str
+    tokenizer: Path | None
+
+    @property
+    def kept_under(self) -> tuple[str, ...]:
+        """Apart from the tiny models, some of which have the same names."""
+        return self.id.suite, *super().kept_under
 
 
 @rule("convert.failed", Severity.ERROR)
@@ -62,36 +64,54 @@ def refusals_leave_no_file(out: Path) -> Iterator[Problem]:
         yield Problem(out.name, None, f"{out.stat().st_size} bytes")
 
 
-def run_case(
-    case: CheckpointCase, converter: Converter, folder: Path, tokenizer: Path | None, timeout: float
-) -> Result:
-    """Leaves the checkpoint and the converter's output in `folder`."""
-    result_id, out = f"{CONVERT}/{case.id}", folder / "converted.gguf"
-    source = case.write(folder / "checkpoint", tokenizer=tokenizer)
-    outcome, counts = converter.convert(source, out, timeout), None
-    has_failed = outcome.exit_code is not None and outcome.exit_code > 0
-    if has_failed and "ModuleNotFoundError" in outcome.last_line:
-        raise ConformanceError(f"the converter cannot run: {outcome.last_line}")
-    if outcome.exit_code == UNSUPPORTED_CODE:
-        return Result(id=result_id, status=Status.UNSUPPORTED, reason=outcome.last_line or "the converter declines it")
-    if has_failed and (reason := next((why for words, why in _LIMITATIONS.items() if words in outcome.output), None)):
-        return Result(id=result_id, status=Status.UNSUPPORTED, reason=reason)
-    if case.refusal and has_failed:
-        findings = refusals_leave_no_file(out)
-    elif case.refusal and outcome.exit_code == 0:
-        findings = broken_checkpoints_are_refused(case.variant)
-    elif outcome.exit_code != 0 or not out.is_file():
-        findings = sound_checkpoints_convert(outcome)
-    else:
-        findings, counts = _judge_output(source, out)
-    return Result(id=result_id, status=status_of(findings), findings=tuple(findings), tensors=counts)
+def _cases(selection: Selection) -> Iterator[ConvertCase]:
+    for name, checkpoint in CHECKPOINTS.items():
+        case_id = CaseId("convert", checkpoint.architecture, checkpoint.variant)
+        yield ConvertCase(id=case_id, checkpoint=name, tokenizer=selection.tokenizer)
 
 
-def _judge_output(source: Path, out: Path) -> tuple[list[Finding], TensorCounts | None]:
+def judge_convert(case: ConvertCase, bench: Bench) -> Judgement:
+    checkpoint, converter = CHECKPOINTS[case.checkpoint], bench.settings.target.converter
+    assert converter
     try:
-        model = open_model(out)
+        source = checkpoint.write(bench.folder / "checkpoint", tokenizer=case.tokenizer)
+    except ConformanceError as error:
+        raise Unusable(str(error)) from None
+    out = bench.folder / "converted.gguf"
+    outcome = converter.convert(source, out, bench.settings.timeout)
+    _require_an_attempt(outcome)
+    if checkpoint.refusal and outcome.has_failed:
+        return Judgement().run([refusals_leave_no_file], out)
+    if checkpoint.refusal and outcome.exit_code == 0:
+        return Judgement().run([broken_checkpoints_are_refused], checkpoint.variant)
+    if outcome.exit_code != 0 or not out.is_file():
+        return Judgement().run([sound_checkpoints_convert], outcome)
+    try:
+        judgement = judge_model(open_model(out), Scope(source=SourceCheckpoint(source)))
     except FormatError as error:
-        return judge_unreadable(error), None
-    judgement = judge(model)
-    counts = judge_against(SourceCheckpoint(source), model, judgement)
-    return [finding for finding in judgement.findings if finding.rule != matching_tensors_are_listed.id], counts
+        return judge_unreadable(error)
+    # The counts say as much as this list of every tensor.
+    judgement.findings = [each for each in judgement.findings if each.rule != matching_tensors_are_listed.id]
+    return judgement
+
+
+def _require_an_attempt(outcome: Outcome) -> None:
+    if outcome.has_failed and "ModuleNotFoundError" in outcome.last_line:
+        raise Unusable(f"the converter cannot run: {outcome.last_line}")
+    if outcome.exit_code == UNSUPPORTED_CODE:
+        raise Unsupported(outcome.last_line or "the converter declines it")
+    for words, reason in _LIMITATIONS.items():
+        if outcome.has_failed and words in outcome.output:
+            raise Unsupported(reason)
+
+
+CONVERT = Suite(
+    name="convert",
+    needs=({Capability.CONVERT},),
+    cases=_cases,
+    judge=judge_convert,
+    takes="checkpoint",
+    by_default=False,
+    # Each case starts a program.
+    cost=12,
+)

@@ -1,18 +1,30 @@
 """Suite `load`: the target loads the model, reports what we wrote, and runs it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gguf_conformance.reports import Finding, Severity
+from gguf_conformance.reports import Severity
 
 from ..architectures import ModelView, keys
 from ..architectures.registry import is_declared
-from ..rules.rule import Problem, apply, rule
+from ..rules.judgement import Judgement
+from ..rules.rule import Problem, rule
+from ..targets.target import Capability
 from ..targets.worker import Failure
+from .bench import Bench
 from .observe import TOKEN_IDS
-from .trial import Trial, failure_problem, skipped_steps_are_noted
+from .suite import Suite
+from .trial import (
+    ModelCase,
+    Trial,
+    every_loading,
+    failure_problem,
+    on_loaded_model,
+    skipped_steps_are_noted,
+)
 
 _TOKEN_GETTERS = {"bos": "bos", "eos": "eos", "sep": "seperator", "pad": "padding", "mask": "mask"}
 
@@ -73,6 +85,16 @@ def outputs_are_sane(trial: Trial) -> Iterator[Problem]:
             yield Problem(name, "different", "identical", "different inputs give the same outputs")
 
 
-def judge_load(trial: Trial) -> list[Finding]:
-    findings, _ = apply((getters_agree_with_the_file, model_runs, outputs_are_sane), trial)
-    return findings + skipped_steps_are_noted(trial.not_run(or_failed=False))
+@on_loaded_model
+def judge_load(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
+    judgement = Judgement().run((getters_agree_with_the_file, model_runs, outputs_are_sane), trial)
+    return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=False))
+
+
+LOAD = Suite(
+    name="load",
+    needs=({Capability.LOAD},),
+    cases=partial(every_loading, "load"),
+    judge=judge_load,
+    suits_large_models=True,
+)

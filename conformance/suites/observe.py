@@ -14,7 +14,7 @@ from ..architectures.inventory import absent_parts
 from ..targets.driver import Evaluation
 from ..targets.target import Session
 from ..targets.worker import Failure
-from .modes import Mode, has_mtp
+from .specimens import has_mtp
 
 # Longer than the tiny models' sliding windows and indexer selections, so that those matter.
 _SEQUENCE_LENGTH = 9
@@ -44,7 +44,7 @@ class Steps:
             self.calls[name] = (method, argument)
 
 
-def steps_for(view: ModelView, mode: Mode, main_model: Path | None, cannot_run: str | None) -> Steps:
+def steps_for(view: ModelView, with_mtp: bool, main_model: Path | None, cannot_run: str | None) -> Steps:
     architecture, absent, run = view.architecture, absent_parts(view), view.architecture.run
     steps = Steps()
     if view.reads(keys.TOKENS):
@@ -68,7 +68,7 @@ def steps_for(view: ModelView, mode: Mode, main_model: Path | None, cannot_run: 
         partial_head=bool(run.partial_head(view)),
     )
     steps.add(run.gives, "evaluate", evaluation, cannot_run or (None if has_trunk else "the file has no main blocks"))
-    if mode.mtp and architecture.mtp and has_mtp(view):
+    if with_mtp and architecture.mtp and has_mtp(view):
         if not architecture.mtp.drafts:
             cannot_run = "llama.cpp has no MTP graph for this architecture"
         elif view.block_count - view.main_block_count > architecture.mtp.drafts:
@@ -84,7 +84,6 @@ class Observation:
     loaded: Mapping[str, Any] | Failure
     # Each step's value, or its `Failure`.
     outputs: Mapping[str, Any] = field(default_factory=dict)
-    save_failure: Failure | None = None
 
     @property
     def hparams(self) -> Mapping[str, Any]:
@@ -95,12 +94,10 @@ class Observation:
         return {name: output for name, output in self.outputs.items() if isinstance(output, Failure)}
 
 
-def observe(session: Session, calls: Mapping[str, tuple[str, Any]], save_to: Path | None = None) -> Observation:
+def observe(session: Session, calls: Mapping[str, tuple[str, Any]]) -> Observation:
     loaded = session.load()
     if isinstance(loaded, Failure):
         return Observation(loaded)
-    # Saving comes first, since making a context may alter the model's hparams.
-    save_failure = session.call("save", str(save_to)) if save_to else None
     outputs = {name: session.call(*call) for name, call in calls.items()}
     session.close()
-    return Observation(loaded, outputs, save_failure)
+    return Observation(loaded, outputs)

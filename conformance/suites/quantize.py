@@ -1,31 +1,46 @@
 """Suite `quantize`: the target's quantizer gives the reference's file, and the result loads and runs."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gguf_conformance.reports import Finding, Severity
+from gguf_conformance.generators.recipes import WIDE_F16
+from gguf_conformance.reports import Severity
 
 from ..architectures.slot import significant
-from ..compare import Comparison
-from ..compare.models import summarize
+from ..architectures.variants import MTP, Q8_0, ZERO_MAIN
+from ..compare.models import counted
 from ..compare.tensors import TensorPair, pair_tensors
 from ..container import Model, Tensor, TensorInfo, open_model
 from ..container.values import same
 from ..reference.quantize.dequantize import dequantize
+from ..reference.quantize.mixes import MIXES
 from ..reference.quantize.model import little_endian_tensors, save_quantized
 from ..reference.quantize.transcode import pieces
-from ..rules.rule import Problem, apply, rule
+from ..rules.judgement import Judgement
+from ..rules.rule import Problem, rule
+from ..targets.target import Capability
 from ..targets.worker import Failure
+from .bench import Bench
 from .load import outputs_are_sane
 from .observe import Observation
-from .trial import Trial, failure_problem, failure_problems, skipped_steps_are_noted
-from .written import read_written
+from .selection import Selection
+from .specimens import Specimen
+from .suite import Suite
+from .trial import (
+    ModelCase,
+    Trial,
+    failure_problem,
+    failure_problems,
+    on_loaded_model,
+    require_support,
+    skipped_steps_are_noted,
+)
+from .written import read_written, saved_name
 
 # Fused multiply-add tips close calls in the scale search either way, so the change in a tensor's RMSE shrinks with its
 # size: it is within 0.5% on large tensors and about 2% on 4,096 weights, where these allow 2.8%.
@@ -34,10 +49,17 @@ _RMSE_NOISE = 1.5
 # One ruined block would hide in a large tensor's RMSE, so no block's may grow by more than this factor.
 _BLOCK_RMSE_FACTOR = 2.0
 
+_USUAL_MIX = "Q4_K_M"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixCase(ModelCase):
+    mix: str
+
 
 @dataclass(frozen=True)
 class Quantized:
-    source: Model
+    original: Model
     expected: Model
     actual: Model
 
@@ -47,27 +69,29 @@ class Quantized:
 
     @cached_property
     def differing(self) -> list[tuple[TensorPair, bool]]:
-        """The tensors that differ in their bytes alone, and whether each is as close to the source as ours."""
+        """The tensors that differ in their bytes alone, and whether each is as close to the original as ours."""
         return [(pair, self._is_equivalent(pair)) for pair in self.pairs if pair.same_form and not pair.identical]
 
     def _is_equivalent(self, pair: TensorPair) -> bool:
-        source, ours, theirs = self.source.tensors[pair.name], pair.before, pair.after
+        original, ours, theirs = self.original.tensors[pair.name], pair.before, pair.after
         assert ours and ours.type and theirs
         # A copy, or a conversion between floats, has one right answer.
-        if not ours.type.is_quantized or ours.type == source.type:
+        if not ours.type.is_quantized or ours.type == original.type:
             return False
         our_total = their_total = 0.0
-        for our_errors, their_errors in zip(_block_errors(source, ours), _block_errors(source, theirs), strict=True):
+        for our_errors, their_errors in zip(
+            _block_errors(original, ours), _block_errors(original, theirs), strict=True
+        ):
             if not np.all(their_errors <= _BLOCK_RMSE_FACTOR**2 * np.maximum(our_errors, our_errors.mean())):
                 return False
             our_total, their_total = our_total + our_errors.sum(), their_total + their_errors.sum()
-        tolerance = _RMSE_FLOOR + _RMSE_NOISE / math.sqrt(source.element_count)
+        tolerance = _RMSE_FLOOR + _RMSE_NOISE / math.sqrt(original.element_count)
         return abs(math.sqrt(their_total) - math.sqrt(our_total)) <= tolerance * math.sqrt(our_total)
 
 
-def _block_errors(source: TensorInfo, quantized: TensorInfo) -> Iterator[NDArray[np.float64]]:
+def _block_errors(original: TensorInfo, quantized: TensorInfo) -> Iterator[NDArray[np.float64]]:
     """Each block's squared error, a piece at a time."""
-    before, after = Tensor.copy_of(source), Tensor.copy_of(quantized)
+    before, after = Tensor.copy_of(original), Tensor.copy_of(quantized)
     for left, right in zip(pieces(before), pieces(after), strict=True):
         misses = dequantize(right, after.type.name).astype(np.float64) - dequantize(left, before.type.name)
         yield np.square(misses).reshape(-1, after.type.block_size).sum(axis=1)
@@ -124,29 +148,50 @@ def quantized_model_runs(reloaded: Observation) -> Iterator[Problem]:
     return failure_problems(reloaded, "reload", "its own file", "the quantized model")
 
 
-def judge_quantize(
-    trial: Trial, written: Path, failure: Failure | None, reload: Callable[[Path], Observation]
-) -> tuple[list[Finding], Comparison | None]:
-    """`written` is what the target made of the trial's model under the mix that the mode names."""
+def _mixes(specimen: Specimen) -> tuple[str, ...]:
+    """Quantizing costs far more than loading, so it takes only a few of each architecture's models."""
+    if (recipe := specimen.recipe) is None or recipe.id == "llama/plain":
+        return (_USUAL_MIX,)
+    if recipe.id == f"llama/{WIDE_F16.name}":
+        return MIXES
+    variant = recipe.variant
+    # Every architecture has this variant, whose rows are whole blocks. Q4_0 is twenty times quicker than a K-quant.
+    if variant.name == Q8_0.name:
+        return ("Q4_0",)
+    is_wide_float = variant.wide and variant.tensor_type == WIDE_F16.tensor_type
+    return (_USUAL_MIX,) if is_wide_float or variant.name in (MTP.name, ZERO_MAIN.name) else ()
+
+
+def _cases(selection: Selection) -> Iterator[MixCase]:
+    for specimen in selection.specimens:
+        for mix in _mixes(specimen):
+            case_id = specimen.case_id("quantize", mix.lower())
+            yield MixCase(id=case_id, specimen=specimen, options=specimen.whole, mix=mix)
+
+
+@on_loaded_model
+def judge_quantize(case: MixCase, trial: Trial, bench: Bench) -> Judgement:
+    model = trial.model
+    bench.require_room(2 * model.size)
+    written, expected = bench.folder / saved_name(case.id.mode), bench.folder / f"reference-{case.id.mode}.gguf"
+    failure = trial.rewrite("quantize", str(model.path), str(written), case.mix, trial.options.threads)
+    require_support(failure)
     actual = read_written(written, failure, target_quantizes_the_model)
     if not isinstance(actual, Model):
-        return actual, None
-    model, expected = trial.model, written.with_name(f"reference-{trial.mode.name}.gguf")
-    tensors, mix = little_endian_tensors(model), trial.mode.name.upper()
-    save_quantized(expected, model.metadata, tensors, mix, requantize=True)
-    files = Quantized(model, open_model(expected), actual)
-    findings, _ = apply(
-        (
-            tensors_have_the_types_of_the_mix,
-            tensors_have_the_references_bytes,
-            equivalent_tensors_are_noted,
-            keys_are_kept,
-        ),
-        files,
-    )
-    reloaded = reload(written)
-    findings += quantized_model_runs(reloaded)
+        return actual
+    save_quantized(expected, model.metadata, little_endian_tensors(model), case.mix, requantize=True)
+    files, reloaded = Quantized(model, open_model(expected), actual), trial.reload(written)
+    judgement = counted(files.pairs).run(_FILE_RULES, files).run([quantized_model_runs], reloaded)
     if not outputs_are_sane(trial):
-        findings += outputs_are_sane(Trial(actual, trial.view, trial.mode, trial.steps, reloaded))
-    findings += skipped_steps_are_noted(trial.not_run(or_failed=True))
-    return findings, summarize(findings, files.pairs)
+        judgement.run([outputs_are_sane], replace(trial, model=actual, original=reloaded))
+    return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=True))
+
+
+_FILE_RULES = (
+    tensors_have_the_types_of_the_mix,
+    tensors_have_the_references_bytes,
+    equivalent_tensors_are_noted,
+    keys_are_kept,
+)
+
+QUANTIZE = Suite(name="quantize", needs=({Capability.QUANTIZE},), cases=_cases, judge=judge_quantize)

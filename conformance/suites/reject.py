@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.generators.faults import FAULTS, Fault
-from gguf_conformance.reports import Result, Severity, Status
-from gguf_conformance.reports.model import status_of
+from gguf_conformance.reports import CaseId, Severity
 
 from ..architectures.registry import architectures
-from ..rules.rule import RULES, SPEC, Problem, apply, rule
-from ..rules.spec import SPEC_RULES
+from ..rules.catalogue import FILE_RULES
+from ..rules.judgement import Judgement
+from ..rules.rule import SPEC, Problem, rule
+from ..rules.spec import SHARED_WITH_GGML
 from ..targets.driver import LoadOptions
-from ..targets.worker import Failure, Worker
-from .trial import unsupported_reason
+from ..targets.target import Capability
+from ..targets.worker import Failure
+from .bench import Bench
+from .selection import Selection
+from .suite import Case, Suite
+from .trial import require_support
 
-REJECT = "reject"
+_BY_NAME = {fault.name: fault for fault in FAULTS}
 
 
 @dataclass(frozen=True)
@@ -25,24 +28,24 @@ class Answer:
     failure: Failure | None
 
 
-def faults_for(profile: str) -> dict[str, Fault]:
-    """By case id, the files that have one right answer for a target of this profile."""
-    return {f"{_architecture(fault)}/{fault.name}": fault for fault in FAULTS if _is_fair(fault, profile)}
-
-
-def _architecture(fault: Fault) -> str:
-    return fault.base.partition("/")[0]
+def _cases(selection: Selection) -> Iterator[Case]:
+    for fault in FAULTS:
+        if _is_fair(fault, selection.target.profile):
+            yield Case(id=CaseId("reject", fault.architecture, fault.name))
 
 
 def _is_fair(fault: Fault, profile: str) -> bool:
+    """Whether the file has one right answer for a target of this profile."""
     if fault.expect != "invalid":
         return bool(fault.loads) or fault.profile == profile == SPEC
     # No loader is asked to find bad weights, or the bad text that real vocabularies hold.
     if fault.loads is not False:
         return False
-    found = RULES[fault.rule or ""]
+    found = FILE_RULES[fault.rule or ""]
     # The specification says nothing of shards.
-    return profile != SPEC or ((found.follows == SPEC or found in SPEC_RULES) and not fault.name.startswith("shard"))
+    return profile != SPEC or (
+        (found.follows == SPEC or found in SHARED_WITH_GGML) and not fault.name.startswith("shard")
+    )
 
 
 @rule("reject.accepted", Severity.ERROR)
@@ -73,18 +76,20 @@ def target_answers(answer: Answer) -> Iterator[Problem]:
         )
 
 
-def run_fault(result_id: str, fault: Fault, folder: Path, worker: Worker, timeout: float) -> Result:
-    path = fault.write(Draft.of(fault.base), folder)
-    options = LoadOptions(mtp=architectures()[_architecture(fault)].mtp is not None)
-    loaded = worker.call("load", str(min(path.iterdir()) if path.is_dir() else path), options, timeout=timeout)
-    failure = loaded if isinstance(loaded, Failure) else None
-    if failure is None:
-        # It may have damaged its heap on the way.
-        failure = worker.call("unload", timeout=timeout)
+def judge_reject(case: Case, bench: Bench) -> Judgement:
+    fault, worker, timeout = _BY_NAME[case.id.variant], bench.worker, bench.settings.timeout
+    path = fault.write(fault.draft(), bench.folder)
+    options = LoadOptions(mtp=architectures()[fault.architecture].mtp is not None)
+    loaded = worker.ask("load", str(min(path.iterdir()) if path.is_dir() else path), options, timeout=timeout)
     # Where the fault is the architecture's name, not knowing it is the refusal.
-    elif not (fault.rule or "").startswith("keys.architecture") and (reason := unsupported_reason(failure)):
-        return Result(id=result_id, status=Status.UNSUPPORTED, reason=reason)
-    elif failure.kind == "unsupported":
-        failure = Failure("refused", failure.message)
-    findings, _ = apply((invalid_file_is_refused, valid_file_is_loaded, target_answers), Answer(fault, failure))
-    return Result(id=result_id, status=status_of(findings), findings=tuple(findings))
+    if not (fault.rule or "").startswith("keys.architecture"):
+        require_support(loaded)
+    if not isinstance(loaded, Failure):
+        # It may have damaged its heap on the way.
+        failure = worker.ask("unload", timeout=timeout)
+    else:
+        failure = Failure("refused", loaded.message) if loaded.kind == "unsupported" else loaded
+    return Judgement().run((invalid_file_is_refused, valid_file_is_loaded, target_answers), Answer(fault, failure))
+
+
+REJECT = Suite(name="reject", needs=({Capability.LOAD},), cases=_cases, judge=judge_reject, takes="faulty file")

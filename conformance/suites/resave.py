@@ -1,23 +1,37 @@
 """Suite `resave`: a model is the same after the target saves and reloads it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from gguf_conformance.reports import Finding, Severity
+from gguf_conformance.reports import Severity
 
 from ..architectures.inventory import slots
 from ..architectures.registry import is_declared
-from ..compare import Comparison, compare
+from ..compare import compare
 from ..container import Model
 from ..container.values import same
-from ..rules.rule import Problem, apply, rule
+from ..rules.judgement import Judgement
+from ..rules.rule import Problem, rule
+from ..targets.target import Capability
 from ..targets.worker import Failure
+from .bench import Bench
 from .observe import TOKEN_IDS, Observation, probe_texts
-from .trial import Trial, failure_problem, failure_problems, skipped_steps_are_noted
-from .written import read_written
+from .suite import Suite
+from .trial import (
+    ModelCase,
+    Trial,
+    every_loading,
+    failure_problem,
+    failure_problems,
+    on_loaded_model,
+    require_support,
+    skipped_steps_are_noted,
+)
+from .written import read_written, saved_name
 
 # The file comparison covers these exactly, and with MTP loading off the count rightly drops.
 _NOT_COMPARED = ("n_params",)
@@ -80,27 +94,45 @@ def _distance(before: list[bytes], after: list[bytes]) -> str:
         return f"off by up to {np.abs(left - right).max():.3g}"
 
 
-def judge_resave(
-    trial: Trial, saved: Path, reload: Callable[[Path], Observation]
-) -> tuple[list[Finding], Comparison | None]:
-    """`reload` observes a file, taking the steps that worked on the original."""
-    copy = read_written(saved, trial.original.save_failure, target_saves_the_model)
+@on_loaded_model
+def judge_resave(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
+    bench.require_room(trial.model.size)
+    saved = bench.folder / saved_name(case.id.mode)
+    failure = _save(trial, saved)
+    require_support(failure)
+    copy = read_written(saved, failure, target_saves_the_model)
     if not isinstance(copy, Model):
-        return copy, None
-    comparison = compare(trial.model, copy, _skipped_tensors(trial))
-    reloaded = reload(saved)
+        return copy
+    judgement = compare(trial.model, copy, _skipped_tensors(trial))
     runtime_rules = (saved_file_loads, runtime_hparams_are_unchanged, outputs_are_unchanged)
-    findings, _ = apply(runtime_rules, RoundTrip(trial.original, reloaded))
-    return [*comparison.findings, *findings, *skipped_steps_are_noted(trial.not_run(or_failed=True))], comparison
+    judgement.run(runtime_rules, RoundTrip(trial.original, trial.reload(saved)))
+    return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=True))
+
+
+def _save(trial: Trial, path: Path) -> Failure | None:
+    """From a fresh load, since making a context may alter the model's hparams."""
+    session = trial.session(trial.model.path)
+    failure: Failure | None = session.call("save", str(path))
+    session.close()
+    return failure
 
 
 def _skipped_tensors(trial: Trial) -> list[str]:
     """The tensors that the target was told not to load."""
     view = trial.view
-    if trial.mode.mtp or view is None:
+    if trial.options.mtp or view is None:
         return []
     if not is_declared(view):
         prefixes = tuple(block.prefix for block in view.all_blocks[view.main_block_count :])
         return [name for name in trial.model.tensors if name.startswith(prefixes)]
     mtp = view.architecture.mtp
     return [slot.name for slot in slots(view) if slot.mtp] if mtp and mtp.skippable else []
+
+
+RESAVE = Suite(
+    name="resave",
+    needs=({Capability.RESAVE},),
+    cases=partial(every_loading, "resave"),
+    judge=judge_resave,
+    suits_large_models=True,
+)

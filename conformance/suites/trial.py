@@ -1,21 +1,55 @@
-"""One model in one mode: what every suite starts from."""
+"""One model, loaded in one way: what the suites that take models start from."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TypeVar
 
+from gguf_conformance.generators.models import main_model_of, write_model
 from gguf_conformance.reports import Severity
 
 from ..architectures import ModelView
-from ..container import Model
+from ..container import Model, open_model
+from ..container.remote import Location
+from ..rules.judgement import Judgement
 from ..rules.rule import Problem, rule
-from ..targets.worker import Failure
-from .modes import Mode
-from .observe import Observation, Steps
+from ..rules.subject import Subject
+from ..targets.driver import LoadOptions
+from ..targets.target import UNKNOWN_TO_TARGET, Session
+from ..targets.worker import DriverWorker, Failure
+from .bench import Bench
+from .observe import Observation, Steps, observe, steps_for
+from .selection import Selection
+from .specimens import Specimen
+from .suite import Case, Unsupported
 
-UNKNOWN_TO_TARGET = "the target does not know the architecture"
+# What a slow disk manages, in bytes a second. A large file gets that much more time.
+_SLOW_DISK = 10e6
+# What one slow core quantizes, in weights a second.
+_SLOW_QUANTIZER = 1e6
 
 _NAMED = re.compile(r"(?:tensor|key|in model:) '?([\w-]+(?:\.[\w-]+)+)|^'([^']+)':")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCase(Case):
+    specimen: Specimen
+    options: LoadOptions
+
+    @property
+    def group(self) -> Hashable:
+        return self.specimen
+
+
+M = TypeVar("M", bound=ModelCase)
+
+
+def every_loading(suite: str, selection: Selection) -> Iterator[ModelCase]:
+    for specimen in selection.specimens:
+        for mode, options in specimen.loadings(selection.target.repacks).items():
+            yield ModelCase(id=specimen.case_id(suite, mode), specimen=specimen, options=options)
 
 
 @dataclass(frozen=True)
@@ -23,9 +57,25 @@ class Trial:
     model: Model
     # None for a user's file whose keys are faulty.
     view: ModelView | None
-    mode: Mode
+    options: LoadOptions
     steps: Steps
     original: Observation
+    worker: DriverWorker
+    timeout: float
+
+    def session(self, path: Location) -> Session:
+        return Session(self.worker, path, self.options, self.timeout)
+
+    def reload(self, path: Path) -> Observation:
+        """Observe a file made from the original, taking the steps that worked on that."""
+        calls = {name: call for name, call in self.steps.calls.items() if name not in self.original.failures}
+        return observe(self.session(path), calls)
+
+    def rewrite(self, method: str, *arguments: object) -> Failure | None:
+        """Have one of the target's tools write a file."""
+        timeout = self.timeout + self.model.parameter_count // _SLOW_QUANTIZER
+        failure: Failure | None = self.worker.ask(method, *arguments, timeout=timeout)
+        return failure
 
     def not_run(self, *, or_failed: bool) -> dict[str, str]:
         """The reason for each output that is absent."""
@@ -35,13 +85,54 @@ class Trial:
         return self.steps.skipped | absent | dict.fromkeys(unseen, "the model ran, and the target gives no outputs")
 
 
-def unsupported_reason(outcome: object) -> str | None:
+def on_loaded_model(judge: Callable[[M, Trial, Bench], Judgement]) -> Callable[[M, Bench], Judgement]:
+    """A suite's judge, from one that is called only if the target loads the case's model."""
+
+    @wraps(judge)
+    def judge_if_loaded(case: M, bench: Bench) -> Judgement:
+        trial = bench.once(_start_trial, case.specimen, case.options)
+        require_support(trial.original.loaded)
+        refusal = Judgement().run([target_loads_the_model], trial)
+        return refusal if refusal.findings else judge(case, trial, bench)
+
+    return judge_if_loaded
+
+
+def _start_trial(bench: Bench, specimen: Specimen, options: LoadOptions) -> Trial:
+    model, view, main_model = bench.once(_open_specimen, specimen)
+    if view is None:
+        steps = Steps(skipped={"outputs": "the file's keys are faulty; see `gguf-conformance check`"})
+    else:
+        recipe = specimen.recipe
+        steps = steps_for(view, options.mtp, main_model, recipe.variant.cannot_run if recipe else None)
+    options, timeout = (
+        options._replace(threads=bench.settings.threads),
+        bench.settings.timeout + model.size // _SLOW_DISK,
+    )
+    original = observe(Session(bench.worker, model.path, options, timeout), steps.calls)
+    return Trial(model, view, options, steps, original, bench.worker, timeout)
+
+
+def _open_specimen(bench: Bench, specimen: Specimen) -> tuple[Model, ModelView | None, Path | None]:
+    """The model, its view if its keys are sound, and the path of a main model for it to draft for."""
+    if (recipe := specimen.recipe) is None:
+        assert specimen.path
+        subject = Subject(open_model(specimen.path))
+        return subject.model, None if subject.key_faults else subject.view, None
+    path, main_path = bench.shared / "original.gguf", bench.shared / "main-model.gguf"
+    write_model(recipe, path)
+    subject = Subject(open_model(path))
+    if main_model := main_model_of(recipe, subject.view):
+        write_model(main_model, main_path)
+    return subject.model, subject.view, main_path if main_model else None
+
+
+def require_support(outcome: object) -> None:
     """For targets that cannot list what they support, and say so only when asked."""
-    if not isinstance(outcome, Failure):
-        return None
-    if outcome.kind == "unsupported":
-        return outcome.message
-    return UNKNOWN_TO_TARGET if "unknown model architecture" in outcome.message else None
+    if isinstance(outcome, Failure) and outcome.kind == "unsupported":
+        raise Unsupported(outcome.message)
+    if isinstance(outcome, Failure) and "unknown model architecture" in outcome.message:
+        raise Unsupported(UNKNOWN_TO_TARGET)
 
 
 def failure_problem(step: str, failure: Failure, what: str) -> Problem:

@@ -16,8 +16,8 @@ from ..reference.convert.write import write_conversion
 from ..version import VERSION
 from .command_file import read_command_file
 from .commands import fill
-from .discovery import REFERENCE
-from .worker import Failure, Worker
+from .names import REFERENCE
+from .worker import DriverWorker, Failure
 
 SCRIPT = "convert_hf_to_gguf.py"
 _SOURCE, _OUT = "{source}", "{out}"
@@ -28,6 +28,11 @@ class Outcome:
     # Negative for a signal; None if the time ran out.
     exit_code: int | None
     output: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it said so by its exit code, as it does when it refuses."""
+        return self.exit_code is not None and self.exit_code > 0
 
     @property
     def last_line(self) -> str:
@@ -49,8 +54,8 @@ class Converter:
             return Outcome(0)
         words = fill(self.command, {"source": str(source), "out": str(out)})
         # Through a worker, so that whatever the converter starts is stopped with it.
-        with closing(Worker(f"{__package__}.commands:ProgramDriver", ())) as worker:
-            answer = worker.call("run", words, timeout=timeout)
+        with closing(DriverWorker(f"{__package__}.commands:ProgramDriver", ())) as worker:
+            answer = worker.ask("run", words, timeout=timeout)
         if not isinstance(answer, Failure):
             outcome = Outcome(*answer)
         else:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gguf_conformance.reports import TargetInfo
 
+from ..architectures.registry import active_plugins
 from ..errors import ConformanceError
 from ..rules.rule import SPEC
 from ..version import VERSION
@@ -14,12 +15,9 @@ from .command_file import read_command_file
 from .commands import OPERATIONS
 from .llama.build import find_build
 from .llama.header import write_bindings
+from .names import GGUF_PY, LLAMA_CPP_PYTHON, REFERENCE
 from .target import Target
-from .worker import Failure, WorkerError
-
-LLAMA_CPP_PYTHON = "llama-cpp-python"
-GGUF_PY = "gguf-py"
-REFERENCE = "reference"
+from .worker import DriverError, Failure
 
 _SURVEY_TIMEOUT = 60.0
 
@@ -32,7 +30,7 @@ def find_target(name: str, scratch: Path) -> Target:
     """`scratch` takes files that workers need, and must outlive them."""
     if name == REFERENCE:
         info = TargetInfo(name=REFERENCE, version=VERSION, self_check=True, given=name)
-        return surveyed(Target(info, f"{__package__}.reference:ReferenceDriver"))
+        return surveyed(Target(info, f"{__package__}.reference:ReferenceDriver", (active_plugins(),)))
     # A checkout is most often called llama.cpp, and testing another build in its place would mislead.
     if name == LLAMA_CPP_PYTHON or (name == "llama.cpp" and not os.path.isdir(name)):
         root, version = installed_package()
@@ -62,10 +60,10 @@ def find_target(name: str, scratch: Path) -> Target:
 def surveyed(target: Target) -> Target:
     worker = target.worker()
     try:
-        survey = worker.call("survey", timeout=_SURVEY_TIMEOUT)
+        survey = worker.ask("survey", timeout=_SURVEY_TIMEOUT)
         if isinstance(survey, Failure):
-            raise WorkerError(survey.message)
-    except WorkerError as error:
+            raise DriverError(survey.message)
+    except DriverError as error:
         raise ConformanceError(f"{target.info.name} cannot be used: {error}") from None
     finally:
         worker.close()

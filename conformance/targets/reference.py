@@ -1,11 +1,13 @@
 """The suite's own reader and saver as a target: a self-check."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from gguf_conformance.reports import Severity
 
-from ..architectures.registry import architectures
+from ..architectures.plugin import Plugin
+from ..architectures.registry import architectures, declaring
 from ..container import FormatError, Model, open_model, resave
 from ..reference.quantize.model import little_endian_tensors, save_quantized
 from ..reference.shards import group_tensors, write_shards
@@ -17,6 +19,11 @@ class ReferenceDriver(FileDriver):
     """Loads what `check` accepts. It has no tokenizer and runs nothing."""
 
     model: Model
+
+    def __init__(self, plugins: tuple[Plugin, ...]) -> None:
+        # For as long as the worker lives.
+        self._declared = ExitStack()
+        self._declared.enter_context(declaring(plugins))
 
     def survey(self) -> dict[str, Any]:
         return {"commit": None, "architectures": dict.fromkeys(architectures(), True)}

@@ -1,15 +1,36 @@
 """An implementation under test, and a model loaded in it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Any
 
 from gguf_conformance.reports import TargetInfo
 
 from ..container.remote import Location
+from ..rules.rule import SPEC
+from .converter import Converter
 from .driver import LoadOptions
 from .logs import logged_hparams
-from .worker import Failure, Worker
+from .worker import DriverWorker, Failure
+
+UNKNOWN_TO_TARGET = "the target does not know the architecture"
+
+
+class Capability(StrEnum):
+    """What a suite may need of a target. An operation has the name of its command in a target file."""
+
+    LOAD = auto()
+    RESAVE = auto()
+    QUANTIZE = auto()
+    SPLIT = auto()
+    MERGE = auto()
+    CONVERT = auto()
+    # Loading a model from several files.
+    SHARDS = auto()
+
+
+Needs = Set[Capability]
 
 
 @dataclass(frozen=True)
@@ -28,31 +49,52 @@ class Target:
     profile: str = "llama.cpp"
     # The operations that it is known to lack, under the names of a target file's commands.
     lacks: frozenset[str] = frozenset()
+    # Looked for only when a suite needs it.
+    converter: Converter | None = None
 
-    def worker(self) -> Worker:
-        return Worker(self.driver, self.arguments)
+    def lacking(self, needs: Needs, architecture: str | None = None) -> str | None:
+        """Why the target cannot do all of this, or not for that architecture."""
+        if Capability.CONVERT in needs:
+            # What its loader knows says nothing of its converter.
+            return None if self.converter else "the target has no converter"
+        if Capability.SHARDS in needs and self.profile == SPEC:
+            return "the specification says nothing of shards"
+        if absent := self.lacks.intersection(needs):
+            return f"the target has no {min(absent)} operation"
+        if architecture is None or self.architectures is None:
+            return None
+        if architecture not in self.architectures:
+            return UNKNOWN_TO_TARGET
+        if Capability.RESAVE in needs and not self.architectures[architecture]:
+            return "the target declares that it cannot save the architecture"
+        return None
+
+    def worker(self) -> DriverWorker:
+        return DriverWorker(self.driver, self.arguments)
 
 
 class Session:
-    """A model in a worker. If one step kills the worker, the next loads the model again."""
+    """A model in a worker. The first step loads it, and so does the next if one kills the worker."""
 
-    def __init__(self, worker: Worker, path: Location, options: LoadOptions, timeout: float) -> None:
+    def __init__(self, worker: DriverWorker, path: Location, options: LoadOptions, timeout: float) -> None:
         self._worker = worker
         self._request = (str(path), options)
         self._timeout = timeout
+        self._is_loaded = False
 
     def load(self) -> dict[str, Any] | Failure:
         """The runtime's hparams: from its getters, and under `log: NAME` from its log."""
-        getters = self._worker.call("load", *self._request, timeout=self._timeout)
+        getters = self._worker.ask("load", *self._request, timeout=self._timeout)
         if isinstance(getters, Failure):
             return getters
+        self._is_loaded = True
         return {**getters, **{f"log: {name}": value for name, value in logged_hparams(self._worker.output).items()}}
 
     def call(self, method: str, *arguments: Any) -> Any:
-        if not self._worker.is_running and isinstance(loaded := self.load(), Failure):
+        if not (self._is_loaded and self._worker.is_running) and isinstance(loaded := self.load(), Failure):
             return loaded
-        return self._worker.call(method, *arguments, timeout=self._timeout)
+        return self._worker.ask(method, *arguments, timeout=self._timeout)
 
     def close(self) -> None:
         if self._worker.is_running:
-            self._worker.call("unload", timeout=self._timeout)
+            self._worker.ask("unload", timeout=self._timeout)

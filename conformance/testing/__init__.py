@@ -44,9 +44,11 @@ class TinyModel:
 
 def tiny_models(architectures: str | Iterable[str] = (), variants: str | Iterable[str] = ()) -> list[TinyModel]:
     """Those that match the globs."""
+    from gguf_conformance.generators.recipes import select_recipes
+
     from ..errors import ConformanceError
+    from ..globs import matches
     from ..inputs import names
-    from ..suites.selection import matches, select_recipes
 
     globs = names(variants)
     cases = [recipe for recipe in select_recipes(names(architectures)) if matches(recipe.variant.name, globs)]

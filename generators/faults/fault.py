@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
+from gguf_conformance.architectures.registry import declaring
 from gguf_conformance.container.atomic import atomic_write
 
 from ..drafts import Draft
@@ -29,6 +30,15 @@ class Fault:
     base: str = ANY_LLAMA
     profile: str = "llama.cpp"
     kind: str = "model"
+
+    @property
+    def architecture(self) -> str:
+        return self.base.partition("/")[0]
+
+    def draft(self, seed: int = 0) -> Draft:
+        """Its base, which no plugin changes: the fault is written for that very model."""
+        with declaring(()):
+            return Draft.of(self.base, seed)
 
     def write(self, base: Draft, parent: Path) -> Path:
         """Returns the file or folder to check."""

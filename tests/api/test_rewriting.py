@@ -48,7 +48,7 @@ def test_the_three_commands_give_llama_cpps_file(oracle, whole, tmp_path):
     assert (tmp_path / "merged.gguf").read_bytes() == whole.read_bytes()
     finished = command("quantize", last, tmp_path / "ours.gguf", "q4_k")
     assert "of weights fell back, as their rows are not whole blocks: Q4_K to " in finished.stdout
-    oracle.call("quantize", str(whole), str(tmp_path / "theirs.gguf"), "Q4_K_M", 1, timeout=60)
+    oracle.ask("quantize", str(whole), str(tmp_path / "theirs.gguf"), "Q4_K_M", 1, timeout=60)
     assert (tmp_path / "ours.gguf").read_bytes() == (tmp_path / "theirs.gguf").read_bytes()
 
 
@@ -106,7 +106,7 @@ def test_other_sources_give_llama_cpps_file(oracle, whole, tmp_path, first, seco
     if first != "BF16":
         assert refused("pass --allow-requantize", tmp_path, quantize, source, ours, second)
     quantize(source, ours, second, allow_requantize=True)
-    oracle.call("quantize", str(source), str(theirs), second, 1, timeout=60)
+    oracle.ask("quantize", str(source), str(theirs), second, 1, timeout=60)
     assert ours.read_bytes() == theirs.read_bytes()
 
 

@@ -23,7 +23,7 @@ from gguf_conformance.generators.weights import tensor_for
         (Key, KeyChanges, set()),
         (Slot, SlotChanges, set()),
         (Variant, VariantChanges, {"values"}),
-        (Architecture, ArchitectureDetails, {"name", "declaration", "keys", "variants"}),
+        (Architecture, ArchitectureDetails, {"name", "declaration", "keys", "variants", "declared_at"}),
     ],
 )
 def test_typed_keywords_cover_every_field(declared, keywords, positional):

@@ -46,7 +46,7 @@ def ask(llama):
 
         def call(path, method, argument):
             for request in (("load", str(path), LoadOptions()), (method, argument)):
-                answer = worker.call(*request, timeout=120)
+                answer = worker.ask(*request, timeout=120)
                 assert not isinstance(answer, Failure), answer
             return answer
 

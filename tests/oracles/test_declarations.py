@@ -15,8 +15,9 @@ from gguf_conformance.container import Value, ValueType, open_model
 from gguf_conformance.generators.models import main_model_of
 from gguf_conformance.generators.plan import start
 from gguf_conformance.generators.recipes import Recipe, recipes_of
-from gguf_conformance.suites.load import judge_load
-from gguf_conformance.suites.modes import Mode
+from gguf_conformance.rules.judgement import Judgement
+from gguf_conformance.rules.rule import rules_of
+from gguf_conformance.suites import load
 from gguf_conformance.suites.observe import observe, steps_for
 from gguf_conformance.suites.trial import Trial
 from gguf_conformance.targets.discovery import installed_package
@@ -29,12 +30,12 @@ from tests.support.findings import subjects
 
 
 def refusal(oracle, path):
-    outcome = oracle.call("load", str(path), LoadOptions(mtp=True), timeout=60)
+    outcome = oracle.ask("load", str(path), LoadOptions(mtp=True), timeout=60)
     return outcome if isinstance(outcome, Failure) else None
 
 
-def in_both_sizes(case):
-    return [Recipe(case.architecture, case.variant.but(wide=wide)) for wide in (False, True)]
+def in_both_sizes(recipe):
+    return [Recipe(recipe.architecture, recipe.variant.but(wide=wide)) for wide in (False, True)]
 
 
 def slot_mismatches(architecture, metadata, wanted):
@@ -54,37 +55,37 @@ def slot_mismatches(architecture, metadata, wanted):
 def test_slots_match_what_the_loader_asks_for_in_both_sizes(name, oracle, tmp_path):
     cases = recipes_of(name)
     compared = [cases[variant] for variant in ("plain", "minimal", "all-keys", "mtp", "moe") if variant in cases]
-    for case in (sized for each in compared for sized in in_both_sizes(each)):
-        draft = Draft.of(case)
-        wanted = oracle.call("wanted_tensors", str(Draft(draft.metadata, {}).write(tmp_path / "keys")), timeout=60)
+    for recipe in (sized for each in compared for sized in in_both_sizes(each)):
+        draft = Draft.of(recipe)
+        wanted = oracle.ask("wanted_tensors", str(Draft(draft.metadata, {}).write(tmp_path / "keys")), timeout=60)
         if not isinstance(wanted, Failure):
-            assert slot_mismatches(case.architecture, draft.metadata, wanted) == [], (case.id, case.variant.wide)
+            assert slot_mismatches(recipe.architecture, draft.metadata, wanted) == [], (recipe.id, recipe.variant.wide)
         # That call fails on some architectures, so the real file with every slot filled must load too.
-        filled = Recipe(case.architecture, case.variant.but(tensors=Need.RARE))
-        assert refusal(oracle, Draft.of(filled).write(tmp_path / "model")) is None, (case.id, case.variant.wide)
+        filled = Recipe(recipe.architecture, recipe.variant.but(tensors=Need.RARE))
+        assert refusal(oracle, Draft.of(filled).write(tmp_path / "model")) is None, (recipe.id, recipe.variant.wide)
 
 
-def doubled_values(shape, key):
+def doubled_values(view, key):
     """Twice the key's value, or its sample in place of 0. A per-layer key is also doubled in every other block."""
-    stored = shape.stored(key)
-    data = stored.data if stored else shape[key]
+    stored = view.stored(key)
+    data = stored.data if stored else view[key]
     items = data if isinstance(data, tuple) else (data,)
     if not any(items):
-        if (sample := key.sample_for(shape)) is not None:
+        if (sample := key.sample_for(view)) is not None:
             yield key.encode(sample)
     elif max(items) < 2**31:
         yield key.encode(tuple(2 * item for item in items) if isinstance(data, tuple) else 2 * data)
         if key.form in (Form.REPEATED, Form.PADDED) and not isinstance(key.length, int):
-            items = data if isinstance(data, tuple) else items * key.item_count(shape)
+            items = data if isinstance(data, tuple) else items * key.item_count(view)
             yield key.encode(tuple(item * (1 + index % 2) for index, item in enumerate(items)))
 
 
-def numeric_hparams(shape):
+def numeric_hparams(view):
     """The u32 keys that the loader reads, but for expert counts of 0: it aborts if one is set without the others."""
     counts = {key.name for key in (*keys.EXPERTS, keys.EXPERT_GROUP_COUNT, keys.EXPERT_GROUP_USED_COUNT)}
-    for key in shape.architecture.keys.values():
+    for key in view.architecture.keys.values():
         is_number = key.prefixed and key.type is ValueType.U32 and key.item_type is not ValueType.BOOL
-        if is_number and shape.reads(key) and (key.name not in counts or shape.stored(key)):
+        if is_number and view.reads(key) and (key.name not in counts or view.stored(key)):
             yield key
 
 
@@ -104,20 +105,20 @@ def test_slots_follow_each_hparam_on_its_own(name, oracle, tmp_path):
     """The samples leave some dimensions equal, which would hide a declaration that takes one for the other."""
 
     def ask(metadata):
-        return oracle.call("wanted_tensors", str(Draft(metadata, {}).write(tmp_path / "keys")), timeout=60)
+        return oracle.ask("wanted_tensors", str(Draft(metadata, {}).write(tmp_path / "keys")), timeout=60)
 
     found = {}
-    for case, shape in cases_with_new_numbers(name):
-        original = Draft.of(case).metadata
+    for recipe, view in cases_with_new_numbers(name):
+        original = Draft.of(recipe).metadata
         if isinstance(ask(original), Failure):
             continue
-        for key in numeric_hparams(shape):
-            for value in doubled_values(shape, key):
-                metadata, label = {**original, shape.full_name(key): value}, f"{case.id}, {key.name} = {value.data}"
+        for key in numeric_hparams(view):
+            for value in doubled_values(view, key):
+                metadata, label = {**original, view.full_name(key): value}, f"{recipe.id}, {key.name} = {value.data}"
                 if isinstance(wanted := ask(metadata), Failure):
                     continue
                 try:
-                    found[label] = slot_mismatches(case.architecture, metadata, wanted)
+                    found[label] = slot_mismatches(recipe.architecture, metadata, wanted)
                 except KeyFault as fault:
                     found[label] = [f"the loader accepts what we refuse: {fault}"]
     if not found:
@@ -143,24 +144,26 @@ def test_the_loader_reads_no_key_that_is_not_declared(name, oracle, tmp_path):
         if recipe.variant.tensor_type != "F32":
             continue
         draft = Draft.of(recipe)
-        shape = view_under(recipe.architecture, draft)
-        read = {shape.full_name(key) for key in recipe.architecture.keys.values() if shape.reads(key)}
+        view = view_under(recipe.architecture, draft)
+        read = {view.full_name(key) for key in recipe.architecture.keys.values() if view.reads(key)}
         unread = ({f"{name}.{key}" for key in scoped} | unscoped) - read
         for poison in (Value(ValueType.I8, 1), Value.array(ValueType.I16, [1])):
             poisoned = draft.keys(dict.fromkeys(sorted(unread), poison))
             assert refusal(oracle, poisoned.write(tmp_path / "model")) is None, recipe.id
 
 
-def runs_cleanly(case, oracle, tmp_path):
+def runs_cleanly(recipe, oracle, tmp_path):
     try:
-        model = open_model(Draft.of(case).write(tmp_path / "model"))
+        model = open_model(Draft.of(recipe).write(tmp_path / "model"))
     except KeyFault:
         return False
-    shape, mode = view_under(case.architecture, Draft.of(case)), Mode(mtp=True)
-    main_model = main_model_of(case, shape)
-    steps = steps_for(shape, mode, main_model and Draft.of(main_model).write(tmp_path / "main_model"), None)
-    seen = observe(Session(oracle, model.path, mode.options(1), 60), steps.calls)
-    return not isinstance(seen.loaded, Failure) and not subjects(judge_load(Trial(model, shape, mode, steps, seen)))
+    view, options = view_under(recipe.architecture, Draft.of(recipe)), LoadOptions(mtp=True)
+    main_model = main_model_of(recipe, view)
+    steps = steps_for(view, options.mtp, main_model and Draft.of(main_model).write(tmp_path / "main_model"), None)
+    seen = observe(Session(oracle, model.path, options, 60), steps.calls)
+    return not isinstance(seen.loaded, Failure) and not subjects(
+        Judgement().run(rules_of(load), Trial(model, view, options, steps, seen, oracle, 60))
+    )
 
 
 @sampled_architectures
@@ -179,7 +182,7 @@ def test_a_pinned_key_really_cannot_leave_its_default(name, oracle, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("case", "sections", "loads"),
+    ("recipe", "sections", "loads"),
     [
         ("dflash/plain", (8, 0, 0, 0), True),
         ("dflash/plain", None, False),
@@ -190,18 +193,18 @@ def test_a_pinned_key_really_cannot_leave_its_default(name, oracle, tmp_path):
         ("ernie4_5/plain", (4, 4, 0, 0), False),
     ],
 )
-def test_a_section_order_needs_mrope(case, sections, loads, oracle, tmp_path):
-    name = case.partition("/")[0]
+def test_a_section_order_needs_mrope(recipe, sections, loads, oracle, tmp_path):
+    name = recipe.partition("/")[0]
     changes = {
         f"{name}.rope.section_order": text("zyxt"),
         f"{name}.rope.dimension_sections": sections and Value.array(ValueType.I32, sections),
     }
-    path = Draft.of(case).keys(changes).write(tmp_path / "model")
+    path = Draft.of(recipe).keys(changes).write(tmp_path / "model")
     assert (refusal(oracle, path) is None, check(path).exit_code == 0) == (loads, loads)
 
 
-@pytest.mark.parametrize(("case", "loads"), [("exaone-moe/plain", True), ("exaone-moe/mtp", False)])
-def test_exaone_moe_takes_rope_frequencies_only_without_mtp(case, loads, oracle, tmp_path):
-    draft, table = Draft.of(case), Draft.of("exaone-moe/all-tensors").tensors["rope_freqs.weight"]
+@pytest.mark.parametrize(("recipe", "loads"), [("exaone-moe/plain", True), ("exaone-moe/mtp", False)])
+def test_exaone_moe_takes_rope_frequencies_only_without_mtp(recipe, loads, oracle, tmp_path):
+    draft, table = Draft.of(recipe), Draft.of("exaone-moe/all-tensors").tensors["rope_freqs.weight"]
     path = Draft(draft.metadata, {**draft.tensors, table.name: table}).write(tmp_path / "model")
     assert (refusal(oracle, path) is None, check(path).exit_code == 0) == (loads, loads)

@@ -22,7 +22,7 @@ def test_each_recipe(oracle, tmp_path, recipe, embedding):
     values = {keys.EMBEDDING_LENGTH: embedding, keys.HEAD_COUNT: 6, keys.FEED_FORWARD_LENGTH: 256}
     source = Draft.of(Recipe(architectures()["qwen3"], Variant("source", values, wide=True))).write(tmp_path / "source")
     path = tmp_path / f"model-{recipe}.gguf"
-    assert oracle.call("quantize", str(source), str(path), recipe, 1, timeout=60) is None
+    assert oracle.ask("quantize", str(source), str(path), recipe, 1, timeout=60) is None
     report = check(path)
     falls_back = embedding == 384 and ("_K" in recipe or recipe in ("IQ4_XS", "TQ1_0", "TQ2_0"))
     assert (report.exit_code, list(warnings(report))) == (0, ["label.fallback"] * falls_back)

@@ -7,7 +7,7 @@ import pytest
 from gguf_conformance import check, run
 from gguf_conformance.architectures.keys import tokenizer_defaults
 from gguf_conformance.container import open_model
-from gguf_conformance.targets.rendering import render_template
+from gguf_conformance.rules.rendering import render_template
 from tests.support.drafts import Draft, zeros
 from tests.support.findings import subjects, warnings
 

@@ -51,7 +51,7 @@ def test_check_agrees_with_the_loader(name, oracle, tmp_path):
             continue
         for what, draft in alterations(recipe, seen):
             errors = subjects(judge(open_model(rewrite(draft, path))).findings)
-            outcome = oracle.call("load", str(path), LoadOptions(mtp=True), timeout=60)
+            outcome = oracle.ask("load", str(path), LoadOptions(mtp=True), timeout=60)
             if isinstance(outcome, Failure) and not errors:
                 disagreements.append(f"{recipe.id}, {what}: missed; the loader says {outcome.message}")
             elif not isinstance(outcome, Failure) and set(errors) - SILENT_RULES:

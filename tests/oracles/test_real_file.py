@@ -27,7 +27,7 @@ def test_llama_cpp_keeps_its_tensors_and_loses_its_chat_template(smollm2, llama)
 
 
 def test_as_q4_k_m_it_is_compared_whether_or_not_repacking_crashes(smollm2, oracle, tmp_path):
-    assert oracle.call("quantize", str(smollm2), str(tmp_path / "q4_k_m.gguf"), "Q4_K_M", 2, timeout=600) is None
+    assert oracle.ask("quantize", str(smollm2), str(tmp_path / "q4_k_m.gguf"), "Q4_K_M", 2, timeout=600) is None
     stored, repacked = run(models=tmp_path / "q4_k_m.gguf", suites="resave").results
     # Its rows of 576 are not whole K-quant blocks.
     assert warnings(check(tmp_path / "q4_k_m.gguf")) == {"label.fallback": ["general.file_type"]}

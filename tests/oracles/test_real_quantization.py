@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def f16(smollm2, oracle, tmp_path_factory):
     path = tmp_path_factory.mktemp("smollm2") / "f16.gguf"
-    assert oracle.call("quantize", str(smollm2), str(path), "F16", 2, timeout=600) is None
+    assert oracle.ask("quantize", str(smollm2), str(path), "F16", 2, timeout=600) is None
     yield path
     path.unlink()
 
@@ -22,7 +22,7 @@ def f16(smollm2, oracle, tmp_path_factory):
 def test_the_whole_file_is_llama_cpps(f16, oracle, tmp_path, mix):
     ours, theirs = tmp_path / "ours.gguf", tmp_path / "theirs.gguf"
     quantize(f16, ours, mix, jobs=2)
-    assert oracle.call("quantize", str(f16), str(theirs), mix, 2, timeout=600) is None
+    assert oracle.ask("quantize", str(f16), str(theirs), mix, 2, timeout=600) is None
     assert filecmp.cmp(ours, theirs, shallow=False)
 
 

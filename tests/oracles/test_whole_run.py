@@ -9,10 +9,10 @@ from gguf_conformance import run
 from gguf_conformance.architectures.registry import NOT_LOADABLE, architectures
 from gguf_conformance.generators.plan import plan
 from gguf_conformance.generators.recipes import recipes_of
-from gguf_conformance.reference.pool import usable_cores
+from gguf_conformance.globs import matches
+from gguf_conformance.processes.pools import usable_cores
 from gguf_conformance.reports import Severity
 from gguf_conformance.reports.text import render
-from gguf_conformance.suites.selection import matches
 from gguf_conformance.targets.driver import LoadOptions
 from tests.support.coverage import uncovered
 from tests.support.drafts import Draft, text
@@ -47,7 +47,7 @@ def test_every_architecture_that_the_library_names_is_declared_or_cannot_load(ll
 @pytest.mark.parametrize(("name", "words"), [("clip", "cannot be used as main model"), ("gptj", "unsupported model")])
 def test_the_others_have_no_loader(oracle, tmp_path, name, words):
     path = Draft.of("llama/plain").keys({"general.architecture": text(name)}).write(tmp_path / "model.gguf")
-    assert words in oracle.call("load", str(path), LoadOptions(), timeout=60).message
+    assert words in oracle.ask("load", str(path), LoadOptions(), timeout=60).message
 
 
 def test_every_loader_with_nextn_tensors_has_mtp_cases(llama_source):

@@ -6,9 +6,9 @@ import pytest
 
 from gguf_conformance import ConformanceError, check, convert, generate, run
 from gguf_conformance.container import open_model
+from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
 from gguf_conformance.reference.convert import weights
 from gguf_conformance.reference.quantize.dequantize import dequantize
-from gguf_conformance.suites.convert import CHECKPOINTS
 from tests.support.checkpoints import converted, edit_json, tiny
 from tests.support.command import command
 

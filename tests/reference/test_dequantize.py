@@ -10,7 +10,7 @@ WITHOUT_GGML_DECODER = ("F32", "F64", "I8", "I16", "I32", "I64", "Q8_1", "Q8_K")
 @pytest.mark.parametrize("name", [name for name in TENSOR_TYPES if name not in WITHOUT_GGML_DECODER])
 def test_random_blocks_decode_as_in_ggml(oracle, name):
     data = np.random.default_rng(0).bytes(4096 * TENSOR_TYPES[name].block_bytes)
-    theirs = np.frombuffer(oracle.call("dequantized", TENSOR_TYPES[name].id, data, timeout=60), np.float32)
+    theirs = np.frombuffer(oracle.ask("dequantized", TENSOR_TYPES[name].id, data, timeout=60), np.float32)
     np.testing.assert_array_equal(dequantize(data, name), theirs, strict=True)
 
 

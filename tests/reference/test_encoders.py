@@ -23,7 +23,7 @@ rows = st.lists(sub_blocks, min_size=1, max_size=8).map(lambda parts: np.resize(
 
 
 def differing_blocks(oracle, name, weights):
-    theirs = oracle.call("quantized", TENSOR_TYPES[name].id, weights.tobytes(), timeout=60)
+    theirs = oracle.ask("quantized", TENSOR_TYPES[name].id, weights.tobytes(), timeout=60)
     ours, theirs = (
         np.frombuffer(data, np.uint8).reshape(-1, TENSOR_TYPES[name].block_bytes)
         for data in (ENCODERS[name](weights), theirs)

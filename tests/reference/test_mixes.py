@@ -13,7 +13,7 @@ from tests.support.drafts import Draft, zeros
 def disagreements(oracle, draft, mixes, folder):
     source, out, found = draft.write(folder / "in.gguf"), folder / "out.gguf", {}
     for mix in mixes:
-        assert oracle.call("quantize", str(source), str(out), mix, 1, timeout=60) is None
+        assert oracle.ask("quantize", str(source), str(out), mix, 1, timeout=60) is None
         theirs = [(tensor.name, tensor.type_name) for tensor in open_model(out).tensors.values()]
         ours = [
             (each.tensor.name, each.type.name)

@@ -45,7 +45,8 @@ def test_the_schema_has_every_field():
     top, defined = SCHEMA["properties"], SCHEMA["$defs"]
     for kind, schema in (
         (model.Report, SCHEMA),
-        (model.TargetInfo, top["target"]),
+        (model.TargetInfo, defined["target"]),
+        (model.PluginInfo, top["plugins"]["items"]),
         (model.BaselineInfo, top["baseline"]),
         (model.Result, defined["result"]),
         (model.Finding, defined["finding"]),

@@ -11,8 +11,9 @@ from gguf_conformance.container import Value, ValueType, open_model
 from gguf_conformance.container.cursor import MAX_ARRAY_ITEMS, MAX_NESTING, MAX_STRING_BYTES
 from gguf_conformance.container.reader import MAX_KEYS, MAX_TENSORS
 from gguf_conformance.reference.checkpoints.checkpoint import INDEX, open_checkpoint
-from gguf_conformance.rules.chat import MAX_TEMPLATE_LENGTH, MAX_TEMPLATES, TEMPLATE_KEY, Rendering
+from gguf_conformance.rules.chat import MAX_TEMPLATE_LENGTH, MAX_TEMPLATES, TEMPLATE_KEY
 from gguf_conformance.rules.judge import judge
+from gguf_conformance.rules.rendering import Rendering
 from tests.support.command import command
 from tests.support.drafts import Draft, text, u32
 

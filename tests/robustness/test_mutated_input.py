@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from gguf_conformance import ConformanceError, check, convert, diff, report, verify
 from gguf_conformance.container import Value, ValueType, read_file
+from gguf_conformance.generators.recipes import select_recipes
 from gguf_conformance.reference.checkpoints.checkpoint import INDEX, open_checkpoint
 from gguf_conformance.reference.floats import DECODERS
 from gguf_conformance.reports import html, junit, markdown, sarif
 from gguf_conformance.reports.text import render
-from gguf_conformance.suites.selection import select_recipes
 from tests.support.checkpoints import tiny
 from tests.support.drafts import Draft, zeros
 from tests.support.mutants import (

@@ -11,9 +11,6 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from gguf_conformance import ConformanceError
-from gguf_conformance.reference.pool import ProcessPool
-
 PATIENCE = 120
 
 
@@ -110,13 +107,3 @@ def test_killed_workers_are_reported_and_leave_nothing(stuck, place, job):
     assert (process.returncode, "a worker process was killed" in said, "Traceback" in said) == (2, True, False)
     assert list(place.scratch.iterdir()) == []
     wait_until(lambda: all(map(is_gone, descendants)))
-
-
-def test_a_pool_passes_on_errors_and_replaces_a_process_that_dies():
-    with ProcessPool(1) as pool:
-        with pytest.raises(ValueError, match="invalid literal"):
-            pool.submit(int, "x").result()
-        with pytest.raises(ConformanceError, match="was killed"):
-            pool.submit(signal.raise_signal, signal.SIGKILL).result()
-        last = pool.submit(os.getpid).result()
-    assert not psutil.pid_exists(last)

@@ -3,7 +3,7 @@
 import pytest
 
 from gguf_conformance import check
-from gguf_conformance.targets import rendering
+from gguf_conformance.rules import rendering
 from tests.support.drafts import Draft, text
 from tests.support.findings import warnings
 

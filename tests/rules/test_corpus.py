@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from gguf_conformance import check, generate
+from gguf_conformance.catalogue import all_rules
 from gguf_conformance.generators.faults import FAULTS
 from gguf_conformance.generators.faults.fault import ANY_LLAMA
-from gguf_conformance.listings import all_rules
 from gguf_conformance.reports import Severity
 from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.worker import Failure
@@ -78,9 +78,7 @@ def test_in_a_real_model(fault, real, tmp_path):
 @pytest.mark.parametrize("fault", [each for each in FAULTS if each.loads is not None], ids=lambda fault: fault.name)
 def test_llama_cpp_does_what_the_manifest_says(fault, corpus, oracle):
     path = corpus[fault.name]
-    outcome = oracle.call(
-        "load", str(min(path.iterdir()) if path.is_dir() else path), LoadOptions(mtp=True), timeout=60
-    )
+    outcome = oracle.ask("load", str(min(path.iterdir()) if path.is_dir() else path), LoadOptions(mtp=True), timeout=60)
     assert isinstance(outcome, Failure) != fault.loads, outcome
 
 

@@ -3,8 +3,10 @@ import sys
 
 import pytest
 
-from gguf_conformance import ConformanceError, run
+from gguf_conformance import ConformanceError, check, run
+from gguf_conformance.reports.text import render
 from tests.support.checkpoints import converted, tiny
+from tests.support.drafts import Draft, text, zeros
 from tests.support.findings import subjects, warnings
 
 
@@ -53,6 +55,34 @@ def test_the_script_is_found_from_a_build_folder(tmp_path):
     assert (report.exit_code, report.results[0].status) == (2, "unsupported")
 
 
+def test_it_runs_beside_other_suites():
+    options = {"target": "reference", "suites": ["convert", "load"], "architectures": ["gpt2", "t5"]}
+    report = run(**options, cases=["*/base", "*/plain"], converter="false {source} {out}")
+    assert [(result.id, result.status) for result in report.results] == [
+        ("convert/gpt2/base", "fail"),
+        ("load/gpt2/plain", "pass"),
+        ("load/t5/plain", "pass"),
+    ]
+    assert (report.target.name, report.converter.name) == ("reference", "false")
+    assert "rerun: gguf-conformance run --converter 'false {source} {out}' --case convert/gpt2/base" in render(report)
+    assert run(**options).exit_code == 0
+
+
+def test_it_says_what_check_says_was_not_run(tmp_path):
+    [result] = run(converter="reference", cases="convert/bert/base").results
+    source = tiny("bert/base", tmp_path)
+    assert list(result.blocked) == ["source.token-ids"]
+    assert result.blocked == check(converted(source), source=source).results[0].blocked
+
+
+def test_the_outputs_data_and_template_are_judged(tmp_path):
+    draft = Draft.read(converted(tiny("llama/base", tmp_path)))
+    draft = draft.with_tensor(zeros("output.weight", draft.tensors["output.weight"].shape))
+    path = draft.keys({"tokenizer.chat_template": text("{{ unclosed")}).write(tmp_path / "a.gguf")
+    report = with_converter(f"shutil.copy({str(path)!r}, out)")
+    assert ("values.zero-matrix" in subjects(report), "chat.syntax" in warnings(report)) == (True, True)
+
+
 def test_shards_divide_the_cases():
     parts = [run(converter="reference", architectures="gpt2", shard=f"{number}/2").results for number in (1, 2)]
     assert [[result.id.rpartition("/")[2] for result in part] for part in parts] == [
@@ -66,7 +96,8 @@ def test_shards_divide_the_cases():
     [
         ({"suites": "convert"}, "--converter"),
         ({"converter": "no-such-program {source} {out}"}, "not a program"),
-        ({"converter": "reference", "suites": ["load", "convert"]}, "runs alone"),
+        ({"converter": "reference", "suites": "load"}, "add --suite convert"),
+        ({"converter": "reference", "cases": "convert/gpt2/base", "tokenizer": "absent"}, "has no tokenizer.json"),
         ({"converter": "reference", "architectures": "t5"}, "no checkpoint"),
     ],
 )

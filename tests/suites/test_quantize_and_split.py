@@ -10,10 +10,9 @@ import pytest
 
 from gguf_conformance import run
 from gguf_conformance.reports import TargetInfo
-from gguf_conformance.suites.jobs import Job, Settings, run_job
-from gguf_conformance.suites.modes import Mode
 from gguf_conformance.targets.llama.header import write_bindings
 from gguf_conformance.targets.target import Target
+from tests.support.cases import judged_by
 from tests.support.drafts import Draft
 from tests.support.findings import subjects
 from tests.support.oracles import missing_oracle
@@ -34,16 +33,15 @@ def test_llama_cpp_gives_our_bytes_under_every_mix(llama):
 
 
 @pytest.fixture(scope="module")
-def run_faulty(tmp_path_factory):
+def run_faulty():
     """One worker for all the faults."""
     target = target_of(FaultyTools, None, None)
     with closing(target.worker()) as worker:
 
         def run_with(step, fault):
-            worker.call("__init__", step, fault, timeout=60)
-            mode, suite = (Mode("q4_k_m"), "quantize") if step == "quantize" else (Mode("own-tool"), "split")
-            job = Job("llama/plain", ((mode, (suite,)),))
-            return run_job(job, Settings(target, tmp_path_factory.mktemp("job"), 60), worker)[0]
+            worker.ask("__init__", step, fault, timeout=60)
+            case_id = "quantize/llama/plain/q4_k_m" if step == "quantize" else "split/llama/plain/own-tool"
+            return judged_by(worker, target, case_id)
 
         yield run_with
 

@@ -7,8 +7,7 @@ import pytest
 
 from gguf_conformance import run
 from gguf_conformance.container import Value, ValueType
-from gguf_conformance.suites.jobs import Job, Settings, run_job
-from gguf_conformance.suites.modes import Mode
+from tests.support.cases import judged_by
 from tests.support.catalogue import sampled_architectures
 from tests.support.drafts import Draft
 from tests.support.findings import subjects, warnings
@@ -43,11 +42,11 @@ def test_dropping_each_key_in_turn(case, tmp_path):
     at_default = {"llama.vocab_size", "gemma4-assistant.attention.shared_kv_layers"}
     if case.startswith("gemma4"):
         at_default.add("tokenizer.ggml.add_bos_token")
-    job, target = Job(case, ((Mode(mtp=True), ("resave",)),)), faulty("keys")
+    target, case_id = faulty("keys"), f"resave/{case}" + ("" if case.startswith("llama") else "/mtp-on")
     with closing(target.worker()) as worker:
         for name in Draft.of(case).metadata.keys() - at_default:
-            worker.call("__setattr__", "argument", {name: None}, timeout=60)
-            [result] = run_job(job, Settings(target, tmp_path, 60), worker)
+            worker.ask("__setattr__", "argument", {name: None}, timeout=60)
+            result = judged_by(worker, target, case_id)
             is_descriptive = name.startswith("general.") and name != "general.architecture"
             found = warnings(result) if is_descriptive else subjects(result)
             assert [each for rule in found if rule.startswith("diff.") for each in found[rule]] == [name]

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from gguf_conformance import convert
-from gguf_conformance.suites.convert import CHECKPOINTS
+from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
 from tests.support.oracles import missing_oracle
 
 _HUB = {

@@ -10,11 +10,11 @@ from gguf_conformance.container import TENSOR_TYPES, Tensor, Value, ValueType, r
 from gguf_conformance.container.layout import align
 from gguf_conformance.container.saver import encode
 from gguf_conformance.generators.checkpoints.case import tensor_shapes
+from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
 from gguf_conformance.reference.checkpoints.checkpoint import read_json
 from gguf_conformance.reference.checkpoints.safetensors_file import write_safetensors
 from gguf_conformance.reference.convert.slots import encode_keys
 from gguf_conformance.reference.quantize.encode import ENCODERS
-from gguf_conformance.suites.convert import CHECKPOINTS
 from tests.support.checkpoints import edit_json
 from tests.support.drafts import Draft
 

@@ -86,7 +86,7 @@ def assert_agrees_with_ggml(oracle, path):
         # Asked for no data, ggml misses this unless the header's padding is cut or the size is past counting.
         [file] = model.files
         rules = rules if file.size < file.data_start or file.data_end >= 2**64 else set()
-    assert (oracle.call("parses", str(path), timeout=60) is True) == (not rules), (rules, oracle.output)
+    assert (oracle.ask("parses", str(path), timeout=60) is True) == (not rules), (rules, oracle.output)
 
 
 BASELINE = b"""

@@ -6,7 +6,7 @@ import pytest
 
 from gguf_conformance.targets.discovery import find_target, installed_package
 from gguf_conformance.targets.llama.header import FUNCTIONS, write_bindings
-from gguf_conformance.targets.worker import Worker
+from gguf_conformance.targets.worker import DriverWorker
 from tests.support.oracle_driver import FUNCTIONS as ORACLE_FUNCTIONS
 
 
@@ -27,4 +27,4 @@ def start_oracle(folder, llama=None):
     """A worker that runs `OracleDriver`."""
     llama, bindings = llama or find_target("llama-cpp-python", folder), folder / "oracle_bindings.py"
     write_bindings(installed_package()[0] / "include", bindings, re.compile(f"{FUNCTIONS.pattern}|{ORACLE_FUNCTIONS}"))
-    return Worker("tests.support.oracle_driver:OracleDriver", (str(bindings), llama.arguments[1]))
+    return DriverWorker("tests.support.oracle_driver:OracleDriver", (str(bindings), llama.arguments[1]))

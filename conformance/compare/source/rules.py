@@ -78,12 +78,3 @@ def matching_tensors_are_listed(derived: Derivation) -> Iterator[Problem]:
         elif not each.is_different:
             message = "within the quantization error of their type"
             yield Problem(each.name, f"at most {each.limit:.2g}", float(f"{each.error:.3g}"), message, each.type_name)
-
-
-MODEL_RULES = (
-    hparams_are_the_sources,
-    context_length_is_the_sources,
-    tensors_are_the_sources,
-    values_are_the_sources,
-    matching_tensors_are_listed,
-)

@@ -129,13 +129,3 @@ def chat_template_is_the_sources(derived: Derivation) -> Iterator[Problem]:
         stored = derived.subject.model.metadata.get(name)
         if stored is None or str(stored.data).replace("\r\n", "\n").strip() != expected.replace("\r\n", "\n").strip():
             yield Problem(name, expected, stored and stored.data)
-
-
-TOKENIZER_RULES = (
-    vocabulary_is_the_sources,
-    pre_tokenizer_is_the_sources,
-    probes_get_the_sources_ids,
-    texts_are_wrapped_as_in_the_source,
-    generation_stops_as_in_the_source,
-    chat_template_is_the_sources,
-)

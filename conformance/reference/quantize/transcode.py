@@ -1,16 +1,12 @@
 """Turn tensors into other types piece by piece, on several cores, in bounded memory."""
 
 import math
-import threading
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +14,8 @@ from numpy.typing import NDArray
 from ...container import Tensor, TensorType, Value, save
 from ...container.floats import FLOAT_FIELDS, survey
 from ...errors import ConformanceError
-from ..pool import ProcessPool
+from ...processes.ordered import ordered_map
+from ...processes.pools import Processes, Threads
 from .dequantize import dequantize
 from .encode import ENCODERS
 
@@ -92,41 +89,15 @@ def save_transcoded(
 def transcoded(work: Sequence[tuple[Tensor, TensorType]], workers: int) -> Generator[bytes, None, None]:
     """The pieces of each tensor in its new type, in order. Close it to stop the workers."""
     jobs = ((tensor.name, piece, tensor.type, target) for tensor, target in work for piece in pieces(tensor))
-    if workers == 1:
-        yield from (transcode(*job) for job in jobs)
-        return
     searched = sum(math.prod(tensor.shape) for tensor, target in work if _needs_search(tensor.type, target))
-    # This process is one of the workers.
-    helpers = min(workers, searched // _WEIGHTS_WORTH_A_PROCESS) - 1
-    processes, numbers, own = ProcessPool(max(helpers, 1)), count(), threading.local()
-
-    def enlist() -> None:
-        """Every thread but the first feeds a process, and takes no piece until that is ready."""
-        own.feeds = helpers > 0 and next(numbers) > 0
-        if own.feeds:
-            # If it cannot start, its first piece says so.
-            with suppress(Exception):
-                processes.submit(_import_the_encoders).result()
-
-    def encode(*job: Any) -> bytes:
-        return processes.submit(transcode, *job).result() if own.feeds else transcode(*job)
-
-    threads = ThreadPoolExecutor(helpers + 1 if helpers > 0 else workers, initializer=enlist)
-    # A pool's `map` would read the whole model before it gave the first piece.
-    pending: deque[Future[bytes]] = deque()
-    try:
-        for job in jobs:
-            pending.append(threads.submit(encode, *job))
-            if len(pending) > 4 * workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-    finally:
-        processes.shutdown()
-        threads.shutdown(cancel_futures=True)
+    processes = min(workers, searched // _WEIGHTS_WORTH_A_PROCESS)
+    return ordered_map(
+        _transcode_job, jobs, Processes(processes) if processes > 1 else Threads(workers), ahead=4 * workers
+    )
 
 
-def _import_the_encoders() -> None:
-    """A process imports this module in order to call this."""
+def _transcode_job(job: tuple[str, bytes, TensorType, TensorType]) -> bytes:
+    return transcode(*job)
 
 
 def _needs_search(source: TensorType, target: TensorType) -> bool:

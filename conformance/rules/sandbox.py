@@ -28,7 +28,7 @@ def _raise(message: object) -> NoReturn:
     raise jinja2.TemplateError(str(message))
 
 
-class TemplateDriver:
+class Sandbox:
     def __init__(self) -> None:
         with suppress(ImportError, ValueError, OSError):
             import resource
@@ -39,12 +39,12 @@ class TemplateDriver:
         self.environment.filters["tojson"] = lambda value, *_, **__: json.dumps(value, default=str)
         self.environment.globals |= {"raise_exception": _raise, "strftime_now": lambda _: "2000-01-01"}
 
-    def render(self, source: str, variables: dict[str, Any], turns: list[str]) -> tuple[str, ...]:
+    def render(self, text: str, variables: dict[str, Any], turns: list[str]) -> tuple[str, ...]:
         """The fields of a `Rendering`."""
-        messages = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(turns)]
+        messages = [{"role": ("user", "assistant")[index % 2], "content": turn} for index, turn in enumerate(turns)]
         try:
             try:
-                tree = self.environment.parse(source)
+                tree = self.environment.parse(text)
             except jinja2.TemplateSyntaxError as error:
                 return "syntax", f"the template does not parse: line {error.lineno}: {error.message!s:.200}"
             template = self.environment.from_string(tree)

@@ -1,0 +1,38 @@
+"""Rules for an importance matrix."""
+
+from collections.abc import Iterator
+
+from gguf_conformance.reports import Severity
+
+from ..container import Model, ValueType
+from .companions import half_pairs, wrong_keys
+from .rule import Problem, rule
+from .values import Data
+
+
+@rule("imatrix.contents", Severity.ERROR, says="llama-quantize needs these keys")
+def imatrix_is_whole(model: Model) -> Iterator[Problem]:
+    """An importance matrix has its three keys, and F32 sums and counts for each weight."""
+    wanted = {
+        "imatrix.datasets": ValueType.ARRAY,
+        "imatrix.chunk_count": ValueType.U32,
+        "imatrix.chunk_size": ValueType.U32,
+    }
+    yield from wrong_keys(model, wanted)
+    yield from half_pairs(model, ".in_sum2", ".counts")
+    for name, tensor in model.tensors.items():
+        if name.endswith((".in_sum2", ".counts")) and tensor.type_name != "F32":
+            yield Problem(name, "F32", tensor.type_name, "sums and counts must be F32")
+
+
+@rule("imatrix.zeros", Severity.WARNING)
+def imatrix_covers_every_weight(data: Data) -> Iterator[Problem]:
+    """Calibration reached every weight and expert.
+
+    One with no activations is quantized blind, or not at all at the smallest types.
+    """
+    for name, scan in data.each():
+        if scan.zero_rows and name.endswith((".in_sum2", ".counts")):
+            yield Problem(
+                name, 0, f"{scan.zero_rows} of {scan.rows}", "no activations were seen; calibrate on more text"
+            )
