@@ -40,6 +40,6 @@ def list_architectures(globs: str | Iterable[str] = ()) -> list[dict[str, Any]]:
 
 def list_cases(globs: str | Iterable[str] = ()) -> list[dict[str, str]]:
     """The id of every result of a full run."""
-    able = Target(TargetInfo(name="any", version="any"), driver="", repacks=True)
+    able = Target(TargetInfo(name="any", version="any"), driver="", has_runtime=True, repacks=True)
     selection = Selection(able, names(globs))
     return [{"id": str(case.id)} for suite in choose_suites(()) for case in selected_cases(suite, selection)]

@@ -37,7 +37,8 @@ def _data(slot: Slot, stored_as: TensorType, seed: str) -> bytes:
         Fill.MATRIX: (0.0, math.sqrt(3 / slot.shape[0])),
         Fill.NEAR_ZERO: (0.0, 0.125),
         Fill.NEAR_ONE: (1.0, 0.25),
-        Fill.NEAR_MINUS_ONE: (-1.0, 0.25),
+        Fill.SLOW_DECAY: (-0.05, 0.0125),
+        Fill.LOG_OF_SLOW_DECAY: (-3.0, 0.25),
     }[fill]
     weights = np.frombuffer(stream, "<i2").astype(np.float32)
     weights *= np.float32(spread / 32768)

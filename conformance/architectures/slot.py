@@ -30,7 +30,9 @@ class Fill(Enum):
     MATRIX = auto()
     NEAR_ONE = auto()
     NEAR_ZERO = auto()
-    NEAR_MINUS_ONE = auto()
+    # A recurrent state's loss at each step: small enough that a token is still felt at the end of a probe.
+    SLOW_DECAY = auto()
+    LOG_OF_SLOW_DECAY = auto()
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,10 +42,15 @@ YARN = Variant(
     {
         keys.ROPE_SCALING_TYPE: "yarn",
         keys.ROPE_SCALING_FACTOR: 3.0,
-        keys.ROPE_SCALING_ORIGINAL_CONTEXT: 64,
+        keys.ROPE_SCALING_ORIGINAL_CONTEXT: 256,
     },
 )
-LONGROPE = YARN.but({keys.ROPE_SCALING_TYPE: "longrope"}, name="longrope", include=("rope_factors_*",))
+# Shorter than the context that models are run in, so that the long factors apply.
+LONGROPE = YARN.but(
+    {keys.ROPE_SCALING_TYPE: "longrope", keys.ROPE_SCALING_ORIGINAL_CONTEXT: 64},
+    name="longrope",
+    include=("rope_factors_*",),
+)
 MOE = Variant("moe", {keys.EXPERT_COUNT: sized(6, 4), keys.EXPERT_USED_COUNT: 2})
 PER_LAYER = Variant("per-layer", {keys.FEED_FORWARD_LENGTH: cycled(80, 112), keys.HEAD_COUNT_KV: cycled(2, 1)})
 RECURRENT_ARRAY = Variant("recurrent-array", {keys.RECURRENT_LAYERS: cycled(0, 1)})

@@ -1,32 +1,20 @@
 """Put one file through a target and record what happens, without judging it."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-from gguf_conformance.fixtures import FOLDER
 
 from ..architectures import ModelView, keys
 from ..architectures.inventory import absent_parts
 from ..targets.driver import Evaluation
 from ..targets.target import Session
 from ..targets.worker import Failure
+from .probes import Probes, probe_texts
 from .specimens import has_mtp
-
-# Longer than the tiny models' sliding windows and indexer selections, so that those matter.
-_SEQUENCE_LENGTH = 9
 
 TOKEN_IDS = "token ids"
 MTP_LOGITS = "MTP logits"
-
-
-@cache
-def probe_texts() -> list[str]:
-    texts: list[str] = json.loads((FOLDER / "probes.json").read_text("utf-8"))
-    return texts
 
 
 @dataclass(frozen=True)
@@ -44,7 +32,9 @@ class Steps:
             self.calls[name] = (method, argument)
 
 
-def steps_for(view: ModelView, with_mtp: bool, main_model: Path | None, cannot_run: str | None) -> Steps:
+def steps_for(
+    view: ModelView, probes: Probes, with_mtp: bool, main_model: Path | None, cannot_run: str | None
+) -> Steps:
     architecture, absent, run = view.architecture, absent_parts(view), view.architecture.run
     steps = Steps()
     if view.reads(keys.TOKENS):
@@ -52,11 +42,9 @@ def steps_for(view: ModelView, with_mtp: bool, main_model: Path | None, cannot_r
     if architecture.drafts_for and main_model is None and architecture.drafts_for.needed(view):
         cannot_run = f"it needs the {architecture.drafts_for.architecture} model that it drafts for"
 
-    span = max(view.vocab, 1)
-    sequences = tuple(tuple((start + 37 * index) % span for index in range(_SEQUENCE_LENGTH)) for start in (5, 22))
     has_trunk = view.main_block_count > 0 and "trunk" not in absent
     evaluation = Evaluation(
-        sequences,
+        probes,
         run.process,
         run.takes,
         run.gives,

@@ -19,7 +19,8 @@ from ..rules.rule import Problem, rule
 from ..targets.target import Capability
 from ..targets.worker import Failure
 from .bench import Bench
-from .observe import TOKEN_IDS, Observation, probe_texts
+from .observe import TOKEN_IDS, Observation
+from .probes import probe_texts
 from .suite import Suite
 from .trial import (
     ModelCase,

@@ -21,6 +21,7 @@ from ..targets.target import UNKNOWN_TO_TARGET, Session
 from ..targets.worker import DriverWorker, Failure
 from .bench import Bench
 from .observe import Observation, Steps, observe, steps_for
+from .probes import probes_for
 from .selection import Selection
 from .specimens import Specimen
 from .suite import Case, Unsupported
@@ -104,7 +105,8 @@ def _start_trial(bench: Bench, specimen: Specimen, options: LoadOptions) -> Tria
         steps = Steps(skipped={"outputs": "the file's keys are faulty; see `gguf-conformance check`"})
     else:
         recipe = specimen.recipe
-        steps = steps_for(view, options.mtp, main_model, recipe.variant.cannot_run if recipe else None)
+        probes = probes_for(view.vocab, recipe.id if recipe else None)
+        steps = steps_for(view, probes, options.mtp, main_model, recipe.variant.cannot_run if recipe else None)
     options, timeout = (
         options._replace(threads=bench.settings.threads),
         bench.settings.timeout + model.size // _SLOW_DISK,

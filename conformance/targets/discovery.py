@@ -84,4 +84,6 @@ def installed_package() -> tuple[Path, str]:
 def _llama_cpp(info: TargetInfo, include: Path, libraries: Path, scratch: Path) -> Target:
     bindings = scratch / "llama_bindings.py"
     write_bindings(include, bindings)
-    return Target(info, f"{__package__}.llama.driver:LlamaDriver", (str(bindings), str(libraries)), repacks=True)
+    return Target(
+        info, f"{__package__}.llama.driver:LlamaDriver", (str(bindings), str(libraries)), has_runtime=True, repacks=True
+    )

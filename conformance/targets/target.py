@@ -28,6 +28,8 @@ class Capability(StrEnum):
     CONVERT = auto()
     # Loading a model from several files.
     SHARDS = auto()
+    # Giving token ids and outputs, which a command cannot.
+    RUNTIME = auto()
 
 
 Needs = Set[Capability]
@@ -43,6 +45,7 @@ class Target:
     arguments: tuple[Any, ...] = ()
     # Whether each architecture that it knows can be saved; None if it does not say.
     architectures: Mapping[str, bool] | None = None
+    has_runtime: bool = False
     # Whether it has a default mode that repacks weights.
     repacks: bool = False
     # Whether it is held to llama.cpp's loader rules, or to the format alone.
@@ -59,6 +62,8 @@ class Target:
             return None if self.converter else "the target has no converter"
         if Capability.SHARDS in needs and self.profile == SPEC:
             return "the specification says nothing of shards"
+        if Capability.RUNTIME in needs and not self.has_runtime:
+            return "the target gives no token ids or outputs"
         if absent := self.lacks.intersection(needs):
             return f"the target has no {min(absent)} operation"
         if architecture is None or self.architectures is None:

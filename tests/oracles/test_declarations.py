@@ -19,6 +19,7 @@ from gguf_conformance.rules.judgement import Judgement
 from gguf_conformance.rules.rule import rules_of
 from gguf_conformance.suites import load
 from gguf_conformance.suites.observe import observe, steps_for
+from gguf_conformance.suites.probes import numbered_probes
 from gguf_conformance.suites.trial import Trial
 from gguf_conformance.targets.discovery import installed_package
 from gguf_conformance.targets.driver import LoadOptions
@@ -159,7 +160,13 @@ def runs_cleanly(recipe, oracle, tmp_path):
         return False
     view, options = view_under(recipe.architecture, Draft.of(recipe)), LoadOptions(mtp=True)
     main_model = main_model_of(recipe, view)
-    steps = steps_for(view, options.mtp, main_model and Draft.of(main_model).write(tmp_path / "main_model"), None)
+    steps = steps_for(
+        view,
+        numbered_probes(view.vocab, 0),
+        options.mtp,
+        main_model and Draft.of(main_model).write(tmp_path / "main_model"),
+        None,
+    )
     seen = observe(Session(oracle, model.path, options, 60), steps.calls)
     return not isinstance(seen.loaded, Failure) and not subjects(
         Judgement().run(rules_of(load), Trial(model, view, options, steps, seen, oracle, 60))

@@ -57,7 +57,7 @@ def test_a_changed_value():
     key = "llama.attention.layer_norm_rms_epsilon"
     report = resave(faulty("keys", {key: Value(ValueType.F32, 0.5)}))
     [item] = report.results[0].findings[0].items
-    assert (report.exit_code, item.subject, item.expected, item.actual) == (1, key, pytest.approx(2e-5), 0.5)
+    assert (report.exit_code, item.subject, item.expected, item.actual) == (1, key, pytest.approx(1e-2), 0.5)
 
 
 def test_one_flipped_bit():

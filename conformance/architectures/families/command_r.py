@@ -46,7 +46,7 @@ def command_r(model: ModelView) -> Iterator[Slot]:
         k.SLIDING_WINDOW,
         *k.sliding_keys(4),
     ],
-    variants=[v.SLIDING_ARRAY, v.MINIMAL.but({k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 50000.0}, name="default-pattern")],
+    variants=[v.SLIDING_ARRAY, v.MINIMAL.but({k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 100.0}, name="default-pattern")],
 )
 def cohere2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)

@@ -33,7 +33,7 @@ _KEYS = (
     *k.INDEXER,
     _OUTPUT_GROUPS,
     _OUTPUT_RANK,
-    f32("attention.compress_rope_freq_base", 160000.0),
+    f32("attention.compress_rope_freq_base", 160.0),
     k.HYPER_CONNECTION_COUNT,
     k.HYPER_CONNECTION_EPSILON,
     k.HYPER_CONNECTION_SINKHORN_ITERATIONS,

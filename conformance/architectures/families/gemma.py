@@ -37,7 +37,7 @@ _GEMMA2_27B_BLOCKS = 46
         k.FINAL_LOGIT_SOFTCAPPING,
         *k.SAME_SLIDING_HEADS,
     ],
-    variants=[v.deep("27b", _GEMMA2_27B_BLOCKS).but({k.KEY_LENGTH: 6, k.VALUE_LENGTH: 6, k.ROPE_FREQ_BASE: 50000.0})],
+    variants=[v.deep("27b", _GEMMA2_27B_BLOCKS).but({k.KEY_LENGTH: 6, k.VALUE_LENGTH: 6, k.ROPE_FREQ_BASE: 100.0})],
     tokenizer="spm",
 )
 def gemma2(model: ModelView) -> Iterator[Slot]:

@@ -28,7 +28,7 @@ def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
         k.EMBEDDING_SCALE.optional(78.38367176906169),
         f32("attention.output_scale", 0.25, 0.08838834764831845),
         k.ATTENTION_LOGIT_SOFTCAPPING.optional(30.0),
-        f32("router_logit_softcapping", 25.0, 30.0),
+        f32("router_logit_softcapping", 1.5, 30.0),
         k.FINAL_LOGIT_SOFTCAPPING.optional(0.0),
         k.TEMPERATURE_LENGTH,
         f32("rope.scaling.yarn_ext_factor", 0.5, -1.0, use=Use.ALL_KEYS),

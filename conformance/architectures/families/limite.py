@@ -55,7 +55,7 @@ _TAPS: Key[Ints] = list_of(
         k.sliding_period(4),
         *k.SAME_SLIDING_HEADS,
         k.ATTENTION_SCALE.mandatory(),
-        f32("attention.xsa_epsilon", 1e-4, 0.0),
+        f32("attention.xsa_epsilon", 5e-2, 0.0),
         f32_array(
             "final_logit_sigmoid_capping", (23.0, 5.0, 7.5), 0.0, form=Form.PADDED, length=3, meaning=_active_cap
         ),

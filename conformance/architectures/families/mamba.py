@@ -31,7 +31,7 @@ def _mamba1_mixer(block: Block) -> Iterator[Slot]:
     yield block.bias("ssm_conv1d", inner)
     yield block.weight("ssm_x", inner, rank + 2 * state)
     yield from b.linear(block, "ssm_dt", rank, inner, bias=REQUIRED)
-    yield block.tensor("ssm_a", state, inner, fill=Fill.NEAR_MINUS_ONE)
+    yield block.tensor("ssm_a", state, inner, fill=Fill.SLOW_DECAY)
     yield block.tensor("ssm_d", inner)
     yield block.weight("ssm_out", inner, block.embd)
 

@@ -87,7 +87,7 @@ def _block(block: Block) -> Iterator[Slot]:
         k.BLOCK_COUNT.but(sample=lambda model: 2 * model[_PASSES]),
         k.RECURRENT_THEN_ATTENTION,
         *k.SSM,
-        f32("ssm.norm_epsilon", 4e-5, meaning=zero_means(lambda model: model[k.RMS_EPSILON])),
+        f32("ssm.norm_epsilon", 4e-2, meaning=zero_means(lambda model: model[k.RMS_EPSILON])),
         *k.EXPERTS,
         k.EXPERT_FEED_FORWARD_LENGTH,
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH.mandatory(),

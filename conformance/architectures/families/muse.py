@@ -36,7 +36,7 @@ def muse_glimmer(model: ModelView) -> Iterator[Slot]:
     "muse-spark",
     keys=[
         *_KEYS,
-        f32("post_norm_epsilon", 4e-5),
+        f32("post_norm_epsilon", 4e-2),
         k.ROPE_FREQ_BASE_SWA.mandatory(),
         k.FINAL_LOGIT_SOFTCAPPING.mandatory(),
         *k.EXPERTS,

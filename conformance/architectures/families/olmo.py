@@ -30,7 +30,7 @@ def olmo(model: ModelView) -> Iterator[Slot]:
     ],
     variants=[
         v.SLIDING_ARRAY,
-        v.MINIMAL.but({k.SLIDING_WINDOW: 5, k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 50000.0}, name="default-pattern"),
+        v.MINIMAL.but({k.SLIDING_WINDOW: 5, k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 100.0}, name="default-pattern"),
     ],
 )
 def olmo2(model: ModelView) -> Iterator[Slot]:

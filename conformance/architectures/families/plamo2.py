@@ -40,7 +40,7 @@ def _mixer(block: Block) -> Iterator[Slot]:
     yield block.weight("ssm_x", inner, rank + 2 * state)
     yield block.weight("ssm_dt", rank, heads)
     yield block.bias("ssm_dt", heads)
-    yield block.tensor("ssm_a", heads, fill=Fill.NEAR_MINUS_ONE)
+    yield block.tensor("ssm_a", heads, fill=Fill.SLOW_DECAY)
     yield block.tensor("ssm_d", heads)
     yield block.weight("ssm_out", inner, block.embd)
     yield block.tensor("ssm_dt_norm", rank)

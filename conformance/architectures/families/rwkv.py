@@ -82,7 +82,7 @@ def _time_mix_6(block: Block, kv_width: int, *, first: Need, bias: Need | None =
     yield block.weight("time_mix_w2", model[_MIX_RANK], embd, 5)
     yield _lerp(block, "time_mix_lerp_x")
     yield block.weight("time_mix_first", model[_HEAD_SIZE], _wkv_heads(model), need=first, fill=Fill.NEAR_ZERO)
-    yield block.weight("time_mix_decay", embd, fill=Fill.NEAR_MINUS_ONE)
+    yield block.weight("time_mix_decay", embd, fill=Fill.LOG_OF_SLOW_DECAY)
     yield from _low_rank(block, "decay_w", model[_DECAY_EXTRA_RANK])
     for name, width in (("key", kv_width), ("value", kv_width), ("receptance", embd)):
         yield from b.linear(block, f"time_mix_{name}", embd, width, bias=bias)

@@ -12,7 +12,7 @@ from ..key import f32, sized
     "sensenova_u1",
     keys=[
         k.RMS_EPSILON,
-        f32("rope.freq_base_spatial", 7000.0),
+        f32("rope.freq_base_spatial", 70.0),
         # It always has M-RoPE, with sections that no key states.
         k.section_order(),
         # RoPE turns pairs, so a quarter of the default head must be even.

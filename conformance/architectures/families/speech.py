@@ -92,7 +92,7 @@ def _zonos3_delta_net(block: Block) -> Iterator[Slot]:
     yield block.weight("attn_gate", embd, inner)
     yield b.convolution(block, "ssm_conv1d", model[k.SSM_CONV_KERNEL], 3 * inner)
     yield block.bias("ssm_dt", heads)
-    yield block.tensor("ssm_a", heads, fill=Fill.NEAR_MINUS_ONE)
+    yield block.tensor("ssm_a", heads, fill=Fill.SLOW_DECAY)
     yield block.weight("ssm_alpha", embd, heads)
     yield block.weight("ssm_beta", embd, heads)
     yield block.weight("ssm_norm", model[k.SSM_STATE_SIZE])

@@ -57,7 +57,7 @@ def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
         k.BLOCK_COUNT.but(sample=7),
         k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, _: model.embd or model[_FEATURES]),
         k.NORM_EPSILON,
-        f32("attention.group_norm_epsilon", 4e-5),
+        f32("attention.group_norm_epsilon", 4e-2),
         u32("attention.group_norm_groups", 4),
         k.HEAD_COUNT.but(sample=1),
         k.HEAD_COUNT_KV.but(use=Use.ALL_KEYS),

@@ -15,8 +15,8 @@ from .common import (
 
 ATTENTION_SCALE = f32("attention.scale", 0.3, 0.0)
 ATTENTION_VALUE_SCALE = f32("attention.value_scale", 0.8, 0.0)
-ATTENTION_LOGIT_SOFTCAPPING = f32("attn_logit_softcapping", 40.0, 50.0)
-CLAMP_KQV = f32("attention.clamp_kqv", 6.0, 0.0)
+ATTENTION_LOGIT_SOFTCAPPING = f32("attn_logit_softcapping", 2.0, 50.0)
+CLAMP_KQV = f32("attention.clamp_kqv", 1.5, 0.0)
 MAX_ALIBI_BIAS = f32("attention.max_alibi_bias", 7.0, 0.0)
 TEMPERATURE_SCALE = f32("attention.temperature_scale", 0.125, 0.0)
 TEMPERATURE_LENGTH = u32("attention.temperature_length", 7, 0)

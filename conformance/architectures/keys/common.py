@@ -8,7 +8,7 @@ from ..view import ModelView
 
 _UNSPECIFIED = 0xFFFFFFFF
 
-CONTEXT_LENGTH = u32("context_length", sized(192, 320))
+CONTEXT_LENGTH = u32("context_length", sized(288, 320))
 EMBEDDING_LENGTH = u32("embedding_length", sized(48, 256))
 EMBEDDING_LENGTH_OUT = u32(
     "embedding_length_out", sized(40, 160), 0, use=Use.ALL_KEYS, meaning=zero_means(lambda model: model.embd)
@@ -45,7 +45,8 @@ ROPE_DIMENSION_COUNT = u32(
 ROPE_DIMENSION_COUNT_SWA = u32(
     "rope.dimension_count_swa", sized(6, 24), lambda model: model[ROPE_DIMENSION_COUNT], use=Use.ALL_KEYS
 )
-ROPE_FREQ_BASE = f32("rope.freq_base", 50000.0, 10000.0)
+# At a real model's base, most of a head hardly turns within a probe, and a wrong base would not show.
+ROPE_FREQ_BASE = f32("rope.freq_base", 100.0, 10000.0)
 
 
 def _order_without_mrope(model: ModelView, order: str) -> str:
@@ -78,8 +79,9 @@ ROPE_SCALE_LINEAR: Key[float] = f32(
     when=lambda model: model.stored(ROPE_SCALING_FACTOR) is None,
     spells=ROPE_SCALING_FACTOR.name,
 )
+# Long enough for YaRN's ramp to depend on both of its betas.
 ROPE_SCALING_ORIGINAL_CONTEXT = u32(
-    "rope.scaling.original_context_length", 64, lambda model: model[CONTEXT_LENGTH], use=Use.ALL_KEYS
+    "rope.scaling.original_context_length", 256, lambda model: model[CONTEXT_LENGTH], use=Use.ALL_KEYS
 )
 ROPE_SCALING_FINETUNED = flag("rope.scaling.finetuned", True, False, use=Use.ALL_KEYS)
 ROPE_SCALING_ATTN_FACTOR = f32("rope.scaling.attn_factor", 1.25, 1.0, use=Use.ALL_KEYS)
@@ -113,15 +115,16 @@ FULL_ROPE = ROPE_DIMENSION_COUNT.pinned()
 SAME_SLIDING_HEADS = (KEY_LENGTH_SWA.pinned(), VALUE_LENGTH_SWA.pinned())
 NO_HEADS = (HEAD_COUNT.but(use=Use.ALL_KEYS), HEAD_COUNT_KV.but(use=Use.ALL_KEYS))
 
-RMS_EPSILON = f32("attention.layer_norm_rms_epsilon", 2e-5)
-NORM_EPSILON = f32("attention.layer_norm_epsilon", 3e-5)
+# Epsilons, caps and clamps are near the size of the activations, since at a real model's they would have no effect.
+RMS_EPSILON = f32("attention.layer_norm_rms_epsilon", 1e-2)
+NORM_EPSILON = f32("attention.layer_norm_epsilon", 2e-2)
 LOGIT_SCALE = f32("logit_scale", 0.75, 0.0)
 EMBEDDING_SCALE = f32("embedding_scale", 1.5, 0.0)
 RESIDUAL_SCALE = f32("residual_scale", 0.625, 0.0)
-FINAL_LOGIT_SOFTCAPPING = f32("final_logit_softcapping", 20.0, 30.0)
+FINAL_LOGIT_SOFTCAPPING = f32("final_logit_softcapping", 2.5, 30.0)
 EMBEDDING_LENGTH_PER_LAYER = u32("embedding_length_per_layer_input", sized(20, 32))
 HYPER_CONNECTION_COUNT = u32("hyper_connection.count", 4)
-HYPER_CONNECTION_EPSILON = f32("hyper_connection.epsilon", 4e-6)
+HYPER_CONNECTION_EPSILON = f32("hyper_connection.epsilon", 4e-3)
 HYPER_CONNECTION_SINKHORN_ITERATIONS = u32("hyper_connection.sinkhorn_iterations", 3)
 
 

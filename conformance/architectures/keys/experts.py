@@ -19,8 +19,8 @@ EXPERT_GATING_FUNC = u32("expert_gating_func", SIGMOID)
 INTERLEAVE_MOE_LAYER_STEP = u32("interleave_moe_layer_step", 2)
 MOE_EVERY_N_LAYERS = u32("moe_every_n_layers", 2, 0)
 MOE_LATENT_SIZE = u32("moe_latent_size", sized(28, 64), 0)
-SWIGLU_CLAMP_EXP = f32_array("swiglu_clamp_exp", 7.0, 0.0)
-SWIGLU_CLAMP_SHEXP = f32_array("swiglu_clamp_shexp", 9.0, 0.0)
+SWIGLU_CLAMP_EXP = f32_array("swiglu_clamp_exp", 1.25, 0.0)
+SWIGLU_CLAMP_SHEXP = f32_array("swiglu_clamp_shexp", 1.75, 0.0)
 
 # Leading dense blocks, then routed experts beside shared ones, as DeepSeek has them.
 ROUTED_AND_SHARED_EXPERTS = (

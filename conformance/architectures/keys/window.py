@@ -10,7 +10,7 @@ from .common import FULL_ROPE, KEY_LENGTH, ROPE_DIMENSION_COUNT_SWA, ROPE_FREQ_B
 SLIDING_WINDOW = u32("attention.sliding_window", 5)
 # An array with 1 for each sliding-window block. For loaders that also take a period, see `sliding_period`.
 SLIDING_WINDOW_PATTERN = flag_array("attention.sliding_window_pattern", cycled(1, 0), form=Form.PADDED)
-ROPE_FREQ_BASE_SWA = f32("rope.freq_base_swa", 20000.0, 10000.0)
+ROPE_FREQ_BASE_SWA = f32("rope.freq_base_swa", 40.0, 10000.0)
 # 0 for each main block that has no RoPE.
 ROPE_PATTERN = flag_array("attention.rope_pattern", cycled(1, 0, main=True), 1, length="main blocks")
 

@@ -7,10 +7,9 @@ from math import inf
 from typing import Any
 
 from ..driver import Evaluation, Refused
+from .context import Context
 from .library import Library
 
-_CONTEXT_LENGTH = 256
-_BATCH_SIZE = 16
 # Stands for the logit of a token that the head does not cover.
 _RULED_OUT = -1e30
 
@@ -18,8 +17,8 @@ _RULED_OUT = -1e30
 def evaluate(lib: Library, model: Any, main_model: Any, evaluation: Evaluation, threads: int) -> list[bytes]:
     with ExitStack() as cleanup:
 
-        def context(owner: Any, **settings: Any) -> _Context:
-            return cleanup.enter_context(_Context(lib, owner, threads, **settings))
+        def context(owner: Any, **settings: Any) -> Context:
+            return cleanup.enter_context(Context(lib, owner, threads, **settings))
 
         if not evaluation.draft:
             lender = {"ctx_other": context(main_model).handle} if main_model else {}
@@ -34,7 +33,7 @@ def evaluate(lib: Library, model: Any, main_model: Any, evaluation: Evaluation, 
         return [_draft(trunk, head, tokens, shares_cache=bool(main_model)) for tokens in evaluation.sequences]
 
 
-def _run(context: "_Context", evaluation: Evaluation, tokens: Sequence[int]) -> bytes:
+def _run(context: Context, evaluation: Evaluation, tokens: Sequence[int]) -> bytes:
     lib, encode = context.lib, evaluation.process == "encode"
     context.clear()
     if evaluation.process == "encode-decode":
@@ -54,7 +53,7 @@ def _run(context: "_Context", evaluation: Evaluation, tokens: Sequence[int]) -> 
     return context.outputs(len(tokens), evaluation.gives)
 
 
-def _encoded_features(context: "_Context", tokens: Sequence[int], width: int) -> list[list[float]]:
+def _encoded_features(context: Context, tokens: Sequence[int], width: int) -> list[list[float]]:
     """What the encoder makes of each token's features, as rows for the decoder."""
     lib, given, taken = context.lib, context.width("n_embd_out"), context.width("n_embd_inp")
     lib.llama_set_embeddings_nextn(context.handle, True, False)
@@ -69,7 +68,7 @@ def _with_finite_floor(logits: bytes) -> bytes:
     return array("f", (_RULED_OUT if logit == -inf else logit for logit in array("f", logits))).tobytes()
 
 
-def _draft(trunk: "_Context | None", head: "_Context", tokens: Sequence[int], shares_cache: bool) -> bytes:
+def _draft(trunk: Context | None, head: Context, tokens: Sequence[int], shares_cache: bool) -> bytes:
     """The MTP block takes each token with the hidden state of the position before it."""
     lib, width = head.lib, head.width("n_embd_out")
     head.clear()
@@ -94,80 +93,3 @@ def _stand_in(lib: Library, token: int, width: int) -> Any:
 
 def _stand_ins(lib: Library, tokens: Sequence[int], width: int) -> list[Any]:
     return [_stand_in(lib, token, width) for token in tokens]
-
-
-class _Context:
-    def __init__(self, lib: Library, model: Any, threads: int, **settings: Any) -> None:
-        self.lib, self.model = lib, model
-        params = lib.llama_context_default_params()
-        params.n_ctx = _CONTEXT_LENGTH
-        params.n_batch = params.n_ubatch = _BATCH_SIZE
-        params.n_threads = params.n_threads_batch = threads
-        # Each position's own output, whatever pooling the model asks for.
-        params.pooling_type = lib.LLAMA_POOLING_TYPE_NONE
-        if hasattr(params, "flash_attn_type"):
-            params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        for name, value in settings.items():
-            setattr(params, name, value)
-        self.handle = lib.llama_init_from_model(model, params)
-        if not self.handle:
-            raise Refused("llama_init_from_model failed")
-
-    def __enter__(self) -> "_Context":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.lib.llama_free(self.handle)
-
-    def width(self, getter: str) -> int:
-        """Builds without the getter have one width only."""
-        name = f"llama_model_{getter}"
-        return int(getattr(self.lib, name if self.lib.has(name) else "llama_model_n_embd")(self.model))
-
-    def clear(self) -> None:
-        if memory := self.lib.llama_get_memory(self.handle):
-            self.lib.llama_memory_clear(memory, True)
-
-    def feed(
-        self, tokens: Sequence[int] = (), rows: Sequence[Any] = (), *, encode: bool = False, outputs: bool = True
-    ) -> None:
-        """Process tokens, embeddings or both after what is in the cache, with an output for each position or none."""
-        lib, ffi, count = self.lib, self.lib.ffi, len(tokens or rows)
-        ids, wanted = ffi.new("int32_t[]", list(tokens)), ffi.new("int8_t[]", [int(outputs)] * count)
-        embeddings = ffi.new("float[]", [item for row in rows for item in row])
-        batch = lib.llama_batch_get_one(ids if tokens else ffi.NULL, count)
-        batch.logits = wanted
-        if rows:
-            batch.embd = embeddings
-        _succeed((lib.llama_encode if encode else lib.llama_decode)(self.handle, batch))
-
-    def feed_with_states(self, tokens: Sequence[int], states: Sequence[Any], width: int, position: int) -> None:
-        lib, ffi = self.lib, self.lib.ffi
-        batch = lib.llama_batch_ext_init(self.handle)
-        try:
-            for offset, (token, state) in enumerate(zip(tokens, states, strict=True)):
-                entry = lib.llama_batch_ext_add_token(batch, 0, token)
-                # M-RoPE reads four positions.
-                lib.llama_batch_ext_set_pos(batch, entry, ffi.new("int32_t[]", [position + offset] * 4))
-                lib.llama_batch_ext_set_output_logits(batch, entry, True)
-                if not lib.llama_batch_ext_set_embd_state(batch, entry, {"data": state, "n_rows": 1, "n_embd": width}):
-                    raise Refused("the context does not take the hidden state")
-            _succeed(lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch))
-        finally:
-            lib.llama_batch_ext_free(batch)
-
-    def outputs(self, count: int, kind: str) -> bytes:
-        lib = self.lib
-        if kind == "logits":
-            row_at, width = lib.llama_get_logits_ith, lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(self.model))
-        else:
-            row_at, width = lib.llama_get_embeddings_ith, self.width("n_embd_out")
-        rows = [row_at(self.handle, index) for index in range(count)]
-        if not all(rows):
-            raise Refused(f"the model gives no {kind}")
-        return b"".join(lib.ffi.buffer(row, 4 * width)[:] for row in rows)
-
-
-def _succeed(code: int) -> None:
-    if code != 0:
-        raise Refused(f"processing the batch returned {code}")
