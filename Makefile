@@ -11,7 +11,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 SOURCES := $(shell find conformance fixtures generators reports -type f -not -path '*/__pycache__/*' | sort)
 INSTALLED := $(VENV)/installed-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: setup run test test-oracles oracles bench fuzz lint generated scoreboard clean
+.PHONY: setup run test test-oracles oracles bench fuzz lint generated probes scoreboard clean
 
 setup: $(INSTALLED) $(VENV)/llama
 
@@ -32,6 +32,9 @@ lint: $(INSTALLED)
 
 generated: $(INSTALLED)
 	$(BIN)/python docs/generate.py
+
+probes: setup
+	PYTHONPATH=. $(BIN)/python -m tests.support.margins
 
 bench: setup oracles
 	$(BIN)/python -m tests.benchmarks $(ARGS)

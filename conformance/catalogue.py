@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from .compare import drift
 from .compare import rules as differences
 from .compare.source import rules as source_rules
 from .compare.source import tokenizer_rules
@@ -14,5 +15,5 @@ from .suites.catalogue import SUITES
 
 def all_rules() -> dict[str, Rule[Any]]:
     of_suites = (sys.modules[suite.judge.__module__] for suite in SUITES)
-    others = rules_of(differences, source_rules, tokenizer_rules, support, trial, *of_suites)
+    others = rules_of(differences, drift, source_rules, tokenizer_rules, support, trial, *of_suites)
     return by_id([*FILE_RULES.values(), *others])

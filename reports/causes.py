@@ -5,7 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from .case_id import CaseId
+from .display import plural
 from .model import Finding, PluginInfo, Report, Result, Severity, State, Status, TargetInfo
+
+_MOST_NAMES = 3
 
 
 @dataclass
@@ -20,6 +23,18 @@ class Cause:
         if self.finding.state is State.FIXED:
             return "FIXED"
         return "FAIL" if self.finding.severity is Severity.ERROR else "WARN"
+
+    @property
+    def spread(self) -> str:
+        """What the cases have in common, which for a run is the first hint at the cause."""
+        ids = [CaseId.parse(result.id) for result in self.results]
+        architectures, variants = Counter(each.architecture for each in ids), Counter(each.variant for each in ids)
+        return f"in {_most_common(architectures, 'architecture')} and {_most_common(variants, 'variant')}"
+
+
+def _most_common(counts: Counter[str], noun: str) -> str:
+    names = [name for name, _ in counts.most_common(_MOST_NAMES)] + ["..."] * (len(counts) > _MOST_NAMES)
+    return f"{plural(len(counts), noun)} ({', '.join(names)})"
 
 
 def architecture_of(report: Report, result: Result) -> str:

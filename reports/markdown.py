@@ -37,6 +37,7 @@ def render(report: Report) -> str:
 def _cause(report: Report, cause: Cause) -> Iterator[str]:
     finding, first = cause.finding, cause.results[0]
     others = f" and {len(cause.results) - 1} more" if len(cause.results) > 1 else ""
+    others += f", {_code(cause.spread)}" if others and report.command == "run" else ""
     yield f"### {cause.label} {_code(finding.rule)}\n\nIn {_code(first.id)}{others}: {_code(finding.message)}\n"
     yield "| | {} | {} |\n|---|---|---|".format(*column_names(report, first))
     for item in finding.items[:_MOST_ROWS]:

@@ -79,6 +79,23 @@ class TensorHashes:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """What a target computed from a model, in a form small enough to keep for `--against`."""
+
+    # As in a certificate.
+    model_digest: str
+    # Each sequence that was fed, with spaces between its ids.
+    token_ids: tuple[str, ...]
+    # The NMSE that rounding alone can give a model with tensors of these types.
+    tolerance: float
+    # A hash of the ids that the probe texts got.
+    tokenized: str | None = None
+    # By the output's name: its sketch, and those of the blocks' parts in the order in which they ran.
+    sketches: Mapping[str, str] = field(default_factory=dict)
+    blocks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     id: str
     status: Status
@@ -88,6 +105,7 @@ class Result:
     # The rules that could not run, each with the reason.
     blocked: Mapping[str, str] | None = None
     hashes: tuple[TensorHashes, ...] | None = None
+    outputs: Outputs | None = None
     # The folder with this case's files.
     kept: str | None = None
 

@@ -10,7 +10,14 @@ from typing import Any
 
 from .model import SCHEMA, Report
 
-_KINDS = {int: "a whole number", bool: "true or false", str: "text", list: "a list", dict: "an object"}
+_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    list: "a list",
+    dict: "an object",
+}
 
 
 def from_dict(document: object) -> Report:
@@ -60,7 +67,8 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
 
 
 def _as(kind: type, value: Any, where: str) -> Any:
-    if not isinstance(value, kind):
+    # Other programs may write 1.0 as 1.
+    if not isinstance(value, int | float if kind is float else kind):
         raise ValueError(f"{where} is {value!r:.40}, not {_KINDS[kind]}")
     return value
 

@@ -118,6 +118,8 @@ def _in_full(report: Report, causes: Sequence[Cause], verbose: bool) -> Iterator
     yield f"{label} {printable(first.id)}{others}{_tensors(first.tensors)}"
     for cause in causes:
         yield from _finding(report, first, cause.finding, verbose)
+    if others:
+        yield clip(printable(f"  {causes[0].spread}"), WIDTH)
     if verbose and others:
         yield from _wrap("also: " + " ".join(result.id for result in rest), "  ")
     if first.kept:

@@ -73,7 +73,7 @@ def run(
     order = [suite.name for suite in chosen]
     results.sort(key=lambda result: order.index(CaseId.parse(result.id).suite))
     ran_all = None if paths else partial(covers, chosen if count == 1 else [], selection)
-    judged, known = expected.judge(results, found.info, ran_all)
+    judged, known, caveats = expected.judge(results, found.info, ran_all)
     return make_report(
         "run",
         judged,
@@ -82,6 +82,6 @@ def run(
         converter=found.converter.info if found.converter and found.converter.info != found.info else None,
         plugins=plugged,
         baseline=known,
-        notes=notes,
+        notes=(*notes, *caveats),
         shards=(f"{number}/{count}",) if count > 1 else None,
     )

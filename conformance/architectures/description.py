@@ -52,6 +52,8 @@ class Run:
     state_width: Callable[[ModelView], int] = _nothing
     # Whether the head covers only some tokens, so that the others rightly have a logit of minus infinity.
     partial_head: Callable[[ModelView], object] = _nothing
+    # Whether the graph rounds activations to F16 whatever the weights' type, as ggml's general convolution does.
+    rounds_to_f16: bool = False
 
 
 EMBEDDER = Run(process="encode", gives="embeddings")

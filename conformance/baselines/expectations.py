@@ -45,8 +45,8 @@ class Expectations:
 
     def judge(
         self, results: Sequence[Result], target: TargetInfo, ran_all: Callable[[str], bool] | None
-    ) -> tuple[Sequence[Result], BaselineInfo | None]:
-        """`ran_all` is as for `apply_baseline`."""
+    ) -> tuple[Sequence[Result], BaselineInfo | None, Sequence[str]]:
+        """The marked results, what marked them, and notes. `ran_all` is as for `apply_baseline`."""
         if self.earlier:
             return apply_earlier(*self.earlier, results)
         known = shipped_baseline(target) if self.use_shipped else self.baseline
@@ -55,6 +55,6 @@ class Expectations:
             record(self.write_to, apply_baseline(known, results, ran_all) if known else results, known)
             known = read_baseline(self.write_to)
         if known is None:
-            return results, None
+            return results, None, ()
         marked = apply_baseline(known, results, ran_all)
-        return marked, baseline_info(known, marked)
+        return marked, baseline_info(known, marked), ()

@@ -18,6 +18,7 @@ from ..architectures.registry import (
     declaring,
     describe_error,
 )
+from ..compare.digest import model_digest
 from ..container import FormatError, Model, open_model
 from ..container.model import shard_paths
 from ..container.remote import Location
@@ -30,7 +31,6 @@ from ..rules.rule import SPEC
 from ..rules.stores import blob_has_its_digest
 from ..rules.unreadable import judge_unreadable
 from .candidates import Candidate
-from .digest import model_digest
 from .loading import judge_loading
 
 

@@ -33,7 +33,7 @@ def judge_loading(model: Model, kind: str, target_name: str) -> tuple[Judgement,
         first, *_ = agenda([LOAD], Selection(target, paths=[Path(str(model.path))]))
         if isinstance(first, Job):
             first = replace(first, cases=first.cases[:1])
-        [result] = run_work([first], Settings(target, Path(scratch), _TIMEOUT))
+        [result] = run_work([first], Settings(target, Path(scratch), _TIMEOUT, records_outputs=False))
     if result.status is Status.ERROR:
         raise ConformanceError(result.reason)
     judgement = Judgement(list(result.findings), dict(result.blocked or {}))

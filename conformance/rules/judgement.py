@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
-from gguf_conformance.reports import Finding, Result, TensorCounts, TensorHashes
+from gguf_conformance.reports import Finding, Outputs, Result, TensorCounts, TensorHashes
 from gguf_conformance.reports.model import status_of
 
 from .rule import Blocked, Rule
@@ -20,6 +20,7 @@ class Judgement:
     # Where two sets of tensors were compared.
     tensors: TensorCounts | None = None
     hashes: tuple[TensorHashes, ...] | None = None
+    outputs: Outputs | None = None
 
     def run(self, rules: Iterable[Rule[T]], subject: T) -> Self:
         for each in rules:
@@ -50,4 +51,5 @@ class Judgement:
             findings=tuple(self.findings),
             blocked=self.blocked or None,
             hashes=self.hashes if with_hashes else None,
+            outputs=self.outputs,
         )

@@ -29,6 +29,8 @@ class Settings:
     hashes: bool = False
     # Where the files of failed cases go.
     keep: Path | None = None
+    # For a later run's `--against`.
+    records_outputs: bool = True
     plugins: tuple[Plugin, ...] = field(default_factory=active_plugins)
 
 

@@ -16,6 +16,7 @@ from ..targets.target import Capability
 from ..targets.worker import Failure
 from .bench import Bench
 from .observe import TOKEN_IDS
+from .recording import record
 from .suite import Suite
 from .trial import (
     ModelCase,
@@ -88,6 +89,7 @@ def outputs_are_sane(trial: Trial) -> Iterator[Problem]:
 @on_loaded_model
 def judge_load(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     judgement = Judgement().run((getters_agree_with_the_file, model_runs, outputs_are_sane), trial)
+    judgement.outputs = record(trial) if bench.settings.records_outputs else None
     return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=False))
 
 

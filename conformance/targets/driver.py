@@ -42,6 +42,16 @@ class Evaluation(NamedTuple):
     partial_head: bool = False
 
 
+class Stage(NamedTuple):
+    """The float32 output of a part of a block, at all positions."""
+
+    block: int
+    part: str
+    # From 1. A block runs more than once in a looped model, and an encoder's and a decoder's share their numbers.
+    visit: int
+    data: bytes
+
+
 class Driver(Protocol):
     """Holds at most one loaded model."""
 
@@ -58,6 +68,9 @@ class Driver(Protocol):
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
         """For each sequence, the float32 outputs of all its positions."""
+
+    def trace(self, evaluation: Evaluation) -> list[Stage]:
+        """What the blocks compute on the first sequence, in the order in which they do."""
 
     def unload(self) -> None: ...
 
@@ -79,6 +92,9 @@ class FileDriver:
         raise CannotDo("the target has no tokenizer")
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
+        raise CannotDo("the target has no runtime")
+
+    def trace(self, evaluation: Evaluation) -> list[Stage]:
         raise CannotDo("the target has no runtime")
 
     def unload(self) -> None:

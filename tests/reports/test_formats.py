@@ -49,6 +49,7 @@ def test_the_schema_has_every_field():
         (model.PluginInfo, top["plugins"]["items"]),
         (model.BaselineInfo, top["baseline"]),
         (model.Result, defined["result"]),
+        (model.Outputs, defined["outputs"]),
         (model.Finding, defined["finding"]),
         (model.Item, defined["item"]),
     ):

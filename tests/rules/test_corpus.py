@@ -19,6 +19,7 @@ from tests.support.findings import subjects
 NOT_ABOUT_A_FILE = (
     "diff.",
     "load.",
+    "outputs.",
     "resave.",
     "runtime.",
     "target.",

@@ -1,13 +1,15 @@
 """The llama.cpp driver, with the further calls that tests use as oracles. This runs in the worker."""
 
 import os
+from array import array
+from math import isfinite, sqrt
 
 from gguf_conformance.targets.driver import Refused
 from gguf_conformance.targets.llama.driver import LlamaDriver
 
 FUNCTIONS = (
     r"llama_model_init_from_user|gguf_(init_from_file|free)|ggml_(get_name|type_name|type_size|blck_size|quantize_chunk)"
-    r"|ggml_validate_row_data|ggml_get_type_traits"
+    r"|ggml_validate_row_data|ggml_get_type_traits|struct ggml_tensor"
 )
 
 
@@ -35,6 +37,30 @@ class OracleDriver(LlamaDriver):
             raise Refused("llama_model_init_from_user failed")
         lib.llama_model_free(model)
         return found
+
+    def routing_margin(self, evaluation):
+        """The least gap between a chosen expert's score and the next, over the spread of that router's scores."""
+        lib, gaps = self.lib, []
+
+        @lib.ffi.callback("bool(struct ggml_tensor *, bool, void *)")
+        def watch(tensor, is_asking, _):
+            # A router's choice is a view of the start of each row of a sort.
+            order = tensor.view_src
+            if is_asking:
+                is_choice = order and order.op == lib.GGML_OP_ARGSORT and tensor.src[0] == order
+                return bool(
+                    is_choice and tensor.op == lib.GGML_OP_VIEW and tensor.ne[0] < order.ne[0] and order.ne[2] == 1
+                )
+            width, used = order.ne[0], tensor.ne[0]
+            scores = array("f", lib.ffi.buffer(order.src[0].data, 4 * width * order.ne[1])[:])
+            finite = list(filter(isfinite, scores))
+            spread = sqrt(sum(each * each for each in finite) / len(finite) - (sum(finite) / len(finite)) ** 2)
+            rows = (sorted(scores[at : at + width], reverse=True) for at in range(0, len(scores), width))
+            gaps.extend((row[used - 1] - row[used]) / spread for row in rows)
+            return True
+
+        self._evaluate(evaluation, cb_eval=watch)
+        return min(gaps, default=None)
 
     def parses(self, path):
         context = self._read_header(path)

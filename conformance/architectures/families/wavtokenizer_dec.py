@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, REQUIRED, Fill, ModelView, Namespace, Slot, Use, architecture
+from .. import REQUIRED, Fill, ModelView, Namespace, Run, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32, sized, u32
@@ -65,7 +65,7 @@ def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
         k.VALUE_LENGTH.optional(_even_share),
     ],
     tokenizer="none",
-    run=EMBEDDER,
+    run=Run(process="encode", gives="embeddings", rounds_to_f16=True),
     getters={"n_embd": lambda model: model[_FEATURES]},
 )
 def wavtokenizer_dec(model: ModelView) -> Iterator[Slot]:

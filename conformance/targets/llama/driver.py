@@ -4,10 +4,11 @@ import os
 from contextlib import ExitStack
 from typing import Any
 
-from ..driver import CannotDo, Evaluation, LoadOptions, Refused
+from ..driver import CannotDo, Evaluation, LoadOptions, Refused, Stage
 from .evaluate import evaluate
 from .library import ARCH_NAME, ARCH_SUPPORTS_SAVE, Library
 from .programs import run_program
+from .trace import Tracer
 
 _MODEL_GETTERS = (
     *("n_ctx_train", "n_embd", "n_embd_inp", "n_embd_out", "n_layer", "n_layer_nextn", "n_head", "n_head_kv"),
@@ -90,12 +91,20 @@ class LlamaDriver:
         return tokenized
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
+        return self._evaluate(evaluation)
+
+    def trace(self, evaluation: Evaluation) -> list[Stage]:
+        tracer = Tracer(self.lib)
+        self._evaluate(evaluation._replace(sequences=evaluation.sequences[:1]), cb_eval=tracer.callback)
+        return tracer.stages
+
+    def _evaluate(self, evaluation: Evaluation, **watching: Any) -> list[bytes]:
         with ExitStack() as cleanup:
             main_model = None
             if evaluation.main_model:
                 main_model = self._open(evaluation.main_model, LoadOptions())
                 cleanup.callback(self.lib.llama_model_free, main_model)
-            return evaluate(self.lib, self.model, main_model, evaluation, self.options.threads)
+            return evaluate(self.lib, self.model, main_model, evaluation, self.options.threads, **watching)
 
     def unload(self) -> None:
         model, self.model = self.model, None

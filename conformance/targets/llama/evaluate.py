@@ -14,7 +14,10 @@ from .library import Library
 _RULED_OUT = -1e30
 
 
-def evaluate(lib: Library, model: Any, main_model: Any, evaluation: Evaluation, threads: int) -> list[bytes]:
+def evaluate(
+    lib: Library, model: Any, main_model: Any, evaluation: Evaluation, threads: int, **watching: Any
+) -> list[bytes]:
+    """`watching` are further parameters of the context whose outputs are returned."""
     with ExitStack() as cleanup:
 
         def context(owner: Any, **settings: Any) -> Context:
@@ -22,14 +25,14 @@ def evaluate(lib: Library, model: Any, main_model: Any, evaluation: Evaluation, 
 
         if not evaluation.draft:
             lender = {"ctx_other": context(main_model).handle} if main_model else {}
-            main = context(model, embeddings=evaluation.gives == "embeddings", **lender)
+            main = context(model, embeddings=evaluation.gives == "embeddings", **lender, **watching)
             outputs = [_run(main, evaluation, tokens) for tokens in evaluation.sequences]
             return list(map(_with_finite_floor, outputs)) if evaluation.partial_head else outputs
         trunk = context(main_model or model) if main_model or evaluation.has_trunk else None
         if trunk:
             lib.llama_set_embeddings_nextn(trunk.handle, True, False)
         borrowed = {"ctx_other": trunk.handle} if trunk and main_model else {}
-        head = context(model, ctx_type=lib.LLAMA_CONTEXT_TYPE_MTP, **borrowed)
+        head = context(model, ctx_type=lib.LLAMA_CONTEXT_TYPE_MTP, **borrowed, **watching)
         return [_draft(trunk, head, tokens, shares_cache=bool(main_model)) for tokens in evaluation.sequences]
 
 
