@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gguf_conformance.suites.catalogue import SUITES
 from gguf_conformance.targets.discovery import NotInstalled, find_target
 from tests.support.oracles import fetched, missing_oracle, start_oracle
+from tests.support.toy_suite import TOY
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("repeatable")
@@ -45,3 +47,10 @@ def llama_source():
 def llama_tools():
     """The programs of conda-forge's llama.cpp b9222."""
     return fetched("b9222/bin")
+
+
+@pytest.fixture
+def with_toy():
+    SUITES.append(TOY)
+    yield
+    SUITES.remove(TOY)

@@ -49,7 +49,10 @@ def _sketches(stages: list[Stage]) -> dict[str, str]:
     def label(stage: Stage) -> str:
         return f"block {stage.block}'s {stage.part}" + (f", visit {stage.visit}" if stage.visit > 1 else "")
 
-    return {label(stage): sketch(numbers_of(stage.data), _BLOCK_SUMS) for stage in stages}
+    # Where a graph does not name its attention, the FFN would be blamed for it.
+    named = {stage.block for stage in stages if stage.part == "attention"}
+    told_apart = (stage for stage in stages if stage.block in named or stage.part == "output")
+    return {label(stage): sketch(numbers_of(stage.data), _BLOCK_SUMS) for stage in told_apart}
 
 
 def _tolerance(trial: Trial) -> float:

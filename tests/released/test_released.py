@@ -72,6 +72,17 @@ def test_a_report_and_a_baseline_gate(llama, gate):
     assert (broken.exit_code, subjects(broken)["diff.tensor-lost"]) == (1, ["output_norm.bias"])
 
 
+def test_what_a_report_holds_nothing_for_is_noted_and_does_not_fail(llama, with_toy):
+    made = run(target=llama, cases=["load/gpt2/plain", "toy/gpt2/tied"], against=RELEASE / "run.json", strict=True)
+    assert (made.exit_code, [result.status for result in made.results]) == (0, ["pass", "known"])
+    assert [("suite toy" in note, "holds no outputs" in note) for note in made.notes] == [(True, False), (False, True)]
+
+
+def test_a_suite_that_a_report_left_out_by_choice_is_not_excused(llama):
+    cases = ["load/gpt2/minimal", "resave/gpt2/plain"]
+    assert run(target=llama, cases=cases, against=RELEASE / "shard-1.json").exit_code == 1
+
+
 def test_a_report_of_a_converter_gates():
     options = {"cases": ids_in("run-convert.json"), "against": RELEASE / "run-convert.json"}
     assert run(converter="reference", **options).exit_code == 0

@@ -6,17 +6,8 @@ from gguf_conformance import run
 from gguf_conformance.listings import explain, list_cases
 from gguf_conformance.reports import CaseId
 from gguf_conformance.reports.text import render
-from gguf_conformance.suites.catalogue import SUITES
 from tests.support.drafts import Draft
 from tests.support.findings import subjects
-from tests.support.toy_suite import TOY
-
-
-@pytest.fixture
-def with_toy():
-    SUITES.append(TOY)
-    yield
-    SUITES.remove(TOY)
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -8,8 +8,13 @@ from ..driver import Stage
 from .library import Library
 
 # The names that graphs give to a part's output, each followed by its block's number.
-_PARTS = {b"kqv_out": "attention", b"ffn_moe_out": "experts", b"ffn_out": "FFN", b"l_out": "output"}
-_NAME = re.compile(rb"(%s)-(\d+)" % b"|".join(_PARTS))
+_PARTS = {
+    **dict.fromkeys((b"kqv_out", b"attn_out", b"attn_output", b"linear_attn_out"), "attention"),
+    b"ffn_moe_out": "experts",
+    b"ffn_out": "FFN",
+    b"l_out": "output",
+}
+_NAME = re.compile(rb"(?:mtp_)?(%s)-(\d+)" % b"|".join(_PARTS))
 
 
 class Tracer:
