@@ -11,6 +11,9 @@ inputs:
   baseline:
     description: A file of known defects, to use instead of a report
     default: ""
+  plugin:
+    description: A Python file that declares the architectures which the target adds or changes
+    default: ""
   shard:
     description: K/N, to run one part of a matrix
     default: ""
@@ -32,6 +35,7 @@ runs:
         TARGET: ${{ inputs.target }}
         AGAINST: ${{ inputs.against }}
         BASELINE: ${{ inputs.baseline }}
+        PLUGIN: ${{ inputs.plugin }}
         SHARD: ${{ inputs.shard }}
         REPORT: ${{ inputs.report }}
       run: |
@@ -40,6 +44,6 @@ runs:
           "$PYTHON" -m venv "$venv"
           "$venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
         fi
-        "$venv/bin/gguf-conformance" run --target "$TARGET" \
+        "$venv/bin/gguf-conformance" run --target "$TARGET" ${PLUGIN:+--plugin "$PLUGIN"} \
           ${AGAINST:+--against "$AGAINST"} ${BASELINE:+--baseline "$BASELINE"} ${SHARD:+--shard "$SHARD"} \
           --json "$REPORT" --html "${REPORT%.json}.html" --markdown "$GITHUB_STEP_SUMMARY"

@@ -46,8 +46,6 @@ class Plugin:
             for frame, line in traceback.walk_tb(error.__traceback__)
             if frame.f_globals.get("__name__", "").partition(".")[0] == package
         ]
-        if isinstance(error, SyntaxError):
-            return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
         return f"{places[-1][0]}:{places[-1][1]}: {type(error).__name__}: {error}" if places else None
 
 
@@ -80,6 +78,8 @@ def _import(plugin: Plugin) -> ModuleType:
             module.__file__ = plugin.given
             exec(compile(plugin.code, plugin.given or plugin.name, "exec"), vars(module))
             return module
+    except SyntaxError as error:
+        raise broken(plugin, f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}") from None
     except (Exception, SystemExit) as error:
         raise broken(plugin, plugin.blame(error) or f"{type(error).__name__}: {error}") from None
 

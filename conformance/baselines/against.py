@@ -30,7 +30,7 @@ def apply_earlier(
     before = {result.id: result for result in earlier.results}
     covered = {*_ORIGINAL_SUITES, *(CaseId.parse(each).suite for each in before)}
     suites = [CaseId.parse(result.id).suite for result in results]
-    if not any(well_formed(result.id) in before for result in results):
+    if covered.intersection(suites) and not any(well_formed(result.id) in before for result in results):
         raise ConformanceError(f"{name} has none of this run's cases, so there is nothing to compare with")
     marked = []
     for result, suite in zip(results, suites, strict=True):

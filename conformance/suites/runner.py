@@ -54,7 +54,8 @@ class _Runner(AbstractContextManager["_Runner"]):
             declaring(self.settings.plugins),
             tempfile.TemporaryDirectory(dir=self.settings.scratch, ignore_cleanup_errors=True) as root,
         ):
-            bench = Bench(self.settings, self.worker, Path(root, "case"), Path(root))
+            bench = Bench(self.settings, self.worker, Path(root, "case"), Path(root, "shared"))
+            bench.shared.mkdir()
             return [_run_case(case, judge, bench) for case, judge in job.cases]
 
 
@@ -80,7 +81,6 @@ def _keep(case: Case, bench: Bench, root: Path) -> Path:
     # The architecture's name may come from a user's file.
     *parents, last = case.kept_under
     folder = root.joinpath(*(re.sub(r"^\.|[^\w.-]", "_", name) for name in parents), last)
-    shutil.copytree(bench.folder, folder, dirs_exist_ok=True)
-    for file in set(bench.shared.iterdir()) - {bench.folder}:
-        shutil.copy(file, folder)
+    for files in (bench.shared, bench.folder):
+        shutil.copytree(files, folder, dirs_exist_ok=True)
     return folder
