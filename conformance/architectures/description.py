@@ -54,6 +54,15 @@ class Run:
     partial_head: Callable[[ModelView], object] = _nothing
     # Whether the graph rounds activations to F16 whatever the weights' type, as ggml's general convolution does.
     rounds_to_f16: bool = False
+    # "in-parts" goes on from a cache. "whole" needs all of a text in one batch, as every encoder does.
+    # "alone" also takes no other text in that batch.
+    fed: Literal["in-parts", "whole", "alone"] = "in-parts"
+    # Values without which a tiny model cannot send each token to all of its experts.
+    to_use_every_expert: Mapping[Key[Any], Any] = field(default_factory=dict)
+
+    @property
+    def fed_in_parts(self) -> bool:
+        return self.fed == "in-parts" and self.process != "encode"
 
 
 EMBEDDER = Run(process="encode", gives="embeddings")

@@ -8,6 +8,7 @@ from gguf_conformance.reports import CaseId
 from ..errors import ConformanceError
 from ..targets.target import Target
 from .convert import CONVERT
+from .decode import DECODE
 from .load import LOAD
 from .quantize import QUANTIZE
 from .reject import REJECT
@@ -18,6 +19,7 @@ from .suite import Suite
 
 SUITES: list[Suite[Any]] = [
     LOAD,
+    DECODE,
     RESAVE,
     QUANTIZE,
     SPLIT,

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from .script import Output, Script
+
 
 class Refused(Exception):
     """The implementation declined, in an orderly way."""
@@ -72,6 +74,9 @@ class Driver(Protocol):
     def trace(self, evaluation: Evaluation) -> list[Stage]:
         """What the blocks compute on the first sequence, in the order in which they do."""
 
+    def play(self, script: Script) -> list[Output]:
+        """The outputs that the script asks for, in order."""
+
     def unload(self) -> None: ...
 
     def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
@@ -95,6 +100,9 @@ class FileDriver:
         raise CannotDo("the target has no runtime")
 
     def trace(self, evaluation: Evaluation) -> list[Stage]:
+        raise CannotDo("the target has no runtime")
+
+    def play(self, script: Script) -> list[Output]:
         raise CannotDo("the target has no runtime")
 
     def unload(self) -> None:

@@ -20,6 +20,7 @@ NOT_ABOUT_A_FILE = (
     "diff.",
     "load.",
     "outputs.",
+    "decode.",
     "resave.",
     "runtime.",
     "target.",

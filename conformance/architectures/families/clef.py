@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, REQUIRED, ModelView, Mtp, Namespace, Run, Slot, Variant, architecture
+from .. import REQUIRED, ModelView, Mtp, Namespace, Run, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -57,7 +57,7 @@ def _clef_blocks(model: ModelView, width: int) -> Iterator[Slot]:
         ),
     ],
     mtp=Mtp(drafts=0),
-    run=EMBEDDER,
+    run=Run(process="encode", gives="embeddings", fed="alone"),
 )
 def clef(model: ModelView) -> Iterator[Slot]:
     head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.proj_memory.weight")
@@ -84,7 +84,7 @@ def clef(model: ModelView) -> Iterator[Slot]:
             "dense-output", include=("dense_2.*",), cannot_run="the dense layer takes embeddings and is given scores"
         ),
     ],
-    run=Run(gives="embeddings"),
+    run=Run(gives="embeddings", fed="alone"),
 )
 def vllm_decision2(model: ModelView) -> Iterator[Slot]:
     head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.key.weight")

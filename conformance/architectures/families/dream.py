@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, Block, ModelView, Slot, architecture
+from .. import OPTIONAL, RARE, REQUIRED, Block, ModelView, Run, Slot, architecture
 from .. import blocks as b
 from .. import keys as k
 
 # The loader turns causal attention off, whatever the file says.
 _KEYS = (k.RMS_EPSILON, k.FULL_ROPE, k.CAUSAL.but(inert=True))
+_DIFFUSION = Run(fed="whole")
 _EXPERTS = (*k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH)
 
 
-@architecture("dream", keys=[*_KEYS, *k.HEADS_FILL_EMBEDDING])
+@architecture("dream", keys=[*_KEYS, *k.HEADS_FILL_EMBEDDING], run=_DIFFUSION)
 def dream(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:
@@ -20,7 +21,7 @@ def dream(model: ModelView) -> Iterator[Slot]:
         yield from b.gated_ffn(block)
 
 
-@architecture("llada", keys=_KEYS)
+@architecture("llada", keys=_KEYS, run=_DIFFUSION)
 def llada(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     yield b.rope_frequencies(model)
@@ -37,14 +38,14 @@ def _expert_block(block: Block, width: int | None = None) -> Iterator[Slot]:
     yield from b.experts(block, b.expert_width(block))
 
 
-@architecture("llada-moe", keys=[*_KEYS, *_EXPERTS, *k.HEADS_FILL_EMBEDDING])
+@architecture("llada-moe", keys=[*_KEYS, *_EXPERTS, *k.HEADS_FILL_EMBEDDING], run=_DIFFUSION)
 def llada_moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from _expert_block(block, model.embd)
 
 
-@architecture("rnd1", keys=[*_KEYS, *_EXPERTS])
+@architecture("rnd1", keys=[*_KEYS, *_EXPERTS], run=_DIFFUSION)
 def rnd1(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:

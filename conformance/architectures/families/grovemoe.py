@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, ModelView, Slot, Variant, architecture
+from .. import REQUIRED, ModelView, Run, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32, sized, u32
@@ -25,6 +25,8 @@ _EXPERTS_PER_GROUP = u32("experts_per_group", 2)
         f32("expert_group_scale", 0.375),
     ],
     variants=[Variant("derived-widths", {k.EXPERT_FEED_FORWARD_LENGTH: 0, _CHUNK_WIDTH: None})],
+    # The graph picks as many groups as experts.
+    run=Run(to_use_every_expert={_EXPERTS_PER_GROUP: 1}),
 )
 def grovemoe(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")

@@ -12,7 +12,7 @@ from .llama import llama
     "llama-embed",
     keys=[k.RMS_EPSILON, k.STATED_VOCAB_SIZE, k.FULL_ROPE],
     variants=[v.MOE, v.LONGROPE],
-    run=Run(gives="embeddings"),
+    run=Run(gives="embeddings", fed="whole"),
 )
 def llama_embed(model: ModelView) -> Iterator[Slot]:
     return llama(model)

@@ -56,7 +56,7 @@ class Context:
         batch.logits = wanted
         if rows:
             batch.embd = embeddings
-        _succeed((lib.llama_encode if encode else lib.llama_decode)(self.handle, batch))
+        succeed((lib.llama_encode if encode else lib.llama_decode)(self.handle, batch))
 
     def feed_with_states(self, tokens: Sequence[int], states: Sequence[Any], width: int, position: int) -> None:
         lib, ffi = self.lib, self.lib.ffi
@@ -69,7 +69,7 @@ class Context:
                 lib.llama_batch_ext_set_output_logits(batch, entry, True)
                 if not lib.llama_batch_ext_set_embd_state(batch, entry, {"data": state, "n_rows": 1, "n_embd": width}):
                     raise Refused("the context does not take the hidden state")
-            _succeed(lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch))
+            succeed(lib.llama_process(self.handle, lib.LLAMA_PROCESS_TYPE_DECODE, batch))
         finally:
             lib.llama_batch_ext_free(batch)
 
@@ -85,6 +85,6 @@ class Context:
         return b"".join(lib.ffi.buffer(row, 4 * width)[:] for row in rows)
 
 
-def _succeed(code: int) -> None:
+def succeed(code: int) -> None:
     if code != 0:
         raise Refused(f"processing the batch returned {code}")

@@ -1,12 +1,15 @@
 """Load, describe and save models in a llama.cpp build. This runs in the worker."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..driver import CannotDo, Evaluation, LoadOptions, Refused, Stage
+from ..script import Output, Script
 from .evaluate import evaluate
 from .library import ARCH_NAME, ARCH_SUPPORTS_SAVE, Library
+from .play import play
 from .programs import run_program
 from .trace import Tracer
 
@@ -99,12 +102,21 @@ class LlamaDriver:
         return tracer.stages
 
     def _evaluate(self, evaluation: Evaluation, **watching: Any) -> list[bytes]:
-        with ExitStack() as cleanup:
-            main_model = None
-            if evaluation.main_model:
-                main_model = self._open(evaluation.main_model, LoadOptions())
-                cleanup.callback(self.lib.llama_model_free, main_model)
+        with self._main_model(evaluation.main_model) as main_model:
             return evaluate(self.lib, self.model, main_model, evaluation, self.options.threads, **watching)
+
+    def play(self, script: Script) -> list[Output]:
+        with self._main_model(script.main_model) as main_model:
+            return play(self.lib, self.model, main_model, script, self.options.threads)
+
+    @contextmanager
+    def _main_model(self, path: str | None) -> Iterator[Any]:
+        model = self._open(path, LoadOptions()) if path else None
+        try:
+            yield model
+        finally:
+            if model:
+                self.lib.llama_model_free(model)
 
     def unload(self) -> None:
         model, self.model = self.model, None

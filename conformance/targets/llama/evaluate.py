@@ -76,7 +76,7 @@ def _draft(trunk: Context | None, head: Context, tokens: Sequence[int], shares_c
     lib, width = head.lib, head.width("n_embd_out")
     head.clear()
     if trunk is None:
-        states = [_stand_in(lib, token, width) for token in tokens[:-1]]
+        states = [stand_in(lib, token, width) for token in tokens[:-1]]
     else:
         trunk.clear()
         trunk.feed(tokens[:-1])
@@ -89,10 +89,10 @@ def _draft(trunk: Context | None, head: Context, tokens: Sequence[int], shares_c
     return head.outputs(len(tokens) - first, "logits")
 
 
-def _stand_in(lib: Library, token: int, width: int) -> Any:
+def stand_in(lib: Library, token: int, width: int) -> Any:
     """A fixed vector for a token, where no model supplies one."""
     return lib.ffi.new("float[]", [((token + 3) * (index + 5) * 37 % 101 - 50) / 64 for index in range(width)])
 
 
 def _stand_ins(lib: Library, tokens: Sequence[int], width: int) -> list[Any]:
-    return [_stand_in(lib, token, width) for token in tokens]
+    return [stand_in(lib, token, width) for token in tokens]

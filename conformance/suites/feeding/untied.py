@@ -1,0 +1,72 @@
+"""Tiny models with a few hparams changed, where a model would otherwise differ from itself without any defect.
+
+A router or an indexer picks the highest few of some scores. Where two are equal, or as near as F16 rounds, either pick
+is right, and the outputs differ as much as they do for a real defect.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from gguf_conformance.generators.plan import plan, start
+from gguf_conformance.generators.recipes import Recipe
+
+from ...architectures import Key, KeyFault, ModelView, Use, keys
+from ..probes import PROBE_LENGTH
+
+# An indexer's score is 0 where ReLU silences every head, which each head more makes half as likely.
+_INDEXER_HEADS = 32
+
+Values = dict[Key[Any], Any]
+
+
+def feedable(recipe: Recipe) -> Recipe:
+    """Without two values that a variant with every key has only for the loader's sake."""
+    architecture, values = recipe.architecture, Values()
+    if recipe.variant.keys is Use.ALL_KEYS:
+        if architecture.run.fed_in_parts and architecture.keys[keys.CAUSAL.name].use is Use.ALL_KEYS:
+            # Attending both ways would leave the cache untested.
+            values[keys.CAUSAL] = None
+        if (
+            architecture.run.gives == "embeddings"
+            and architecture.keys[keys.EMBEDDING_LENGTH_OUT.name].use is Use.ALL_KEYS
+        ):
+            # The graph's rows are not of this length, so each would be read from within another.
+            values[keys.EMBEDDING_LENGTH_OUT] = None
+    return _with(recipe, values)
+
+
+def untied(recipe: Recipe, *, rounds: bool, drafts: bool) -> Recipe:
+    """For a check that `rounds`, all is picked that could tie. For the others, it is enough that no two are equal."""
+    changed = feedable(recipe)
+    changed = _with(changed, _untied_indexer(changed, rounds))
+    # The probes keep routers clear of ties only in the model as it was, and with its own hidden states.
+    if rounds and (drafts or changed != recipe) and (experts := start(changed.architecture, changed.variant).experts):
+        dense = _with(changed, {keys.EXPERT_USED_COUNT: experts, **recipe.architecture.run.to_use_every_expert})
+        # A loader may take only one count.
+        with suppress(KeyFault):
+            plan(dense.architecture, dense.variant)
+            return dense
+    return changed
+
+
+def indexer_chooses(view: ModelView) -> bool:
+    """Whether an indexer leaves out tokens of a probe. A real model's keeps hundreds."""
+    is_read = keys.INDEXER_TOP_K.name in view.architecture.keys and view.reads(keys.INDEXER_TOP_K)
+    return is_read and 0 < view[keys.INDEXER_TOP_K] < PROBE_LENGTH
+
+
+def _untied_indexer(recipe: Recipe, rounds: bool) -> Values:
+    view, declared = start(recipe.architecture, recipe.variant), recipe.architecture.keys
+    if not indexer_chooses(view):
+        return {}
+    if rounds:
+        # A multiple, since some loaders want the size of a pool to divide it.
+        return {keys.INDEXER_TOP_K: view[keys.INDEXER_TOP_K] * PROBE_LENGTH}
+    # A declaration with a sample of its own has a graph that takes no other.
+    heads = declared.get(keys.INDEXER_HEAD_COUNT.name)
+    return {heads: _INDEXER_HEADS} if heads and heads.sample is keys.INDEXER_HEAD_COUNT.sample else {}
+
+
+def _with(recipe: Recipe, values: Values) -> Recipe:
+    return replace(recipe, variant=recipe.variant.but(values))
