@@ -21,7 +21,7 @@ Values = dict[Key[Any], Any]
 
 
 def feedable(recipe: Recipe) -> Recipe:
-    """Without two values that a variant with every key has only for the loader's sake."""
+    """Without some values that a variant with every key has only for the loader's sake."""
     architecture, values = recipe.architecture, Values()
     if recipe.variant.keys is Use.ALL_KEYS:
         if architecture.run.fed_in_parts and architecture.keys[keys.CAUSAL.name].use is Use.ALL_KEYS:
@@ -33,6 +33,12 @@ def feedable(recipe: Recipe) -> Recipe:
         ):
             # The graph's rows are not of this length, so each would be read from within another.
             values[keys.EMBEDDING_LENGTH_OUT] = None
+        if (
+            keys.KV_LORA_RANK.name in architecture.keys
+            and architecture.keys[keys.ROPE_DIMENSION_COUNT_SWA.name].use is Use.ALL_KEYS
+        ):
+            # Latent keys have one rotary part in every block, and a shift would look for a shorter one elsewhere.
+            values[keys.ROPE_DIMENSION_COUNT_SWA] = None
     return _with(recipe, values)
 
 
