@@ -136,7 +136,7 @@ def _wordpiece() -> Vocabulary:
     return _assemble("bert", lead, _typed(NORMAL, pieces))
 
 
-def _charsmap() -> tuple[int, ...]:
+def tiny_charsmap() -> tuple[int, ...]:
     """A SentencePiece normalizer with one rule, H to h: a size, a double-array trie, and the replacements."""
     units = [0] * 512
     base_shift, has_leaf, is_value = 10, 1 << 8, 1 << 31
@@ -149,7 +149,7 @@ def _charsmap() -> tuple[int, ...]:
 def _unigram() -> Vocabulary:
     lead = [*_typed(CONTROL, ["<pad>", "</s>"]), ("<unk>", UNKNOWN)]
     pieces = [*_pieces(_SPACE), _SPACE, *string.ascii_letters, *string.digits, *string.punctuation]
-    return _assemble("t5", lead, _typed(NORMAL, pieces), scored=True, charsmap=_charsmap())
+    return _assemble("t5", lead, _typed(NORMAL, pieces), scored=True, charsmap=tiny_charsmap())
 
 
 def _rwkv() -> Vocabulary:

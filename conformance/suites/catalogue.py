@@ -15,6 +15,7 @@ from .resave import RESAVE
 from .selection import Selection
 from .split import SPLIT
 from .suite import Suite
+from .tokenize import TOKENIZE
 
 SUITES: list[Suite[Any]] = [
     LOAD,
@@ -22,6 +23,7 @@ SUITES: list[Suite[Any]] = [
     QUANTIZE,
     SPLIT,
     REJECT,
+    TOKENIZE,
     CONVERT,
 ]
 

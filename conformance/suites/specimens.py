@@ -9,7 +9,7 @@ from gguf_conformance.generators.plan import start
 from gguf_conformance.generators.recipes import Recipe, recipes_of
 from gguf_conformance.reports import CaseId
 
-from ..architectures import KeyFault, ModelView
+from ..architectures import KeyFault, ModelView, keys
 from ..architectures.registry import architecture_name, is_declared, view_of
 from ..container import FormatError, Model, open_model
 from ..globs import matches
@@ -32,6 +32,8 @@ class Specimen:
     path: Path | None = None
     has_mtp: bool = False
     may_be_repacked: bool = False
+    # It has a tokenizer and no tensors.
+    is_vocabulary: bool = field(default=False, kw_only=True)
     # Why ggml cannot read it.
     damage: Judgement | None = field(default=None, compare=False)
 
@@ -101,6 +103,8 @@ def _read(path: Path) -> Specimen:
     first, name = path.with_name(model.path.name), architecture_name(model) or "unknown"
     if judgement.findings:
         return Specimen(name, first.name, first, damage=judgement)
+    if not model.tensors and keys.TOKENS.name in model.metadata:
+        return Specimen(name, first.name, first, is_vocabulary=True)
     return Specimen(name, first.name, first, _states_mtp(model), model.is_quantized)
 
 

@@ -14,7 +14,7 @@ from ..architectures import ModelView
 from ..container import Model, open_model
 from ..container.remote import Location
 from ..rules.judgement import Judgement
-from ..rules.rule import Problem, rule
+from ..rules.rule import SPEC, Problem, rule
 from ..rules.subject import Subject
 from ..targets.driver import LoadOptions
 from ..targets.target import UNKNOWN_TO_TARGET, Session
@@ -91,6 +91,9 @@ def on_loaded_model(judge: Callable[[M, Trial, Bench], Judgement]) -> Callable[[
 
     @wraps(judge)
     def judge_if_loaded(case: M, bench: Bench) -> Judgement:
+        # To a target that reads only the format, a file without tensors is like any other.
+        if case.specimen.is_vocabulary and bench.settings.target.profile != SPEC:
+            raise Unsupported("the file is a vocabulary, without tensors")
         trial = bench.once(_start_trial, case.specimen, case.options)
         require_support(trial.original.loaded)
         refusal = Judgement().run([target_loads_the_model], trial)

@@ -20,6 +20,7 @@ class LoadOptions(NamedTuple):
     # Let the CPU backend rearrange quantized weights, as llama.cpp does by default.
     repack: bool = False
     threads: int = 1
+    vocabulary_only: bool = False
 
 
 class Evaluation(NamedTuple):

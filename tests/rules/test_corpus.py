@@ -28,6 +28,7 @@ NOT_ABOUT_A_FILE = (
     "split.",
     "reject.",
     "source.",
+    "tokenize.",
     "convert.",
 )
 # A second rule that is also true of the file.

@@ -78,6 +78,16 @@ STOP_SPELLINGS = _names(
     "<｜end▁of▁sentence｜> [e~[ <|ifm|im_end|>"
 )
 STOP_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
+# Further ones, by pre-tokenizer.
+OWN_STOP_SPELLINGS = {"flint": _names("<|user|> <|observation|>")}
+# Beside one token from each of two sets, "<|end|>" closes a message, and generation goes on.
+END_CLOSES_A_MESSAGE = (_names("<|call|> <|calls|>"), _names("<|return|> <|flush|>"))
+# Beside one of these, "</s>" is a piece of HTML.
+WITH_PLAIN_END_TAG = frozenset(("<|tool_response>", "<|plamo:eos|>", '<rfl:parameter name="'))
+# Chat parsers must see these, so the loader makes them user-defined.
+ALWAYS_SHOWN = _names("<|channel|> <|message|> <|start|> <|constrain|>")
+# The architectures and pre-tokenizers under which "<mask>" takes the spaces before it.
+MASK_TAKES_SPACES = _names("nomic-bert-moe jina-bert-v3 jina-v2-de jina-v2-es jina-v2-code mmbert")
 
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 

@@ -44,7 +44,7 @@ def tokenizer_of(model: ModelView) -> Tokenizer | None:
 
     if kind in ("llama", "gemma4"):
         return with_byte_fallback
-    if kind != "gpt2" or model[k.PRE_TOKENIZER] not in KNOWN:
+    if kind != "gpt2" or model[k.PRE_TOKENIZER] not in KNOWN or KNOWN[model[k.PRE_TOKENIZER]].alphabet != "bytes":
         return None
     splitter, alphabet = KNOWN[model[k.PRE_TOKENIZER]], byte_alphabet()
 

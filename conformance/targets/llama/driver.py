@@ -9,6 +9,7 @@ from .evaluate import evaluate
 from .library import ARCH_NAME, ARCH_SUPPORTS_SAVE, Library
 from .programs import run_program
 from .trace import Tracer
+from .vocabulary import LoadedVocabulary
 
 _MODEL_GETTERS = (
     *("n_ctx_train", "n_embd", "n_embd_inp", "n_embd_out", "n_layer", "n_layer_nextn", "n_head", "n_head_kv"),
@@ -48,7 +49,8 @@ class LlamaDriver:
         lib, vocab = self.lib, self.lib.llama_model_get_vocab(self.model)
         getters: dict[str, Any] = {}
         for prefix, names, owner in (
-            ("llama_model_", _MODEL_GETTERS, self.model),
+            # Those for a block's hparams abort if only the vocabulary is loaded.
+            ("llama_model_", () if options.vocabulary_only else _MODEL_GETTERS, self.model),
             ("llama_vocab_", _VOCAB_GETTERS, vocab),
         ):
             getters |= {
@@ -61,6 +63,7 @@ class LlamaDriver:
     def _open(self, path: str, options: LoadOptions) -> Any:
         params = self.lib.llama_model_default_params()
         params.n_gpu_layers = 0
+        params.vocab_only = options.vocabulary_only
         if hasattr(params, "use_extra_bufts") and not options.repack:
             params.use_extra_bufts = False
         if hasattr(params, "load_mtp"):
@@ -89,6 +92,11 @@ class LlamaDriver:
                 raise Refused(f"cannot tokenize {text!r}")
             tokenized.append((list(ids[0:count]), lib.ffi.buffer(pieces, length)[:]))
         return tokenized
+
+    def ask_vocabulary(self, question: str, requests: list[tuple[Any, ...]]) -> list[Any]:
+        """What that method of `LoadedVocabulary` gives for each set of arguments."""
+        answer = getattr(LoadedVocabulary(self.lib, self.model), question)
+        return [answer(*request) for request in requests]
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
         return self._evaluate(evaluation)

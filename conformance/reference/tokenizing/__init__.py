@@ -1,0 +1,1 @@
+"""What a GGUF vocabulary should make of text, by the tokenizers and sentencepiece libraries."""
