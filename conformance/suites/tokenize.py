@@ -136,7 +136,7 @@ def ids_read_back_as_their_text(hearing: Hearing) -> Iterator[Problem]:
 
 @rule("tokenize.stop-tokens", Severity.ERROR)
 def the_right_tokens_end_generation(hearing: Hearing) -> Iterator[Problem]:
-    """Generation ends at the tokens that the file names for it and at those spelled as stop tokens, and at no others."""
+    """Generation ends at the tokens that the file names for it and at those spelled as stop tokens, and no others."""
     expected, tokens = hearing.special.stops, hearing.view[keys.TOKENS]
     for token_id in sorted((expected ^ hearing.stop_ids()) - hearing.special.undecided):
         if token_id in expected:
