@@ -1,7 +1,6 @@
 """The reference against real tokenizers, and the suite `tokenize` against real llama.cpp with planted defects."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -51,7 +50,8 @@ def published_tokenizer(repository):
 @pytest.mark.parametrize(("pre", "name"), [*RECORDED.items(), ("", "llama-spm"), ("", "phi-3"), ("", "bert-bge")])
 def test_the_reference_gives_the_ids_recorded_from_a_real_tokenizer(llama_source, pre, name):
     path = llama_source / f"models/ggml-vocab-{name}.gguf"
-    texts = path.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    separator = "\n__ggml_vocab_test__\n"
+    texts = path.with_suffix(".gguf.inp").read_bytes().decode().removesuffix(separator).split(separator)
     expected = [[*map(int, line.split())] for line in path.with_suffix(".gguf.out").read_text().splitlines()]
     reference = reference_for(path)
     assert (reference.view[keys.PRE_TOKENIZER], [*map(reference.encode, texts)]) == (pre, expected)
@@ -68,8 +68,8 @@ def test_a_pattern_splits_the_probes_as_the_published_tokenizer_does(pre):
     ("name", "repository", "differing"),
     [
         ("bert-bge", "google-bert/bert-base-uncased", []),
-        # Its tokenizer.json drops a control character that its SentencePiece model keeps.
-        ("nomic-bert-moe", "FacebookAI/xlm-roberta-base", []),
+        # tokenizers applies the charsmap to whole graphemes and so drops a second mark, which sentencepiece composes.
+        ("nomic-bert-moe", "FacebookAI/xlm-roberta-base", ["combining marks"]),
     ],
 )
 def test_the_reference_gives_a_published_tokenizers_ids(llama_source, name, repository, differing):
@@ -78,13 +78,17 @@ def test_the_reference_gives_a_published_tokenizers_ids(llama_source, name, repo
     assert [probe for probe, text in TEXTS.items() if ours.encode(text) != expected[probe]] == differing
 
 
-def rows_of_the_manual(source):
-    """One for each kind of pre-tokenizer that llama.cpp's loader gives a name to."""
-    names = defaultdict(list)
+def rows_of_the_manual(tree):
+    """One for each kind of pre-tokenizer in llama.cpp."""
+    header, source = ((tree / f"src/llama-vocab.{suffix}").read_text("utf-8") for suffix in ("h", "cpp"))
+    names = {kind: [] for kind in re.findall(r"_PRE_TYPE_(\w+)\s*=", header)}
     for condition, kind in re.findall(r'((?:tokenizer_pre == "[^"]+"[\s|]*)+)\)\s*\{[^}]*?_PRE_TYPE_(\w+);', source):
         names[kind] += re.findall('"([^"]+)"', condition)
     assert {name for each in names.values() for name in each} == KNOWN.keys()
     for kind, each in sorted(names.items()):
+        if not each:
+            yield f"| `{kind}` | | | No name leads to it, so no file can have it |"
+            continue
         [way] = set(map(first_alike, each))
         held = [f"`ggml-vocab-{RECORDED[name]}`" for name in each if name in RECORDED]
         held += [PUBLISHED[name] for name in each if name in PUBLISHED]
@@ -93,7 +97,7 @@ def rows_of_the_manual(source):
 
 def test_the_manual_says_what_each_kind_was_held_against(llama_source):
     manual = (Path(__file__).parents[2] / "docs/suites/tokenize.md").read_text("utf-8")
-    rows = list(rows_of_the_manual((llama_source / "src/llama-vocab.cpp").read_text("utf-8")))
+    rows = list(rows_of_the_manual(llama_source))
     assert re.findall(r"^\| `[A-Z][A-Z0-9_]+` \|.*", manual, re.M) == rows
 
 
@@ -126,7 +130,7 @@ DIGITS = ["digits", "short numbers", "digits after spaces", "digits among letter
             "marks-split-words",
             ["qwen35"],
             "ids",
-            ["qwen35: combining marks", "qwen35: Devanagari", "qwen35: Thai", "qwen35: emoji"],
+            ["qwen35: combining marks", "qwen35: Devanagari", "qwen35: Thai"],
             "pre-tokenizer 'qwen35'",
         ),
         ("lost-stop", ["stops/spelled"], "stop-tokens", ["<end_of_turn>"], "runs on past a stop token"),

@@ -37,7 +37,7 @@ class SpecialTokens:
     @cached_property
     def _not_stops(self) -> dict[int, int]:
         """Tokens that are spelled as stop tokens and are none in this vocabulary, with the types that they get."""
-        found = {}
+        found: dict[int, int] = {}
         if all(map(self._ids, defaults.END_CLOSES_A_MESSAGE)):
             found |= dict.fromkeys(self._ids(["<|end|>"]), USER_DEFINED)
         if self._ids(defaults.WITH_PLAIN_END_TAG):
