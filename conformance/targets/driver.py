@@ -67,6 +67,9 @@ class Driver(Protocol):
     def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
         """For each text, its token ids and what they read back as."""
 
+    def ask_vocabulary(self, question: str, requests: list[tuple[Any, ...]]) -> list[Any]:
+        """`question` is `token_ids`, `text` or `stop_ids`, and each request holds its arguments."""
+
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
         """For each sequence, the float32 outputs of all its positions."""
 
@@ -90,6 +93,9 @@ class FileDriver:
         return {"commit": None, "architectures": None}
 
     def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
+        raise CannotDo("the target has no tokenizer")
+
+    def ask_vocabulary(self, question: str, requests: list[tuple[Any, ...]]) -> list[Any]:
         raise CannotDo("the target has no tokenizer")
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:

@@ -94,7 +94,6 @@ class LlamaDriver:
         return tokenized
 
     def ask_vocabulary(self, question: str, requests: list[tuple[Any, ...]]) -> list[Any]:
-        """What that method of `LoadedVocabulary` gives for each set of arguments."""
         answer = getattr(LoadedVocabulary(self.lib, self.model), question)
         return [answer(*request) for request in requests]
 
