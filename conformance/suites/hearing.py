@@ -53,7 +53,7 @@ class Hearing:
     def special_samples(self) -> list[int]:
         """The first and last special token of each type, and those that a loader may single out."""
         control, user_defined = self.special.of_type(CONTROL), self.special.of_type(USER_DEFINED)
-        named = {self.view.token_ids.get(token) for token in _SINGLED_OUT}
+        named = {self.view.token_ids[token] for token in _SINGLED_OUT if token in self.view.token_ids}
         chosen = {*control[:1], *control[-1:], *user_defined[:1], *user_defined[-1:]}
         return sorted((chosen | (named & {*control, *user_defined})) - self.special.undecided)
 

@@ -34,7 +34,7 @@ def test_a_users_own_model_gets_modes_and_is_left_alone(tmp_path, llama):
 
 def test_a_users_shards_run_once_from_any_of_them(tmp_path, llama):
     paths = write_shards(Draft.of("llama/minimal"), tmp_path, [0, 6])
-    report = run(models=paths[1:], strict=True, baseline="none")
+    report = run(models=paths[1:], suites=["load", "resave"], strict=True, baseline="none")
     assert [(result.id, result.status) for result in report.results] == [
         (f"{suite}/llama/{paths[0].name}", "pass") for suite in ("load", "resave")
     ]

@@ -19,7 +19,7 @@ def test_it_passes_check(smollm2):
 
 
 def test_llama_cpp_keeps_its_tensors_and_loses_its_chat_template(smollm2, llama):
-    results = {result.id: result for result in run(models=smollm2, baseline="none").results}
+    results = {result.id: result for result in run(models=smollm2, suites=["load", "resave"], baseline="none").results}
     loaded, resaved = results[f"load/llama/{FILE}"], results[f"resave/llama/{FILE}"]
     assert (loaded.status, loaded.findings) == ("pass", ())
     assert (resaved.tensors.identical, resaved.tensors.expected, resaved.tensors.actual) == (272, 272, 272)

@@ -64,9 +64,9 @@ def bpe(view: ModelView) -> Algorithm:
     def encode(text: str) -> list[int]:
         return [token.id for word in split(text) for token in model.tokenize(word)]
 
-    spell = {"bytes": _bytes_of, "escaped": unescape_spaces, "plain": str.encode}[splitter.alphabet]
+    spellers: dict[str, Callable[[str], bytes]] = {"bytes": _bytes_of, "escaped": unescape_spaces, "plain": str.encode}
     if kind != "hybriddna" or not all(tag in ids for tag in DNA_TAGS):
-        return Algorithm(first_alike(name), encode, spell)
+        return Algorithm(first_alike(name), encode, spellers[splitter.alphabet])
     if view[flag_key("dna_auto_tags")]:
         raise NoReference("there is no reference for DNA that is found without tags")
     return Algorithm(kind, partial(_with_dna, ids, encode), _bases_or_bytes)
