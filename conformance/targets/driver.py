@@ -22,6 +22,7 @@ class LoadOptions(NamedTuple):
     # Let the CPU backend rearrange quantized weights, as llama.cpp does by default.
     repack: bool = False
     threads: int = 1
+    vocabulary_only: bool = False
 
 
 class Evaluation(NamedTuple):
@@ -68,6 +69,9 @@ class Driver(Protocol):
     def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
         """For each text, its token ids and what they read back as."""
 
+    def ask_vocabulary(self, question: str, requests: list[tuple[Any, ...]]) -> list[Any]:
+        """`question` is `token_ids`, `text` or `stop_ids`, and each request holds its arguments."""
+
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
         """For each sequence, the float32 outputs of all its positions."""
 
@@ -94,6 +98,9 @@ class FileDriver:
         return {"commit": None, "architectures": None}
 
     def tokenize(self, texts: list[str]) -> list[tuple[list[int], bytes]]:
+        raise CannotDo("the target has no tokenizer")
+
+    def ask_vocabulary(self, question: str, requests: list[tuple[Any, ...]]) -> list[Any]:
         raise CannotDo("the target has no tokenizer")
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
