@@ -6,6 +6,7 @@ from gguf_conformance.reports import Severity
 
 from ..architectures.registry import ARCHITECTURE_KEY
 from ..container import Model, ValueType
+from ..container.lora import is_embedding
 from .companions import Outline, half_pairs, wrong_keys
 from .rule import Problem, rule
 
@@ -29,6 +30,6 @@ def adapter_tensors_are_paired(model: Model) -> Iterator[Problem]:
             yield Problem(name, message="not a LoRA tensor")
         elif name.endswith(".lora_a") and (other := shapes.get(name[:-1] + "b")):
             # The embedding's pair is stored the other way round.
-            rank = shape[0] if "token_embd" in name else shape[1]
+            rank = shape[0] if is_embedding(name.removesuffix(".lora_a")) else shape[1]
             if rank != other[0]:
                 yield Problem(name, other[0], rank, "its rank is not that of its lora_b; it may be transposed")

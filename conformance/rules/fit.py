@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gguf_conformance.reports import Severity
 
 from ..architectures.registry import ARCHITECTURE_KEY
+from ..container.lora import is_embedding
 from .companions import Outline
 from .rule import Problem, rule
 
@@ -27,7 +28,7 @@ def adapter_fits_its_model(fit: Fit) -> Iterator[Problem]:
     for name, a in adapter.shapes.items():
         if name.endswith(".lora_a") and (b := adapter.shapes.get(name[:-1] + "b")):
             weight = name.removesuffix(".lora_a")
-            product = (b[1], a[1]) if "token_embd" in name else (a[0], b[1])
+            product = (b[1], a[1]) if is_embedding(weight) else (a[0], b[1])
             if base.shapes.get(weight, ())[:2] != product:
                 yield Problem(weight, base.shapes.get(weight), product, message)
 

@@ -7,6 +7,7 @@ from gguf_conformance.reports import CaseId
 
 from ..errors import ConformanceError
 from ..targets.target import Target
+from .adapter import ADAPTER
 from .convert import CONVERT
 from .load import LOAD
 from .quantize import QUANTIZE
@@ -22,6 +23,7 @@ SUITES: list[Suite[Any]] = [
     QUANTIZE,
     SPLIT,
     REJECT,
+    ADAPTER,
     CONVERT,
 ]
 

@@ -22,6 +22,14 @@ class LoadOptions(NamedTuple):
     threads: int = 1
 
 
+class Adapters(NamedTuple):
+    """LoRA adapters to load into the model."""
+
+    paths: tuple[str, ...] = ()
+    # For each sequence, the adapters that it is run with: the index of a path, and a scale.
+    in_force: tuple[tuple[tuple[int, float], ...], ...] = ()
+
+
 class Evaluation(NamedTuple):
     """One way of running a model, on each of several token sequences."""
 
@@ -40,6 +48,7 @@ class Evaluation(NamedTuple):
     block_length: int = 0
     state_width: int = 0
     partial_head: bool = False
+    adapters: Adapters = Adapters()
 
 
 class Stage(NamedTuple):

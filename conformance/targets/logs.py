@@ -9,6 +9,7 @@ _CAUSES = (
     re.compile(r"^gguf_init_from_\w+: (.*)", re.M),
     re.compile(r"^\w+: error loading model: (?:error loading model \w+: )?(?:\w+: )?(.*)", re.M),
     re.compile(r"^\w+: failed to initialize the context: (.*)", re.M),
+    re.compile(r"^\w+: failed to apply lora adapter: (.*)", re.M),
     re.compile(r"llama_model_quantize: failed to quantize:\s+(.*)"),
 )
 _HPARAM = re.compile(r"^print_info: (\S.*?) *= (.*)$", re.M)

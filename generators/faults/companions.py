@@ -2,7 +2,8 @@
 
 from gguf_conformance.container import Value, ValueType
 
-from ..drafts import Draft, f32, ones, text, u32
+from ..adapters import adapter_keys
+from ..drafts import Draft, ones, text, u32
 from .fault import acceptable, refused, valid
 
 _WEIGHT = "blk.0.attn_q.weight"
@@ -15,14 +16,8 @@ def _width(model: Draft) -> int:
 
 def adapter(model: Draft, surplus: int = 0) -> Draft:
     inputs, outputs = model.tensors[_WEIGHT].shape
-    keys = {
-        "general.architecture": model.metadata["general.architecture"],
-        "general.type": text("adapter"),
-        "adapter.type": text("lora"),
-        "adapter.lora.alpha": f32(8),
-    }
     pair = ones(f"{_WEIGHT}.lora_a", (inputs + surplus, _RANK)), ones(f"{_WEIGHT}.lora_b", (_RANK, outputs))
-    return Draft(keys, {}).with_tensor(*pair)
+    return Draft(adapter_keys(model, 8), {}).with_tensor(*pair)
 
 
 def projector(model: Draft, surplus: int = 0) -> Draft:

@@ -77,4 +77,4 @@ def t5(model: ModelView) -> Iterator[Slot]:
             yield slot.but(scaled_as=f"blk.{index}.{stem}") if stem and index < model.block_count else slot
         yield from _attention(block, "cross_attn")
         if block.chooses("cross-bias", "cross_attn_rel_b.weight"):
-            yield block.weight("cross_attn_rel_b", block.heads, model[_BUCKETS])
+            yield block.weight("cross_attn_rel_b", block.heads, model[_BUCKETS], loaded=False)

@@ -7,6 +7,7 @@ from math import inf
 from typing import Any
 
 from ..driver import Evaluation, Refused
+from .adapters import LoadedAdapters
 from .context import Context
 from .library import Library
 
@@ -18,6 +19,7 @@ def evaluate(
     lib: Library, model: Any, main_model: Any, evaluation: Evaluation, threads: int, **watching: Any
 ) -> list[bytes]:
     """`watching` are further parameters of the context whose outputs are returned."""
+    adapters = LoadedAdapters(lib, model, evaluation.adapters)
     with ExitStack() as cleanup:
 
         def context(owner: Any, **settings: Any) -> Context:
@@ -26,14 +28,15 @@ def evaluate(
         if not evaluation.draft:
             lender = {"ctx_other": context(main_model).handle} if main_model else {}
             main = context(model, embeddings=evaluation.gives == "embeddings", **lender, **watching)
-            outputs = [_run(main, evaluation, tokens) for tokens in evaluation.sequences]
+            outputs = [_run(main, evaluation, tokens) for tokens in adapters.over(evaluation.sequences, main)]
             return list(map(_with_finite_floor, outputs)) if evaluation.partial_head else outputs
         trunk = context(main_model or model) if main_model or evaluation.has_trunk else None
         if trunk:
             lib.llama_set_embeddings_nextn(trunk.handle, True, False)
         borrowed = {"ctx_other": trunk.handle} if trunk and main_model else {}
         head = context(model, ctx_type=lib.LLAMA_CONTEXT_TYPE_MTP, **borrowed, **watching)
-        return [_draft(trunk, head, tokens, shares_cache=bool(main_model)) for tokens in evaluation.sequences]
+        sequences = adapters.over(evaluation.sequences, trunk, head)
+        return [_draft(trunk, head, tokens, shares_cache=bool(main_model)) for tokens in sequences]
 
 
 def _run(context: Context, evaluation: Evaluation, tokens: Sequence[int]) -> bytes:

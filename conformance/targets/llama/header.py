@@ -20,6 +20,7 @@ FUNCTIONS = re.compile(
     r"|llama_model_(default_params|load_from_file|save_to_file|free|get_vocab|chat_template|n_\w+|rope_\w+)"
     r"|llama_model_(quantize(_default_params)?|has_\w+|is_\w+|decoder_start_token)"
     r"|llama_vocab_(n_tokens|type|bos|eos|eot|sep|pad|mask|fim_\w+|get_add_\w+)"
+    r"|llama_(adapter_lora_init|set_adapters_lora)"
     r"|llama_batch_(get_one|init|free|ext_\w+)"
     r"|llama_(get_memory|memory_clear|get_logits_ith|get_embeddings_ith|get_embeddings_nextn_ith|set_embeddings_nextn)"
 )

@@ -1,0 +1,135 @@
+"""Run a model with adapters, and the same model with them merged. Both runs are the target's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+from gguf_conformance.generators.adapters import Lora, merged
+from gguf_conformance.generators.drafts import Draft, held
+
+from ..compare.outputs import nmse, numbers_of
+from ..container import Tensor
+from ..container.remote import Location
+from ..targets.driver import Adapters, Evaluation
+from ..targets.worker import Failure
+from .probes import numbered_probes
+from .trial import Trial, require_support
+
+# The NMSE up to which two runs agree. They round differently; docs/suites/adapter.md has the noise that this gives.
+TOLERANCE = 1e-6
+# Other probes to try, where only some sequences disagree. Their numbers are clear of those that models start with.
+_SPARE_PROBES = (1000, 1001)
+
+# Adapters that are in force together, each with its scale.
+InForce = Sequence[tuple[Lora, float]]
+Sequences = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The NMSE of the adapted model's outputs, on the sequence where it is largest."""
+
+    from_merged: float
+    from_original: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.from_merged <= TOLERANCE
+
+
+def distance(expected: bytes, actual: bytes) -> float:
+    return nmse(numbers_of(expected), numbers_of(actual))
+
+
+@dataclass(frozen=True)
+class Rig:
+    """One output of one tiny model. Rigs for the same are equal, so that cases can share what one of them found."""
+
+    path: Location
+    output: str
+    folder: Path
+    trial: Trial = field(compare=False)
+
+    @cached_property
+    def model(self) -> Draft:
+        tensors = self.trial.model.tensors.items()
+        return Draft(self.trial.model.metadata, {name: held(Tensor.copy_of(stored)) for name, stored in tensors})
+
+    @property
+    def evaluation(self) -> Evaluation:
+        evaluation: Evaluation = self.trial.steps.calls[self.output][1]
+        return evaluation
+
+    @property
+    def original(self) -> list[bytes]:
+        outputs: list[bytes] = self.trial.original.outputs[self.output]
+        return outputs
+
+    def movements(self, label: str, loras: Sequence[Lora]) -> list[float] | Failure:
+        """How far each adapter alone moves the outputs of the first sequence."""
+        history = [[(lora, 1.0)] for lora in loras]
+        outputs = self._adapted(label, history, self.evaluation.sequences[:1])
+        return outputs if isinstance(outputs, Failure) else [distance(self.original[0], each) for each in outputs]
+
+    def compare(self, label: str, *history: InForce) -> Gap | Failure:
+        """Run each set of adapters in turn in one context, and hold the last against the merged model.
+
+        Merging moves every router's and indexer's scores, so no probe is known to be clear of ties. Rounding may tip
+        one in a sequence, whereas a defect shows again on other tokens.
+        """
+        assert self.trial.view
+        path = self._merge(label, history[-1])
+        spare = (numbered_probes(self.trial.view.vocab, number) for number in _SPARE_PROBES)
+        first: Gap | None = None
+        for sequences in chain([self.evaluation.sequences], spare):
+            expected = self._evaluate(path, self.evaluation._replace(sequences=sequences))
+            if isinstance(expected, Failure):
+                return replace(expected, message=f"with it merged, {expected.message}")
+            outputs = self._adapted(label, history, sequences)
+            if isinstance(outputs, Failure):
+                return outputs
+            actual = outputs[-len(sequences) :]
+            errors = list(map(distance, expected, actual))
+            first = first or Gap(max(errors), max(map(distance, self.original, actual)))
+            if max(errors) <= TOLERANCE:
+                return replace(first, from_merged=max(errors))
+            if min(errors) > TOLERANCE:
+                break
+        assert first
+        return first
+
+    def effect_of_merging(self, label: str, lora: Lora) -> float | Failure:
+        """How far the adapter should move the outputs of the first sequence."""
+        evaluation = self.evaluation._replace(sequences=self.evaluation.sequences[:1])
+        outputs = self._evaluate(self._merge(label, [(lora, 1.0)]), evaluation)
+        return outputs if isinstance(outputs, Failure) else distance(outputs[0], self.original[0])
+
+    def _merge(self, label: str, adapters: InForce) -> Path:
+        return merged(self.model, adapters).write(self.folder / f"{label}.merged.gguf")
+
+    def _adapted(self, label: str, history: Sequence[InForce], sequences: Sequences) -> list[bytes] | Failure:
+        """The outputs for every sequence under each set of adapters in turn."""
+        # An adapter that is in force twice over is loaded twice.
+        places: dict[tuple[Lora, int], int] = {}
+        in_force = []
+        for adapters in history:
+            loras = [lora for lora, _ in adapters]
+            copies = [(lora, loras[:index].count(lora)) for index, lora in enumerate(loras)]
+            indices = [places.setdefault(copy, len(places)) for copy in copies]
+            in_force += [tuple(zip(indices, (scale for _, scale in adapters), strict=True))] * len(sequences)
+        files = {
+            lora: str(lora.file_for(self.model).write(self.folder / f"{label}.lora-{number}.gguf"))
+            for number, lora in enumerate(dict.fromkeys(lora for lora, _ in places))
+        }
+        loaded = Adapters(tuple(files[lora] for lora, _ in places), tuple(in_force))
+        return self._evaluate(self.path, self.evaluation._replace(sequences=sequences * len(history), adapters=loaded))
+
+    def _evaluate(self, path: Location, evaluation: Evaluation) -> list[bytes] | Failure:
+        """In a model loaded afresh, since every adapter that one has ever loaded adds to the room for its graph."""
+        session = self.trial.session(path)
+        outputs: list[bytes] | Failure = session.call("evaluate", evaluation)
+        session.close()
+        require_support(outputs)
+        return outputs
