@@ -29,6 +29,7 @@ NOT_ABOUT_A_FILE = (
     "reject.",
     "source.",
     "convert.",
+    *(f"adapter.{name}" for name in ("skipped", "misapplied", "run", "alpha", "scale", "removal", "stacked")),
 )
 # A second rule that is also true of the file.
 ALSO = {"name-of-64-bytes": {"tensors.unexpected"}}
