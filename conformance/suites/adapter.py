@@ -15,8 +15,8 @@ from ..rules.rule import Problem, Rule, rule
 from ..targets.target import Capability
 from ..targets.worker import Failure
 from .adapter_models import Adaptation, adaptations_of
-from .adapter_runs import TOLERANCE, Gap, InForce, Rig
-from .adapter_survey import FELT, Survey, survey
+from .adapter_runs import Gap, InForce, Rig
+from .adapter_survey import Survey, survey
 from .bench import Bench
 from .load import model_runs
 from .observe import MTP_LOGITS
@@ -57,7 +57,7 @@ def _problems(subject: str, outcome: Gap | Failure | None) -> Iterator[Problem]:
         failure = replace(outcome, message=outcome.message.replace(f" '{subject}'", ""))
         yield replace(failure_problem(subject, failure, "running with the adapter"), subject=subject)
     elif outcome and not outcome.agrees:
-        yield Problem(subject, f"NMSE at most {TOLERANCE:g}", f"{outcome.from_merged:.0e}")
+        yield Problem(subject, f"NMSE at most {outcome.tolerance:g}", f"{outcome.from_merged:.0e}")
 
 
 @rule("adapter.skipped", Severity.ERROR, says="the target loads an adapter for these weights, and never applies it")
@@ -67,7 +67,7 @@ def no_matrix_is_skipped(found: Survey) -> Iterator[Problem]:
     In llama.cpp, the usual cause is a graph that calls `ggml_mul_mat` where it should call `build_lora_mm`.
     """
     for name, gap in found.wrong.items():
-        if gap.from_original <= TOLERANCE:
+        if gap.is_unmoved:
             yield from _problems(name, gap)
 
 
@@ -78,7 +78,7 @@ def no_matrix_is_misapplied(found: Survey) -> Iterator[Problem]:
     A weight that the graph uses twice may have its adapter applied only once.
     """
     for name, gap in found.wrong.items():
-        if gap.from_original > TOLERANCE:
+        if not gap.is_unmoved:
             yield from _problems(name, gap)
     if isinstance(found.together, Gap):
         yield from _problems("all together", found.together)
@@ -174,7 +174,7 @@ def _judge_tiny_model(case: AdapterCase, trial: Trial, bench: Bench) -> Judgemen
         return Judgement().run([model_runs], trial)
     rig = Rig(trial.model.path, output, bench.folder, trial)
     found = bench.once(_survey, rig, matrices)
-    unfelt = f"its delta moves the {output} by an NMSE under {FELT:g}"
+    unfelt = f"its delta moves the {output} by an NMSE under {rig.least_felt:g}"
     if case.check:
         if not found.sound:
             raise Unsupported("the target applies an adapter rightly to none of the model's matrices")

@@ -9,6 +9,7 @@ from pathlib import Path
 from gguf_conformance.generators.adapters import Lora, merged
 from gguf_conformance.generators.drafts import Draft, held
 
+from ..architectures.registry import architecture_name
 from ..compare.outputs import nmse, numbers_of
 from ..container import Tensor
 from ..container.remote import Location
@@ -17,8 +18,11 @@ from ..targets.worker import Failure
 from .probes import numbered_probes
 from .trial import Trial, require_support
 
-# The NMSE up to which two runs agree. They round differently; docs/suites/adapter.md has the noise that this gives.
-TOLERANCE = 1e-6
+# The NMSE up to which two runs agree. They round differently, by 1e-12 as a rule. ggml takes GELU from an F16 table,
+# which makes that up to 2e-7 over 50 sequences, in t5.
+_TOLERANCE = 2e-6
+# `ggml_conv_1d` rounds its input to F16 whatever the weights' type, which gives up to 1e-5 over 50 sequences.
+_WIDER_TOLERANCES = {"wavtokenizer-dec": 2e-4}
 # Other probes to try, where only some sequences disagree. Their numbers are clear of those that models start with.
 _SPARE_PROBES = (1000, 1001)
 
@@ -33,10 +37,15 @@ class Gap:
 
     from_merged: float
     from_original: float
+    tolerance: float
 
     @property
     def agrees(self) -> bool:
-        return self.from_merged <= TOLERANCE
+        return self.from_merged <= self.tolerance
+
+    @property
+    def is_unmoved(self) -> bool:
+        return self.from_original <= self.tolerance
 
 
 def distance(expected: bytes, actual: bytes) -> float:
@@ -56,6 +65,15 @@ class Rig:
     def model(self) -> Draft:
         tensors = self.trial.model.tensors.items()
         return Draft(self.trial.model.metadata, {name: held(Tensor.copy_of(stored)) for name, stored in tensors})
+
+    @property
+    def tolerance(self) -> float:
+        return _WIDER_TOLERANCES.get(architecture_name(self.trial.model) or "", _TOLERANCE)
+
+    @property
+    def least_felt(self) -> float:
+        """The NMSE by which a delta must move the outputs for its matrix to count as checked."""
+        return 50 * self.tolerance
 
     @property
     def evaluation(self) -> Evaluation:
@@ -92,10 +110,10 @@ class Rig:
                 return outputs
             actual = outputs[-len(sequences) :]
             errors = list(map(distance, expected, actual))
-            first = first or Gap(max(errors), max(map(distance, self.original, actual)))
-            if max(errors) <= TOLERANCE:
+            first = first or Gap(max(errors), max(map(distance, self.original, actual)), self.tolerance)
+            if max(errors) <= self.tolerance:
                 return replace(first, from_merged=max(errors))
-            if min(errors) > TOLERANCE:
+            if min(errors) > self.tolerance:
                 break
         assert first
         return first

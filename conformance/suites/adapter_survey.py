@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 from gguf_conformance.generators.adapters import Lora, Pair
 
 from ..targets.worker import Failure
-from .adapter_runs import TOLERANCE, Gap, Rig
-
-# The NMSE by which a delta must move the outputs for its matrix to count as checked.
-FELT = 100 * TOLERANCE
+from .adapter_runs import Gap, Rig
 
 
 @dataclass
@@ -28,7 +25,7 @@ class Survey:
 def survey(rig: Rig, lora: Lora) -> Survey:
     found = Survey()
     movements = _movements(rig, lora.pairs, found)
-    felt = [pair for pair, moved in movements.items() if moved >= FELT]
+    felt = [pair for pair, moved in movements.items() if moved >= rig.least_felt]
     # A skipped matrix is among these, so it does not stand in the way of checking the others all at once.
     still = [pair for pair in movements if pair not in felt]
     if not _all_agree(rig, "still", still):
@@ -68,8 +65,8 @@ def _alone(rig: Rig, pair: Pair, moved: float) -> Gap | Failure:
     if moved == 0:
         # The adapted outputs are known to be the original's, which saves most of the time that a skipped matrix takes.
         effect = rig.effect_of_merging(pair.weight, Lora((pair,)))
-        if not isinstance(effect, Failure) and effect > TOLERANCE:
-            return Gap(from_merged=effect, from_original=0.0)
+        if not isinstance(effect, Failure) and effect > rig.tolerance:
+            return Gap(from_merged=effect, from_original=0.0, tolerance=rig.tolerance)
     return _compare(rig, pair.weight, [pair])
 
 

@@ -28,6 +28,7 @@ def new_errors(case, **options):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "weight"),
     [
@@ -35,7 +36,7 @@ def new_errors(case, **options):
         ("llama/plain", "token_embd.weight"),
         ("llama/moe", "blk.0.ffn_down_exps.weight"),
         ("qwen35/mtp/draft", "blk.2.nextn.eh_proj.weight"),
-        # The baseline knows of eleven other skipped matrices in this model.
+        # The baseline knows of other skipped matrices in this model.
         ("deepseek2/plain", "blk.1.attn_output.weight"),
     ],
 )
