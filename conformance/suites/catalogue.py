@@ -7,6 +7,7 @@ from gguf_conformance.reports import CaseId
 
 from ..errors import ConformanceError
 from ..targets.target import Target
+from .adapter import ADAPTER
 from .convert import CONVERT
 from .decode import DECODE
 from .load import LOAD
@@ -20,12 +21,13 @@ from .tokenize import TOKENIZE
 
 SUITES: list[Suite[Any]] = [
     LOAD,
-    DECODE,
     RESAVE,
     QUANTIZE,
     SPLIT,
     REJECT,
+    DECODE,
     TOKENIZE,
+    ADAPTER,
     CONVERT,
 ]
 

@@ -25,6 +25,14 @@ class LoadOptions(NamedTuple):
     vocabulary_only: bool = False
 
 
+class Adapters(NamedTuple):
+    """LoRA adapters to load into the model."""
+
+    paths: tuple[str, ...] = ()
+    # For each sequence, the adapters that it is run with: the index of a path, and a scale.
+    in_force: tuple[tuple[tuple[int, float], ...], ...] = ()
+
+
 class Evaluation(NamedTuple):
     """One way of running a model, on each of several token sequences."""
 
@@ -43,6 +51,7 @@ class Evaluation(NamedTuple):
     block_length: int = 0
     state_width: int = 0
     partial_head: bool = False
+    adapters: Adapters = Adapters()
 
 
 class Stage(NamedTuple):

@@ -31,6 +31,7 @@ NOT_ABOUT_A_FILE = (
     "source.",
     "tokenize.",
     "convert.",
+    *(f"adapter.{name}" for name in ("skipped", "misapplied", "run", "alpha", "scale", "removal", "stacked")),
 )
 # A second rule that is also true of the file.
 ALSO = {"name-of-64-bytes": {"tensors.unexpected"}}
