@@ -9,7 +9,6 @@ from pathlib import Path
 from gguf_conformance.generators.adapters import Lora, merged
 from gguf_conformance.generators.drafts import Draft, held
 
-from ..architectures.registry import architecture_name
 from ..compare.outputs import nmse, numbers_of
 from ..container import Tensor
 from ..container.remote import Location
@@ -21,8 +20,8 @@ from .trial import Trial, require_support
 # The NMSE up to which two runs agree. They round differently, by 1e-12 as a rule. ggml takes GELU from an F16 table,
 # which makes that up to 2e-7 over 50 sequences, in t5.
 _TOLERANCE = 2e-6
-# `ggml_conv_1d` rounds its input to F16 whatever the weights' type, which gives up to 1e-5 over 50 sequences.
-_WIDER_TOLERANCES = {"wavtokenizer-dec": 2e-4}
+# A graph that rounds to F16 whatever the weights' type gives up to 1e-5 over 50 sequences.
+_ROUNDED_TOLERANCE = 2e-4
 # Other probes to try, where only some sequences disagree. Their numbers are clear of those that models start with.
 _SPARE_PROBES = (1000, 1001)
 
@@ -68,7 +67,8 @@ class Rig:
 
     @property
     def tolerance(self) -> float:
-        return _WIDER_TOLERANCES.get(architecture_name(self.trial.model) or "", _TOLERANCE)
+        view = self.trial.view
+        return _ROUNDED_TOLERANCE if view and view.architecture.run.rounds_to_f16 else _TOLERANCE
 
     @property
     def least_felt(self) -> float:

@@ -1,8 +1,8 @@
 """The models that suites give to a target, and the ways of loading each."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from pathlib import Path
 
 from gguf_conformance.generators.plan import start
@@ -76,7 +76,7 @@ def generated(recipe: Recipe) -> Specimen:
 def own_models(paths: Sequence[Path], architectures: Sequence[str]) -> Iterator[Specimen]:
     """Each model of those architectures once, however many of its shards are named."""
     seen: set[Path] = set()
-    namesakes = Counter[tuple[str, str]]()
+    taken: set[tuple[str, str]] = set()
     for path in paths:
         specimen = _read(path)
         assert specimen.path
@@ -84,11 +84,10 @@ def own_models(paths: Sequence[Path], architectures: Sequence[str]) -> Iterator[
             continue
         seen.add(specimen.path.resolve())
         # Files of one name in different folders must not share an id.
-        architecture, variant = specimen.architecture.replace("/", "_"), specimen.variant
-        while (architecture, variant) in namesakes:
-            namesakes[architecture, specimen.variant] += 1
-            variant = f"{specimen.variant}~{namesakes[architecture, specimen.variant]}"
-        namesakes[architecture, variant] = 1
+        architecture = specimen.architecture.replace("/", "_")
+        names = chain([specimen.variant], (f"{specimen.variant}~{number}" for number in count(2)))
+        variant = next(name for name in names if (architecture, name) not in taken)
+        taken.add((architecture, variant))
         yield replace(specimen, architecture=architecture, variant=variant)
 
 
