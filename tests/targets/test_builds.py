@@ -58,4 +58,10 @@ def test_older_builds(build, mtp):
     # They have no type to fall back to for a head whose rows are not whole blocks.
     refusal = results.pop("quantize/llama/plain/q4_k_m").findings[0].message
     assert re.search("no tensor type fallback|Unsupported tensor size", refusal)
+    # Restoring a whole state loses all but the last sequence, which later builds mend. The other defect is still there.
+    assert subjects(results.pop("decode/llama/plain/state")) == {"decode.outputs": ["whole-state"]}
+    assert subjects(results.pop("decode/llama/plain/shift")) == {"decode.outputs": ["save-after-shift"]}
+    if build == "b6191":
+        lacking = {results.pop(name).reason for name in list(results) if name.startswith("adapter/")}
+        assert lacking == {"this build has no llama_set_adapters_lora"}
     assert {name: result.status for name, result in results.items()} == dict.fromkeys(results, "pass")
