@@ -1,6 +1,7 @@
 """How far apart two runs' outputs are."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,3 +26,8 @@ def nmse(expected: Numbers, actual: Numbers) -> float:
         error = np.square(actual - expected).sum()
         ratio = float(error and error / np.square(expected).sum())
     return ratio if math.isfinite(ratio) else math.inf
+
+
+def first_difference(expected: Sequence[object], actual: Sequence[object]) -> int:
+    """The place at which two unequal sequences part, which may be the end of the shorter."""
+    return next(at for at in range(len(expected) + 1) if expected[at : at + 1] != actual[at : at + 1])

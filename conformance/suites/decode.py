@@ -89,9 +89,12 @@ def every_feeding_runs(outcomes: Sequence[Outcome]) -> Iterator[Problem]:
     """The target takes each way of feeding a model without failing, crashing or hanging. The subject is the check."""
     for each in outcomes:
         if isinstance(failure := each.result, Failure) and failure.kind != "unsupported":
-            what = {"crashed": "crashes", "timeout": "hangs"}.get(failure.kind, "fails")
             yield Problem(
-                each.check.name, "success", failure.kind, f"the target {what}: {failure.message}", each.check.says
+                each.check.name,
+                "success",
+                failure.kind,
+                f"the target {failure.verb}: {failure.message}",
+                each.check.says,
             )
 
 

@@ -1,15 +1,15 @@
 """Suite `tokenize`: the target gives the reference's token ids, reads them back, and stops where it should."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from gguf_conformance.generators.tokenizing.catalogue import TinyVocabulary, tiny_vocabularies
 from gguf_conformance.reports import CaseId, Severity
 
 from ..architectures import keys
 from ..architectures.keys.tokenizer_defaults import NO_TOKEN, VOCABULARY_FREE
+from ..compare.outputs import first_difference
 from ..container import open_model
 from ..reference.tokenizing.special import SpecialTokens
 from ..rules.judgement import Judgement
@@ -51,12 +51,8 @@ def vocabulary_cases(selection: Selection) -> Iterator[VocabularyCase]:
             yield VocabularyCase(id=CaseId("tokenize", tiny.architecture, tiny.name, tiny.mode), source=tiny)
 
 
-def _first_difference(expected: Sequence[Any], actual: Sequence[Any]) -> int:
-    return next(at for at in range(len(expected) + 1) if expected[at : at + 1] != actual[at : at + 1])
-
-
 def _other_ids(hearing: Hearing, subject: str, expected: list[int], actual: list[int], message: str) -> Problem:
-    at = _first_difference(expected, actual)
+    at = first_difference(expected, actual)
     wanted, found = (hearing.spelled(ids[at : at + _TOKENS_SHOWN]) for ids in (expected, actual))
     return Problem(subject, wanted, found, message, f"from token {at}")
 
@@ -129,7 +125,7 @@ def ids_read_back_as_their_text(hearing: Hearing) -> Iterator[Problem]:
         actual["ends removed"] = hearing.read_back([wrapped], remove_ends=True)[0].lstrip()
     for name, wanted in expected.items():
         if actual[name] != wanted:
-            at = _first_difference(wanted, actual[name])
+            at = first_difference(wanted, actual[name])
             shown = (repr(text[at : at + _BYTES_SHOWN].decode(errors="replace")) for text in (wanted, actual[name]))
             yield Problem(f"{reference.algorithm.name}: {name}", next(shown), next(shown), detail=f"from byte {at}")
 

@@ -110,10 +110,8 @@ def _start_trial(bench: Bench, specimen: Specimen, options: LoadOptions) -> Tria
         recipe = specimen.recipe
         probes = probes_for(view.vocab, recipe.id if recipe else None)
         steps = steps_for(view, probes, options.mtp, main_model, recipe.variant.cannot_run if recipe else None)
-    options, timeout = (
-        options._replace(threads=bench.settings.threads),
-        bench.settings.timeout + model.size // _SLOW_DISK,
-    )
+    options = options._replace(threads=bench.settings.threads)
+    timeout = bench.settings.timeout + model.size // _SLOW_DISK
     original = observe(Session(bench.worker, model.path, options, timeout), steps.calls)
     return Trial(model, view, options, steps, original, bench.worker, timeout)
 
@@ -143,9 +141,8 @@ def require_support(outcome: object) -> None:
 def failure_problem(step: str, failure: Failure, what: str) -> Problem:
     """The subject is the key or tensor that the target blames, so that a baseline can tell causes apart."""
     named = _NAMED.search(failure.message) if failure.kind == "refused" else None
-    outcome = {"crashed": "crashes", "timeout": "hangs"}.get(failure.kind, "fails")
     subject = (named[1] or named[2]) if named else step
-    return Problem(subject, "success", failure.kind, f"the target {outcome} when {what}: {failure.message}")
+    return Problem(subject, "success", failure.kind, f"the target {failure.verb} when {what}: {failure.message}")
 
 
 def failure_problems(observed: Observation, step: str, file: str, model: str) -> Iterator[Problem]:

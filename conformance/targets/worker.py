@@ -15,6 +15,11 @@ class Failure:
     kind: Literal["refused", "crashed", "timeout", "unsupported"]
     message: str
 
+    @property
+    def verb(self) -> str:
+        """What a finding says that the target does."""
+        return {"crashed": "crashes", "timeout": "hangs"}.get(self.kind, "fails")
+
 
 class DriverError(Exception):
     """Our own code failed in the worker, or the driver could not start."""

@@ -12,6 +12,7 @@ from ...architectures.keys.tokenizer_defaults import CONTROL, NORMAL, UNUSED, US
 from ...reference.convert.vocabulary.pre_tokenizers import KNOWN
 from ...reference.convert.vocabulary.vocabulary import SPACE, flag_key
 from ...rules.rule import Blocked, Problem, rule
+from ..outputs import first_difference
 from .derivation import Derivation
 from .probes import PROBES, tokenizer_of
 
@@ -80,7 +81,7 @@ def probes_get_the_sources_ids(derived: Derivation) -> Iterator[Problem]:
     for text in PROBES:
         expected, actual = ours(text), theirs(text)
         if expected != actual:
-            at = next(at for at in range(len(expected) + 1) if expected[at : at + 1] != actual[at : at + 1])
+            at = first_difference(expected, actual)
             yield Problem(text, tuple(expected[at : at + 4]), tuple(actual[at : at + 4]), detail=f"from token {at}")
 
 
