@@ -3,6 +3,7 @@
 from .case_id import CaseId
 from .model import (
     BaselineInfo,
+    Deviation,
     Finding,
     Item,
     Outputs,
@@ -21,6 +22,7 @@ from .model import (
 __all__ = [
     "BaselineInfo",
     "CaseId",
+    "Deviation",
     "Finding",
     "Item",
     "Outputs",

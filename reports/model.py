@@ -96,6 +96,22 @@ class Outputs:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Deviation:
+    """How far one of a target's outputs is from that of the reference forward pass."""
+
+    nmse: float
+    tolerance: float
+    # If it is too far: the NMSE of each block's output, in the order in which they ran.
+    blocks: Mapping[str, float] | None = None
+
+    @property
+    def first_block(self) -> str | None:
+        """An error may start well below the tolerance, and grow."""
+        errors = self.blocks or {}
+        return next((block for block, error in errors.items() if error > self.tolerance / 10), None)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     id: str
     status: Status
@@ -106,6 +122,8 @@ class Result:
     blocked: Mapping[str, str] | None = None
     hashes: tuple[TensorHashes, ...] | None = None
     outputs: Outputs | None = None
+    # By the output's name.
+    deviations: Mapping[str, Deviation] | None = None
     # The folder with this case's files.
     kept: str | None = None
 

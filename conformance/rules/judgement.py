@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
-from gguf_conformance.reports import Finding, Outputs, Result, TensorCounts, TensorHashes
+from gguf_conformance.reports import Deviation, Finding, Outputs, Result, TensorCounts, TensorHashes
 from gguf_conformance.reports.model import status_of
 
 from .rule import Blocked, Rule
@@ -21,6 +21,7 @@ class Judgement:
     tensors: TensorCounts | None = None
     hashes: tuple[TensorHashes, ...] | None = None
     outputs: Outputs | None = None
+    deviations: dict[str, Deviation] | None = None
 
     def run(self, rules: Iterable[Rule[T]], subject: T) -> Self:
         for each in rules:
@@ -52,4 +53,5 @@ class Judgement:
             blocked=self.blocked or None,
             hashes=self.hashes if with_hashes else None,
             outputs=self.outputs,
+            deviations=self.deviations,
         )

@@ -10,6 +10,7 @@ from ..targets.target import Target
 from .adapter import ADAPTER
 from .convert import CONVERT
 from .decode import DECODE
+from .forward import FORWARD
 from .load import LOAD
 from .quantize import QUANTIZE
 from .reject import REJECT
@@ -26,6 +27,7 @@ SUITES: list[Suite[Any]] = [
     SPLIT,
     REJECT,
     DECODE,
+    FORWARD,
     TOKENIZE,
     ADAPTER,
     CONVERT,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gguf_conformance.reports import CaseId, Result, Severity, Status
 
 from ..architectures.registry import NOT_LOADABLE
+from ..reference.forward.definition import NO_PASS
 from ..rules.rule import Problem, rule
 
 # The variant in the id of a result about an architecture that only the target knows.
@@ -25,5 +26,6 @@ def support_is_kept(result: Result) -> Iterator[Problem]:
     This fails a change that drops an architecture or its saver. The subject is the architecture.
     """
     case_id = CaseId.parse(result.id)
-    if result.status is Status.UNSUPPORTED and case_id.variant != UNDECLARED:
+    is_our_gap = case_id.variant == UNDECLARED or result.reason == NO_PASS
+    if result.status is Status.UNSUPPORTED and not is_our_gap:
         yield Problem(case_id.architecture, "supported", "unsupported", result.reason)

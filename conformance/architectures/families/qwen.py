@@ -21,7 +21,7 @@ _VISION_3 = (k.RMS_EPSILON, k.FULL_ROPE, *k.MROPE, u32("n_deepstack_layers", 1, 
 
 @architecture("qwen2", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN])
 # This loader does not read the norm epsilon.
-@architecture("qwen2vl", keys=[*k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, *k.MROPE])
+@architecture("qwen2vl", keys=[k.RMS_EPSILON.optional(0.0, inert=True), *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, *k.MROPE])
 def qwen2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:

@@ -4,6 +4,7 @@ A router or an indexer picks the highest few of some scores. Where two are equal
 is right, and the outputs differ as much as they do for a real defect.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -21,12 +22,16 @@ Values = dict[Key[Any], Any]
 
 
 def feedable(recipe: Recipe) -> Recipe:
+    """`meaningful`, and causal, since attending both ways would leave the cache untested."""
+    architecture = recipe.architecture
+    has_key = recipe.variant.keys is Use.ALL_KEYS and architecture.keys[keys.CAUSAL.name].use is Use.ALL_KEYS
+    return _with(meaningful(recipe), {keys.CAUSAL: None} if has_key and architecture.run.fed_in_parts else {})
+
+
+def meaningful(recipe: Recipe) -> Recipe:
     """Without some values that a variant with every key has only for the loader's sake."""
     architecture, values = recipe.architecture, Values()
     if recipe.variant.keys is Use.ALL_KEYS:
-        if architecture.run.fed_in_parts and architecture.keys[keys.CAUSAL.name].use is Use.ALL_KEYS:
-            # Attending both ways would leave the cache untested.
-            values[keys.CAUSAL] = None
         if (
             architecture.run.gives == "embeddings"
             and architecture.keys[keys.EMBEDDING_LENGTH_OUT.name].use is Use.ALL_KEYS
@@ -42,9 +47,9 @@ def feedable(recipe: Recipe) -> Recipe:
     return _with(recipe, values)
 
 
-def untied(recipe: Recipe, *, rounds: bool, drafts: bool) -> Recipe:
+def untied(recipe: Recipe, *, rounds: bool, drafts: bool, base: Callable[[Recipe], Recipe] = feedable) -> Recipe:
     """For a check that `rounds`, all is picked that could tie. For the others, it is enough that no two are equal."""
-    changed = feedable(recipe)
+    changed = base(recipe)
     changed = _with(changed, _untied_indexer(changed, rounds))
     # The probes keep routers clear of ties only in the model as it was, and with its own hidden states.
     if rounds and (drafts or changed != recipe) and (experts := start(changed.architecture, changed.variant).experts):

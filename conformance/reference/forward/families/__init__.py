@@ -1,0 +1,1 @@
+"""One module for each module of declarations, under the same name."""

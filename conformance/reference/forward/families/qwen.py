@@ -1,0 +1,32 @@
+"""Qwen 2 and Qwen 3, and the text side of their vision models."""
+
+from functools import partial
+
+import numpy as np
+
+from ... import forward as f
+
+qwen2_attention = partial(f.attention, rope=f.HALVES)
+qwen3_attention = partial(f.attention, rope=f.HALVES, qk_norm=f.rms_norm)
+
+
+@f.forward("qwen2", "qwen2vl", after=f.TRANSFORMERS)
+def qwen2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
+    return f.decoder(model, tokens, qwen2_attention)
+
+
+@f.forward("qwen2moe", after=f.TRANSFORMERS)
+def qwen2moe(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
+    return f.decoder(model, tokens, qwen2_attention, f.dense_or_experts)
+
+
+@f.forward("qwen3", "qwen3vl", after=f.TRANSFORMERS)
+def qwen3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
+    logits = f.decoder(model, tokens, qwen3_attention)
+    # Speech and alignment models have a head for only the first tokens.
+    return np.pad(logits, ((0, 0), (0, model.view.vocab - logits.shape[1])), constant_values=-np.inf)
+
+
+@f.forward("qwen3moe", "qwen3vlmoe", after=f.TRANSFORMERS)
+def qwen3moe(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
+    return f.decoder(model, tokens, qwen3_attention, partial(f.experts, normalize=True))

@@ -1,0 +1,62 @@
+"""Find the optional tensors and hparams that a target takes no notice of, by leaving each out of a tiny model."""
+
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...architectures import KeyFault, Need
+from ...architectures.inventory import slots
+from ...architectures.registry import view_of
+from ...container import Model, Tensor, open_model, save
+from ...reference.forward import NoReference
+from .comparison import Attempt, Comparison
+
+
+@dataclass(frozen=True)
+class Ignored:
+    # Those that make a difference to the reference. A tensor is named without its block.
+    subjects: list[str]
+    # The file without all that the target ignores.
+    rest: Model
+
+
+def find_ignored(comparison: Comparison, as_defined: Attempt, folder: Path) -> Ignored:
+    model, path = comparison.model, folder / "without-ignored.gguf"
+    subjects, left_out = [], set[str]()
+    for subject, names in _optional(model, as_defined).items():
+        lesser = _without(model, names, path)
+        with closing(comparison.trial.session(path)) as session:
+            if session.call("evaluate", comparison.evaluation) != comparison.actual:
+                continue
+        try:
+            outputs = comparison.attempt(lesser).computed.outputs
+        except (KeyFault, NoReference):
+            continue
+        left_out |= names
+        given = [each.astype("f").tobytes() for each in outputs]
+        if comparison.tolerance.error(as_defined.computed.outputs, given) > _NO_DIFFERENCE:
+            subjects.append(subject)
+    return Ignored(subjects, _without(model, left_out, path))
+
+
+# What the rounding of outputs to float32 comes to is a hundred times less.
+_NO_DIFFERENCE = 1e-12
+
+
+def _optional(model: Model, as_defined: Attempt) -> dict[str, set[str]]:
+    """By subject, the names of the tensors or the key that the reference used and a file can do without."""
+    view, found = view_of(model), dict[str, set[str]]()
+    for slot in slots(view):
+        if slot.need >= Need.OPTIONAL and slot.name in as_defined.computed.used:
+            found.setdefault(slot.local_name, set()).add(slot.name)
+    for key in as_defined.computed.consulted:
+        if not key.required and key.prefixed and (name := view.full_name(key)) in model.metadata:
+            found[name] = {name}
+    return found
+
+
+def _without(model: Model, names: Collection[str], path: Path) -> Model:
+    tensors = [Tensor.copy_of(tensor) for name, tensor in model.tensors.items() if name not in names]
+    save(path, {name: value for name, value in model.metadata.items() if name not in names}, tensors)
+    return open_model(path)

@@ -1,0 +1,50 @@
+"""How far a target's outputs may be from the reference's. docs/forward.md has the noise behind each figure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...architectures import ModelView
+from ...compare.outputs import Numbers, nmse, numbers_of
+from ...container import Model
+from ...reference.forward import Array
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    nmse: float
+    # Rounding may send a token to another expert, so the error is that of the median position.
+    by_median: bool = False
+
+    def error(self, expected: Sequence[Array], actual: Sequence[bytes]) -> float:
+        wanted, given = as_given(np.concatenate(expected)), numbers_of(b"".join(actual))
+        if not self.by_median or wanted.shape != given.shape or not np.isfinite(given).all():
+            return nmse(wanted, given)
+        rows = sum(map(len, expected))
+        return float(np.median(list(map(nmse, np.split(wanted, rows), np.split(given, rows)))))
+
+
+EXACT = Tolerance(1e-6)
+_HALF = 1e-4
+_BRAIN_FLOAT = 2e-3
+_QUANTIZED = 2e-2
+
+
+def as_given(expected: Array) -> Numbers:
+    """In the form in which a target's outputs are compared."""
+    return numbers_of(expected.astype(np.float32).tobytes())
+
+
+def tolerance_for(model: Model, view: ModelView) -> Tolerance:
+    """ggml rounds activations to the precision of the weights that they are multiplied with."""
+    types = {tensor.type_name for tensor in model.tensors.values()}
+    if model.is_quantized:
+        limit = _QUANTIZED
+    elif "BF16" in types:
+        limit = _BRAIN_FLOAT
+    elif "F16" in types or view.architecture.run.rounds_to_f16:
+        limit = _HALF
+    else:
+        return EXACT
+    return Tolerance(limit, by_median=bool(view.experts))

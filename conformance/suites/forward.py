@@ -1,0 +1,185 @@
+"""Suite `forward`: the target computes what the reference forward pass does."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gguf_conformance.generators.models import write_model
+from gguf_conformance.generators.plan import start
+from gguf_conformance.reports import Deviation, Severity
+
+from ..container import Model, open_model
+from ..reference.forward import Departure, NoReference
+from ..reference.forward.definition import NO_PASS, definition_of
+from ..rules.judgement import Judgement
+from ..rules.rule import Problem, rule
+from ..targets.target import Capability
+from ..targets.worker import Failure
+from .bench import Bench
+from .expected.comparison import Comparison
+from .expected.ignoring import find_ignored
+from .expected.tolerance import EXACT, tolerance_for
+from .feeding.untied import meaningful, untied
+from .observe import TOKEN_IDS
+from .selection import Selection
+from .specimens import Specimen
+from .suite import Suite, Unsupported
+from .trial import ModelCase, Trial, every_loading, failure_problem, on_loaded_model, skipped_steps_are_noted
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one output compares, and what is to blame."""
+
+    deviation: Deviation
+    ignored: Sequence[str] = ()
+    departures: Sequence[Departure] = ()
+    # What is left once those are allowed for, if it is still too much.
+    unexplained: Deviation | None = None
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """By the name of the output."""
+
+    compared: dict[str, Outcome] = field(default_factory=dict)
+    failed: dict[str, Failure] = field(default_factory=dict)
+
+
+def _allowed(deviation: Deviation) -> str:
+    return f"NMSE up to {deviation.tolerance:.0e}"
+
+
+def _where(name: str, deviation: Deviation) -> str:
+    if block := deviation.first_block:
+        return f"the {name} differ first in {block}"
+    return f"the {name} differ after the last block that the target shows" if deviation.blocks else f"the {name} differ"
+
+
+@rule("forward.outputs", Severity.ERROR)
+def outputs_are_the_references(outcomes: Outcomes) -> Iterator[Problem]:
+    """Logits, embeddings and MTP logits are those that the reference forward pass computes from the file.
+
+    The subject is the output. What `forward.ignored` and `forward.departure` explain is not counted again.
+    """
+    for name, outcome in outcomes.compared.items():
+        if left := outcome.unexplained:
+            message = "the target computes other outputs than the reference"
+            yield Problem(name, _allowed(left), f"{left.nmse:.1e}", message, _where(name, left))
+
+
+@rule("forward.ignored", Severity.ERROR)
+def nothing_is_ignored(outcomes: Outcomes) -> Iterator[Problem]:
+    """Each optional tensor and hparam that the model's outputs depend on has an effect in the target.
+
+    Where a tiny model's outputs are wrong, each is left out in turn. The subject is one without which the target
+    computes the very same.
+    """
+    blamed = {subject: each for each in reversed(outcomes.compared.items()) for subject in each[1].ignored}
+    for subject, (name, outcome) in blamed.items():
+        found, message = outcome.deviation, "the target computes the same with and without these"
+        yield Problem(subject, _allowed(found), f"{found.nmse:.1e}", message, _where(name, found))
+
+
+@rule("forward.departure", Severity.ERROR)
+def definition_is_followed(outcomes: Outcomes) -> Iterator[Problem]:
+    """The target makes none of the known departures from a model's definition.
+
+    Where the outputs are wrong, the reference tries each that it knows for the architecture. The subject is one that
+    brings the outputs together.
+    """
+    blamed = {departure: each for each in reversed(outcomes.compared.items()) for departure in each[1].departures}
+    for departure, (name, outcome) in blamed.items():
+        found = outcome.deviation
+        yield Problem(departure.name, _allowed(found), f"{found.nmse:.1e}", departure.says, _where(name, found))
+
+
+@rule("forward.run", Severity.ERROR)
+def outputs_are_given(outcomes: Outcomes) -> Iterator[Problem]:
+    """The target computes each output without failing, crashing or hanging."""
+    return (failure_problem(name, failure, f"computing the {name}") for name, failure in outcomes.failed.items())
+
+
+def _cases(selection: Selection) -> Iterator[ModelCase]:
+    return (case for case in every_loading("forward", selection) if _has_outputs(case))
+
+
+def _has_outputs(case: ModelCase) -> bool:
+    """A user's file always gets a case, which may say why it has none."""
+    if (recipe := case.specimen.recipe) is None:
+        return True
+    view, mtp = start(recipe.architecture, recipe.variant), recipe.architecture.mtp
+    has_trunk = view.main_block_count > 0 and recipe.variant.part != "mtp"
+    drafts = case.options.mtp and mtp is not None and view.block_count - view.main_block_count <= mtp.drafts
+    return not recipe.variant.cannot_run and (has_trunk or drafts)
+
+
+def _comparable_file(bench: Bench, specimen: Specimen, rounds: bool) -> Path | None:
+    """A tiny model whose outputs are defined to the last token. None if the model itself serves."""
+    recipe = specimen.recipe
+    if recipe is None or (changed := untied(recipe, rounds=rounds, drafts=specimen.has_mtp, base=meaningful)) == recipe:
+        return None
+    write_model(changed, path := bench.shared / "compared.gguf")
+    return path
+
+
+def _outputs(trial: Trial, model: Model) -> Mapping[str, list[bytes] | Failure]:
+    calls = {name: call for name, call in trial.steps.calls.items() if name != TOKEN_IDS}
+    if model is trial.model:
+        return {name: trial.original.outputs[name] for name in calls}
+    with closing(trial.session(model.path)) as session:
+        return {name: session.call(*call) for name, call in calls.items()}
+
+
+def _outcome(comparison: Comparison, scratch: Path | None) -> Outcome:
+    """`scratch` is for copies of the model, which are made only of a tiny one."""
+    model, limit = comparison.model, comparison.tolerance.nmse
+    as_defined = comparison.attempt(model)
+    if comparison.agrees(as_defined):
+        return Outcome(Deviation(nmse=as_defined.error, tolerance=limit))
+    deviation = Deviation(nmse=as_defined.error, tolerance=limit, blocks=comparison.block_errors(as_defined))
+    nearest, ignored = comparison.nearest(model, as_defined), list[str]()
+    if scratch and not comparison.agrees(nearest):
+        found = find_ignored(comparison, as_defined, scratch)
+        if ignored := found.subjects:
+            nearest = comparison.nearest(found.rest, comparison.attempt(found.rest))
+    if comparison.agrees(nearest):
+        return Outcome(deviation, ignored, nearest.departures)
+    blocks = deviation.blocks if nearest is as_defined else comparison.block_errors(nearest)
+    return Outcome(
+        deviation, ignored, nearest.departures, Deviation(nmse=nearest.error, tolerance=limit, blocks=blocks)
+    )
+
+
+@on_loaded_model
+def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
+    if trial.view is None:
+        raise Unsupported(trial.steps.skipped["outputs"])
+    if definition_of(trial.view.architecture) is None:
+        raise Unsupported(NO_PASS)
+    tolerance = tolerance_for(trial.model, trial.view)
+    other = bench.once(_comparable_file, case.specimen, tolerance != EXACT)
+    model = open_model(other) if other else trial.model
+    scratch = bench.folder if case.specimen.recipe and bench.settings.target.has_runtime else None
+    outcomes, not_run = Outcomes(), trial.not_run(or_failed=False)
+    not_run.pop(TOKEN_IDS, None)
+    for name, actual in _outputs(trial, model).items():
+        if name in not_run:
+            continue
+        if isinstance(actual, Failure):
+            outcomes.failed[name] = actual
+            continue
+        try:
+            comparison = Comparison(trial, model, trial.steps.calls[name][1], actual, tolerance)
+            outcomes.compared[name] = _outcome(comparison, scratch)
+        except NoReference as reason:
+            not_run[name] = str(reason)
+    if not outcomes.compared and not outcomes.failed:
+        raise Unsupported(list(not_run.values())[-1])
+    rules = (outputs_are_given, outputs_are_the_references, nothing_is_ignored, definition_is_followed)
+    judgement = Judgement(deviations={name: each.deviation for name, each in outcomes.compared.items()} or None)
+    return judgement.run(rules, outcomes).run([skipped_steps_are_noted], not_run)
+
+
+FORWARD = Suite(name="forward", needs=({Capability.LOAD, Capability.RUNTIME},), cases=_cases, judge=judge_forward)
