@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -14,6 +15,13 @@ from .model import Report, Result, Status
 _TEMPLATES = Path(__file__).parent / "templates"
 # The worst status of a cell's results gives it its colour.
 _WORST_FIRST = (Status.FAIL, Status.ERROR, Status.KNOWN, Status.PASS, Status.BLOCKED, Status.UNSUPPORTED)
+# The NMSE at which a bar starts, about that of float32's rounding, and the one at which it is full.
+_NO_BAR, _FULL_BAR = 1e-15, 1.0
+
+
+def _bar_length(nmse: float) -> str:
+    """On a logarithmic scale."""
+    return f"{math.log(min(max(nmse, _NO_BAR), _FULL_BAR) / _NO_BAR, _FULL_BAR / _NO_BAR):.0%}"
 
 
 def render(report: Report) -> str:
@@ -33,6 +41,7 @@ def render(report: Report) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["show"] = lambda value: show(value, 200)
+    environment.filters["bar_length"] = _bar_length
     script = (_TEMPLATES / "report.js").read_text("utf-8")
     return environment.get_template("report.html").render(
         report=report,

@@ -1,6 +1,7 @@
 """Turn a report's JSON back into a `Report`."""
 
 import dataclasses
+import math
 import types
 import typing
 from collections.abc import Mapping
@@ -67,6 +68,8 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
 
 
 def _as(kind: type, value: Any, where: str) -> Any:
+    if kind is float and value == "Infinity":
+        return math.inf
     # Other programs may write 1.0 as 1.
     if not isinstance(value, int | float if kind is float else kind):
         raise ValueError(f"{where} is {value!r:.40}, not {_KINDS[kind]}")
