@@ -1,7 +1,6 @@
 """Weights stored with signs and a Hadamard rotation folded in, which spreads outliers before quantization."""
 
 from dataclasses import dataclass
-from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -46,7 +45,9 @@ def hadamard_of(view: ModelView) -> Hadamard | None:
         return view[view.architecture.keys[f"prism.hadamard.{name}"]]
 
     doubling = np.array([[1.0, 1.0], [1.0, -1.0]]) / np.sqrt(2)
-    rotation = reduce(np.kron, [doubling] * (setting("block_size").bit_length() - 1), np.ones((1, 1)))
+    rotation: Array = np.ones((1, 1))
+    while len(rotation) < setting("block_size"):
+        rotation = np.kron(rotation, doubling)
     signs: dict[int, Array] = {}
     if setting("sign_mode") == "explicit":
         widths, values = setting("sign_widths"), np.array(setting("sign_values"), np.float64)

@@ -7,4 +7,5 @@ from .arrays import Array, Tokens
 
 def stand_ins(tokens: Tokens, width: int) -> Array:
     """A fixed vector for each token. Targets are given the same ones."""
-    return ((tokens[:, None] + 3) * (np.arange(width) + 5) * 37 % 101 - 50) / 64
+    result: Array = ((tokens[:, None] + 3) * (np.arange(width) + 5) * 37 % 101 - 50) / 64
+    return result

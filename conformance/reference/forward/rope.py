@@ -75,7 +75,7 @@ class Rope:
             return x
         angles = self.positions[:, None, None] * self.frequencies
         cos, sin, end = self.magnitude * np.cos(angles), self.magnitude * np.sin(angles), self.length
-        first, second = np.s_[..., : end // 2], np.s_[..., end // 2 : end]
+        first, second = np.s_[..., 0 : end // 2 : 1], np.s_[..., end // 2 : end : 1]
         if self.pairing is NEIGHBOURS:
             first, second = np.s_[..., 0:end:2], np.s_[..., 1:end:2]
         turned = x.copy()

@@ -23,8 +23,8 @@ def qwen2moe(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 @f.forward("qwen3", "qwen3vl", after=f.TRANSFORMERS)
 def qwen3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     logits = f.decoder(model, tokens, qwen3_attention)
-    # Speech and alignment models have a head for only the first tokens.
-    return np.pad(logits, ((0, 0), (0, model.view.vocab - logits.shape[1])), constant_values=-np.inf)
+    # Speech and alignment models have a head for only the last tokens.
+    return np.pad(logits, ((0, 0), (model.view.vocab - logits.shape[1], 0)), constant_values=-np.inf)
 
 
 @f.forward("qwen3moe", "qwen3vlmoe", after=f.TRANSFORMERS)
