@@ -51,6 +51,7 @@ LONGROPE = YARN.but(
     name="longrope",
     include=("rope_factors_*",),
 )
+LONGROPE_SHORT = LONGROPE.but({keys.ROPE_SCALING_ORIGINAL_CONTEXT: 8192}, name="longrope-short")
 MOE = Variant("moe", {keys.EXPERT_COUNT: sized(6, 4), keys.EXPERT_USED_COUNT: 2})
 PER_LAYER = Variant("per-layer", {keys.FEED_FORWARD_LENGTH: cycled(80, 112), keys.HEAD_COUNT_KV: cycled(2, 1)})
 RECURRENT_ARRAY = Variant("recurrent-array", {keys.RECURRENT_LAYERS: cycled(0, 1)})

@@ -34,7 +34,17 @@ _TOKENIZERS = (
 @architecture(
     "llama",
     keys=[k.RMS_EPSILON, k.STATED_VOCAB_SIZE, k.FULL_ROPE],
-    variants=[*v.ENCODINGS, *_TOKENIZERS, v.MOE, v.YARN, v.LONGROPE, v.HADAMARD, _OLD_SPELLINGS, _PRECISION],
+    variants=[
+        *v.ENCODINGS,
+        *_TOKENIZERS,
+        v.MOE,
+        v.YARN,
+        v.LONGROPE,
+        v.LONGROPE_SHORT,
+        v.HADAMARD,
+        _OLD_SPELLINGS,
+        _PRECISION,
+    ],
     tokenizer="spm",
 )
 def llama(model: ModelView) -> Iterator[Slot]:
