@@ -93,6 +93,9 @@ def nomic_bert_moe(model: ModelView) -> Iterator[Slot]:
             yield from b.ffn(block, bias=OPTIONAL)
 
 
+_CODE_NORMS = ("*.attn_[qk]_norm.*", "*.attn_norm_2.*")
+
+
 def _jina_ffn(block: Block) -> Iterator[Slot]:
     """The gate is a tensor of its own, or half of an up projection of twice the width."""
     yield block.weight("ffn_gate", block.embd, block.ff, need=OPTIONAL)
@@ -109,6 +112,8 @@ def _jina_ffn(block: Block) -> Iterator[Slot]:
         # The key norm is as wide as the embedding, so it needs as many KV heads as heads.
         v.ALL_TENSORS.but({k.HEAD_COUNT_KV: None}),
         Variant("fused-gate", exclude=("*.ffn_gate.weight",)),
+        # The layout of jina-embeddings-v2-base-code.
+        Variant("code", {k.HEAD_COUNT_KV: None}, include=_CODE_NORMS, exclude=("*.ffn_gate.weight",)),
     ],
     tokenizer="wordpiece",
     run=EMBEDDER,
