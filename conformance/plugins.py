@@ -44,6 +44,7 @@ from .architectures.key import (
     zero_means,
 )
 from .container import ValueType
+from .reference import forward
 
 __all__ = [
     "EMBEDDER",
@@ -77,6 +78,7 @@ __all__ = [
     "f32_array",
     "flag",
     "flag_array",
+    "forward",
     "i32",
     "keys",
     "list_of",

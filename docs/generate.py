@@ -3,6 +3,7 @@
 import hashlib
 import tempfile
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from gguf_conformance.generators.models import write_model
 from gguf_conformance.generators.recipes import recipes_of
 from gguf_conformance.globs import matches
 from gguf_conformance.listings import list_cases
+from gguf_conformance.reference.forward.definition import LLAMA_CPP, TRANSFORMERS, definition_of
 from gguf_conformance.reports import CaseId, TargetInfo
 from gguf_conformance.reports.json_format import to_json
 
@@ -65,6 +67,22 @@ def _pinned(architecture: Architecture) -> list[str]:
     return [name.removeprefix("attention.") for name in pinned if name != keys.ROPE_SECTION_ORDER.name]
 
 
+def _written_from(architecture: Architecture) -> str:
+    definition = definition_of(architecture)
+    return "none" if definition is None else definition.after
+
+
+def _forward_coverage(declared: Iterable[Architecture]) -> str:
+    sources = Counter(definition.after for definition in map(definition_of, declared) if definition)
+    published = sources.total() - sources[TRANSFORMERS] - sources[LLAMA_CPP]
+    return (
+        f"{sources.total()} have a [reference forward pass](suites/forward.md). {sources[TRANSFORMERS]} of those are "
+        f"written from transformers and tested against it, and {published} from the code in the GitHub repository "
+        f"named. The other {sources[LLAMA_CPP]} are written from reading llama.cpp, so a mistake that it has always "
+        "made can be in the reference too."
+    )
+
+
 def architectures_page() -> str:
     declared = architectures().values()
     cases = sum(len(recipes_of(each.name)) for each in declared)
@@ -74,6 +92,7 @@ def architectures_page() -> str:
         (
             f"`{each.name}`",
             each.family,
+            _written_from(each),
             ", ".join(variant for variant in recipes_of(each.name) if variant not in _EVERYWHERE),
             ", ".join(_pinned(each)),
         )
@@ -92,7 +111,8 @@ def architectures_page() -> str:
                 "is one that the loader reads and that the architecture cannot run with at any value but its default, "
                 "so no tiny model has it. `rope.section_order` is pinned wherever there is no M-RoPE."
             ),
-            table(("Architecture", "Module", "Further variants", "Pinned keys"), rows),
+            wrap(_forward_coverage(declared)),
+            table(("Architecture", "Module", "Forward pass from", "Further variants", "Pinned keys"), rows),
             "## Limits",
             table(("Architecture", "Why it has no tiny model"), ((f"`{n}`", why) for n, why in NOT_LOADABLE.items())),
             table(("Architecture", "Variants", "Limit"), (row for each in declared for row in _limits(each))),

@@ -20,7 +20,7 @@ from tests.support.drafts import Draft, f32, zeros
 from tests.support.findings import subjects, warnings
 
 [EXAMPLE] = re.findall(
-    r"```python\n(from gguf_conformance\.plugins.*?)```",
+    r"```python\n(from functools .*?)```",
     (ROOT / "docs" / "adding-an-architecture.md").read_text("utf-8"),
     re.S,
 )
@@ -88,6 +88,15 @@ def test_a_replacement_is_what_llama_cpp_gets(write, llama):
     assert (wrong.exit_code, set(subjects(wrong)["load.failed"])) == (1, {"blk.0.attn_k_norm.weight"})
     assert f"--plugin {wrong.plugins[0].given} --case" in render(wrong)
     assert (run(**options).plugins, architectures()["qwen3"].family) == (None, "qwen")
+
+
+def test_a_replacement_keeps_the_forward_pass_or_gives_its_own(write, llama):
+    def status(code):
+        report = run(target=llama, cases="forward/qwen3/plain", architectures="qwen3", plugins=write(code))
+        return report.results[0].status
+
+    own = EXAMPLE.replace('"acme"', '"qwen3"')
+    assert (status(QWEN3), status(own), status(own.replace("model[GATE_LIMIT]", "0"))) == ("pass", "fail", "pass")
 
 
 def test_the_fault_corpus_does_not_depend_on_a_replacement(write):

@@ -10,6 +10,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from gguf_conformance import convert, split
+from tests.benchmarks.forward import forward_times
 from tests.benchmarks.measure import measure, ours
 from tests.support.checkpoints import real_checkpoint
 from tests.support.large import large_checkpoint, sparse_deepseek_v3
@@ -109,6 +110,7 @@ def _scaling(inputs):
         "convert": lambda times: ours("convert", inputs.scaled(times)[0], "out.gguf"),
         "quantize": lambda times: ours("quantize", inputs.scaled(times)[1], "out.gguf", "Q4_K_M"),
         "merge": lambda times: ours("merge", inputs.shards(times), "out.gguf"),
+        "forward": lambda times: ours("run", "--suite", "forward", "--model", inputs.scaled(times)[1]),
     }
 
 
@@ -131,8 +133,9 @@ def main():
         inputs, out = Inputs(Path(scratch)), Path(tempfile.mkdtemp(dir=scratch))
         pairs = _pairs(inputs, options.archs)
         scaling = {f"scale-{name}": command for name, command in _scaling(inputs).items()}
-        if unknown := set(options.jobs) - {*pairs, *scaling}:
-            parser.error(f"there is no job '{min(unknown)}'; the jobs are {', '.join([*pairs, *scaling])}")
+        jobs = [*pairs, *scaling, "forward"]
+        if unknown := set(options.jobs) - set(jobs):
+            parser.error(f"there is no job '{min(unknown)}'; the jobs are {', '.join(jobs)}")
 
         def beside_peer(label, peer_name, commands):
             cost, *peer = measure([each for each in commands() if each], out, options.repeats)
@@ -144,12 +147,14 @@ def main():
             small, large = measure([command(1), command(10)], out, options.repeats)
             return f"`{name.removeprefix('scale-')}`", small, large, *_ratios(large, small)
 
-        wanted = options.jobs or [*pairs, *scaling]
+        wanted = options.jobs or jobs
         ratios = ("Time ratio", "Memory ratio")
         _show((beside_peer(*pairs[name]) for name in wanted if name in pairs), "Job", "Ours", "Peer", "Its", *ratios)
         _show(
             (at_two_sizes(name, scaling[name]) for name in wanted if name in scaling), "Job", "100 MB", "1 GB", *ratios
         )
+        if "forward" in wanted:
+            _show([forward_times(out, options.repeats)], "Tiny models", "Median", "Nine in ten", "Slowest")
 
 
 if __name__ == "__main__":

@@ -50,6 +50,7 @@ def test_the_schema_has_every_field():
         (model.BaselineInfo, top["baseline"]),
         (model.Result, defined["result"]),
         (model.Outputs, defined["outputs"]),
+        (model.Deviation, defined["deviation"]),
         (model.Finding, defined["finding"]),
         (model.Item, defined["item"]),
     ):

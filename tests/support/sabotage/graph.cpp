@@ -1,5 +1,6 @@
 // Defects in what a graph computes. Each leaves the outputs finite, and the same after a save and reload.
 #include "ggml.h"
+#include "gguf.h"
 #include "wrap.h"
 
 extern "C" {
@@ -8,7 +9,28 @@ ggml_tensor * ggml_soft_max_ext(ggml_context * context, ggml_tensor * scores, gg
     if (sabotaged("attention-scale")) {
         scale *= 1.05f;
     }
+    if (sabotaged("alibi")) {
+        bias *= 1.125f;
+    }
     return REAL(ggml_soft_max_ext)(context, scores, mask, scale, bias);
+}
+
+void ggml_soft_max_add_sinks(ggml_tensor * scores, ggml_tensor * sinks) {
+    REAL(ggml_soft_max_add_sinks)(scores, sabotaged("no-sinks") ? nullptr : sinks);
+}
+
+ggml_tensor * ggml_swiglu_split(ggml_context * context, ggml_tensor * gate, ggml_tensor * up) {
+    return sabotaged("activation") ? REAL(ggml_geglu_split)(context, gate, up) : REAL(ggml_swiglu_split)(context, gate, up);
+}
+
+ggml_tensor * ggml_soft_max(ggml_context * context, ggml_tensor * logits) {
+    const bool is_router = strstr(REAL(ggml_get_name)(logits), "ffn_moe_logits");
+    return sabotaged("routing") && is_router ? REAL(ggml_sigmoid)(context, logits) : REAL(ggml_soft_max)(context, logits);
+}
+
+// With SABOTAGE=ignore:KEY, the loader does not find that key.
+int64_t gguf_find_key(const gguf_context * file, const char * key) {
+    return sabotaged((std::string("ignore:") + key).c_str()) ? -1 : REAL(gguf_find_key)(file, key);
 }
 
 ggml_tensor * ggml_rope_ext(ggml_context * context, ggml_tensor * heads, ggml_tensor * positions, ggml_tensor * factors,
