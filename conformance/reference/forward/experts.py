@@ -43,6 +43,7 @@ def route(
     normalize: bool | None = None,
     scale: float | None = None,
     bias: str = "exp_probs_b.bias",
+    ranked_by: int = 2,
 ) -> Routing:
     """What is not given is as the file's keys have it. The `bias` sways the choice, and not the weights."""
     gating = block.get(keys.EXPERT_GATING_FUNC, keys.SOFTMAX) if gating is None else gating
@@ -51,7 +52,8 @@ def route(
     if gating not in _SCORES:
         raise NoReference(f"there is no gating function {gating}")
     scores = _SCORES[gating](logits)
-    chosen = highest(_in_best_groups(block, scores + block.optional(bias, 0.0)), block.own(keys.EXPERT_USED_COUNT))
+    eligible = _in_best_groups(block, scores + block.optional(bias, 0.0), ranked_by)
+    chosen = highest(eligible, block.own(keys.EXPERT_USED_COUNT))
     weights = np.take_along_axis(scores, chosen, axis=-1)
     if gating == SOFTMAX_OF_CHOSEN:
         weights = softmax(weights)
@@ -60,12 +62,12 @@ def route(
     return Routing(chosen, weights * scale)
 
 
-def _in_best_groups(block: Weights, scores: Array) -> Array:
-    """Rules out the experts of the other groups. A group is as good as its two best experts together."""
+def _in_best_groups(block: Weights, scores: Array, ranked_by: int) -> Array:
+    """Rules out the experts of the other groups. A group is as good as its `ranked_by` best experts together."""
     if block[keys.EXPERT_GROUP_COUNT] <= 1:
         return scores
     groups = scores.reshape(len(scores), block[keys.EXPERT_GROUP_COUNT], -1)
-    best = highest(np.sort(groups, axis=-1)[..., -2:].sum(axis=-1), block[keys.EXPERT_GROUP_USED_COUNT])
+    best = highest(np.sort(groups, axis=-1)[..., -ranked_by:].sum(axis=-1), block[keys.EXPERT_GROUP_USED_COUNT])
     is_kept = np.zeros(groups.shape[:2], bool)
     np.put_along_axis(is_kept, best, True, axis=-1)
     return np.where(is_kept[..., None], groups, -np.inf).reshape(scores.shape)
