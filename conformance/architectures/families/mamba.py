@@ -20,6 +20,7 @@ from .. import keys as k
 from .. import variants as v
 from ..key import flag
 
+NORMS_STEP_B_C = flag("ssm.dt_b_c_rms", True, False)
 _MAMBA1_KEYS = (k.SSM_CONV_KERNEL, k.SSM_INNER_SIZE, k.SSM_STATE_SIZE, k.SSM_TIME_STEP_RANK)
 
 
@@ -36,7 +37,7 @@ def _mamba1_mixer(block: Block) -> Iterator[Slot]:
     yield block.weight("ssm_out", inner, block.embd)
 
 
-@architecture("mamba", keys=[k.RMS_EPSILON, *_MAMBA1_KEYS, flag("ssm.dt_b_c_rms", True, False), *k.NO_HEADS])
+@architecture("mamba", keys=[k.RMS_EPSILON, *_MAMBA1_KEYS, NORMS_STEP_B_C, *k.NO_HEADS])
 def mamba(model: ModelView) -> Iterator[Slot]:
     b.require_double_expansion(model)
     yield from b.embeddings(model)
