@@ -44,16 +44,21 @@ def route(
     scale: float | None = None,
     bias: str = "exp_probs_b.bias",
     ranked_by: int = 2,
+    chosen: Tokens | None = None,
 ) -> Routing:
-    """What is not given is as the file's keys have it. The `bias` sways the choice, and not the weights."""
+    """What is not given is as the file's keys have it. The `bias` sways the choice, and not the weights.
+
+    A model that picks its experts in another way gives the `chosen` ones.
+    """
     gating = block.get(keys.EXPERT_GATING_FUNC, keys.SOFTMAX) if gating is None else gating
     normalize = block.get(keys.EXPERT_WEIGHTS_NORM, False) if normalize is None else normalize
     scale = (block.get(keys.EXPERT_WEIGHTS_SCALE, 0.0) or 1.0) if scale is None else scale
     if gating not in _SCORES:
         raise NoReference(f"there is no gating function {gating}")
     scores = _SCORES[gating](logits)
-    eligible = _in_best_groups(block, scores + block.optional(bias, 0.0), ranked_by)
-    chosen = highest(eligible, block.own(keys.EXPERT_USED_COUNT))
+    if chosen is None:
+        eligible = _in_best_groups(block, scores + block.optional(bias, 0.0), ranked_by)
+        chosen = highest(eligible, block.own(keys.EXPERT_USED_COUNT))
     weights = np.take_along_axis(scores, chosen, axis=-1)
     if gating == SOFTMAX_OF_CHOSEN:
         weights = softmax(weights)
@@ -73,9 +78,12 @@ def _in_best_groups(block: Weights, scores: Array, ranked_by: int) -> Array:
     return np.where(is_kept[..., None], groups, -np.inf).reshape(scores.shape)
 
 
-def mix(x: Array, routing: Routing, expert: Callable[[int, Array], Array]) -> Array:
-    """The weighted sum of what each position's experts make of it. `expert` takes a number and the rows sent to it."""
-    total = np.zeros_like(x)
+def mix(x: Array, routing: Routing, expert: Callable[[int, Array], Array], width: int | None = None) -> Array:
+    """The weighted sum of what each position's experts make of it. `expert` takes a number and the rows sent to it.
+
+    `width` is that of an expert's output, if it is not that of its input.
+    """
+    total = np.zeros((len(x), width or x.shape[-1]))
     for number in sorted(set(routing.chosen.ravel().tolist())):
         rows, ranks = np.nonzero(routing.chosen == number)
         np.add.at(total, rows, routing.weights[rows, ranks, None] * expert(number, x[rows]))
