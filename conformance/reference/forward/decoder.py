@@ -14,11 +14,17 @@ Wiring = Callable[[BlockWeights, Array, Layer, Layer, Norm], Array]
 
 
 def pre_norm_block(
-    block: BlockWeights, x: Array, mixer: Layer, feed_forward: Layer = gated_ffn, norm: Norm = rms_norm
+    block: BlockWeights,
+    x: Array,
+    mixer: Layer,
+    feed_forward: Layer = gated_ffn,
+    norm: Norm = rms_norm,
+    *,
+    second_norm: str = "ffn_norm",
 ) -> Array:
-    """A norm before each half, and a residual connection around each."""
+    """A norm before each half, and a residual connection around each. Some files name the `second_norm` otherwise."""
     x = x + mixer(block, norm(block, "attn_norm", x))
-    return block.record(x + feed_forward(block, norm(block, "ffn_norm", x)))
+    return block.record(x + feed_forward(block, norm(block, second_norm, x)))
 
 
 def post_norm_block(
