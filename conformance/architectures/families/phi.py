@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, UNCHECKED, ModelView, Slot, architecture
+from .. import OPTIONAL, REQUIRED, UNCHECKED, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
+
+# The converter writes the window. Phi-3's loader warns that it ignores it, and PhiMoE's does not read it.
+_WINDOW = k.SLIDING_WINDOW.optional(0, inert=True, meaning=lambda model, window: 0)
 
 
 @architecture("phi2", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING])
@@ -17,17 +20,7 @@ def phi2(model: ModelView) -> Iterator[Slot]:
         yield from b.ffn(block, bias=REQUIRED)
 
 
-@architecture(
-    "phi3",
-    keys=[
-        k.RMS_EPSILON,
-        *k.HEADS_FILL_EMBEDDING,
-        # The loader warns that it ignores the window.
-        k.SLIDING_WINDOW.optional(0, inert=True, meaning=lambda model, window: 0),
-    ],
-    variants=[v.LONGROPE],
-    tokenizer="spm",
-)
+@architecture("phi3", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, _WINDOW], variants=[v.LONGROPE], tokenizer="spm")
 def phi3(model: ModelView) -> Iterator[Slot]:
     kv_width = model.kv_heads * model.value_length
     yield from b.embeddings(model)
@@ -40,7 +33,10 @@ def phi3(model: ModelView) -> Iterator[Slot]:
 
 
 @architecture(
-    "phimoe", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, *k.EXPERTS], variants=[v.LONGROPE], tokenizer="spm"
+    "phimoe",
+    keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, *k.EXPERTS, _WINDOW.but(use=Use.ALL_KEYS)],
+    variants=[v.LONGROPE],
+    tokenizer="spm",
 )
 def phimoe(model: ModelView) -> Iterator[Slot]:
     head_length = b.even_head_length(model)

@@ -6,16 +6,18 @@ from .. import EMBEDDER, OPTIONAL, RARE, UNCHECKED, ModelView, Namespace, Run, S
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-from ..key import MAX_BLOCKS, u32
+from ..key import MAX_BLOCKS, sized, u32
 
-_BUCKETS = u32("attention.relative_buckets_count", 12)
-_DECODER_BLOCK_COUNT = u32("decoder_block_count", 1, lambda model: model.main_block_count)
-_DECODER_START = u32("decoder_start_token_id", 7, 0xFFFFFFFF)
+BUCKETS = u32("attention.relative_buckets_count", 12)
+DECODER_BLOCK_COUNT = u32("decoder_block_count", 1, lambda model: model.main_block_count)
+DECODER_START = u32("decoder_start_token_id", 7, 0xFFFFFFFF)
+# T5 does not scale its scores. With longer heads, those of a tiny model are so large that they magnify all rounding.
+_SHORT_HEADS = tuple(key.but(sample=sized(6, 12)) for key in (k.KEY_LENGTH, k.VALUE_LENGTH))
 # The queries are sized by the KV heads.
-_KEYS = (k.RMS_EPSILON, _BUCKETS, k.HEAD_COUNT_KV.pinned(), k.LATE_CHARSMAP)
+_KEYS = (k.RMS_EPSILON, BUCKETS, *_SHORT_HEADS, k.HEAD_COUNT_KV.pinned(), k.LATE_CHARSMAP)
 
 # The decoder's weights take the scales that a `blk.N` of the same index would have.
-_SCALED_AS = {"attn_o": "attn_output"} | {
+SCALED_AS = {"attn_o": "attn_output"} | {
     name: name for name in ("attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up", "ffn_down")
 }
 
@@ -32,7 +34,7 @@ def _attention(owner: Namespace, name: str) -> Iterator[Slot]:
 def _block(owner: Namespace, index: int) -> Iterator[Slot]:
     yield from _attention(owner, "attn")
     # A block without position biases uses those of block 0.
-    yield owner.weight("attn_rel_b", owner.heads, owner.model[_BUCKETS], need=RARE if index else UNCHECKED)
+    yield owner.weight("attn_rel_b", owner.heads, owner.model[BUCKETS], need=RARE if index else UNCHECKED)
     yield from b.norms(owner, "ffn_norm")
     yield owner.weight("ffn_gate", owner.embd, owner.ff, need=OPTIONAL)
     yield owner.weight("ffn_up", owner.embd, owner.ff)
@@ -50,10 +52,10 @@ def t5encoder(model: ModelView) -> Iterator[Slot]:
 
 @architecture(
     "t5",
-    keys=[*_KEYS, k.CHARSMAP, _DECODER_BLOCK_COUNT, _DECODER_START, k.EMBEDDING_LENGTH_OUT.but(use=Use.NAMED)],
+    keys=[*_KEYS, k.CHARSMAP, DECODER_BLOCK_COUNT, DECODER_START, k.EMBEDDING_LENGTH_OUT.but(use=Use.NAMED)],
     variants=[
         Variant(
-            "deep-decoder", {_DECODER_BLOCK_COUNT: 3}, cannot_run="the cache has only as many blocks as the encoder"
+            "deep-decoder", {DECODER_BLOCK_COUNT: 3}, cannot_run="the cache has only as many blocks as the encoder"
         ),
         Variant(
             "output-length",
@@ -63,18 +65,18 @@ def t5encoder(model: ModelView) -> Iterator[Slot]:
     ],
     tokenizer="unigram",
     run=Run(process="encode-decode"),
-    getters={"decoder_start_token": lambda model: (model[_DECODER_START] + 2**31) % 2**32 - 2**31},
+    getters={"decoder_start_token": lambda model: (model[DECODER_START] + 2**31) % 2**32 - 2**31},
 )
 def t5(model: ModelView) -> Iterator[Slot]:
-    count = model[_DECODER_BLOCK_COUNT]
-    model.require(count <= MAX_BLOCKS, _DECODER_BLOCK_COUNT, f"at most {MAX_BLOCKS}")
+    count = model[DECODER_BLOCK_COUNT]
+    model.require(count <= MAX_BLOCKS, DECODER_BLOCK_COUNT, f"at most {MAX_BLOCKS}")
     yield from t5encoder(model)
     yield from b.norms(model, "dec.output_norm")
     for index in range(count):
         block = model.block(index, "dec.blk")
         for slot in _block(block, index):
-            stem = _SCALED_AS.get(slot.name.split(".")[-2])
+            stem = SCALED_AS.get(slot.name.split(".")[-2])
             yield slot.but(scaled_as=f"blk.{index}.{stem}") if stem and index < model.block_count else slot
         yield from _attention(block, "cross_attn")
         if block.chooses("cross-bias", "cross_attn_rel_b.weight"):
-            yield block.weight("cross_attn_rel_b", block.heads, model[_BUCKETS], loaded=False)
+            yield block.weight("cross_attn_rel_b", block.heads, model[BUCKETS], loaded=False)

@@ -10,9 +10,11 @@ from ..key import f32, sized, u32
 # The width of a token's embedding. `embedding_length` is that of the output here.
 _FEATURES = u32("features_length", sized(28, 96))
 _POSNET_LENGTH = u32("posnet.embedding_length", sized(24, 64))
-_POSNET_BLOCKS = u32("posnet.block_count", 6)
+POSNET_BLOCKS = u32("posnet.block_count", 6)
 _CONVNEXT_LENGTH = u32("convnext.embedding_length", _POSNET_LENGTH.sample)
-_CONVNEXT_BLOCKS = u32("convnext.block_count", 2)
+CONVNEXT_BLOCKS = u32("convnext.block_count", 2)
+GROUP_EPSILON = f32("attention.group_norm_epsilon", 4e-2)
+GROUPS = u32("attention.group_norm_groups", 4)
 
 # What each PosNet block holds: its norms, its convolutions, and their number of taps.
 _RESIDUAL = (("norm1", "norm2"), ("conv1", "conv2"), 3)
@@ -30,7 +32,7 @@ def _convolution(owner: Namespace, name: str, taps: int, inputs: int, outputs: i
 
 
 def _posnet(model: ModelView, width: int) -> Iterator[Slot]:
-    for index, (norms, convolutions, taps) in enumerate(_POSNET[: model[_POSNET_BLOCKS]]):
+    for index, (norms, convolutions, taps) in enumerate(_POSNET[: model[POSNET_BLOCKS]]):
         block = model.block(index, "posnet")
         for name in norms:
             yield block.weight(name, 1, width, fill=Fill.NEAR_ONE)
@@ -40,7 +42,7 @@ def _posnet(model: ModelView, width: int) -> Iterator[Slot]:
 
 
 def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
-    for index in range(model[_CONVNEXT_BLOCKS]):
+    for index in range(model[CONVNEXT_BLOCKS]):
         block = model.block(index, "convnext")
         yield from _convolution(block, "dw", 7, 1, width)
         yield from b.norms(block, "norm", size=width, bias=REQUIRED)
@@ -53,12 +55,12 @@ def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
 @architecture(
     "wavtokenizer-dec",
     keys=[
-        *(_FEATURES, _POSNET_LENGTH, _POSNET_BLOCKS, _CONVNEXT_LENGTH, _CONVNEXT_BLOCKS),
+        *(_FEATURES, _POSNET_LENGTH, POSNET_BLOCKS, _CONVNEXT_LENGTH, CONVNEXT_BLOCKS),
         k.BLOCK_COUNT.but(sample=7),
         k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, _: model.embd or model[_FEATURES]),
         k.NORM_EPSILON,
-        f32("attention.group_norm_epsilon", 4e-2),
-        u32("attention.group_norm_groups", 4),
+        GROUP_EPSILON,
+        GROUPS,
         k.HEAD_COUNT.but(sample=1),
         k.HEAD_COUNT_KV.but(use=Use.ALL_KEYS),
         k.KEY_LENGTH.optional(_even_share),
@@ -70,9 +72,9 @@ def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
 )
 def wavtokenizer_dec(model: ModelView) -> Iterator[Slot]:
     width = model[_POSNET_LENGTH]
-    for key in (_POSNET_BLOCKS, _CONVNEXT_BLOCKS):
+    for key in (POSNET_BLOCKS, CONVNEXT_BLOCKS):
         model.require(model[key] <= model.block_count, key, f"at most block_count, {model.block_count}")
-    model.require(model[_POSNET_BLOCKS] <= len(_POSNET), _POSNET_BLOCKS, f"at most {len(_POSNET)}")
+    model.require(model[POSNET_BLOCKS] <= len(_POSNET), POSNET_BLOCKS, f"at most {len(_POSNET)}")
     model.require(model[_CONVNEXT_LENGTH] == width, _CONVNEXT_LENGTH, f"that of PosNet, {width}")
     yield model.weight("token_embd", model[_FEATURES], model.vocab)
     yield from _convolution(model, "conv1d", 7, model[_FEATURES], width)

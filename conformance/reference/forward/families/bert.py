@@ -15,8 +15,10 @@ _JINA_MAX_BIAS = 8.0
 _gelu_ffn = partial(f.ffn, activation=f.exact_gelu)
 
 
-def attention_both_ways(block: f.BlockWeights, x: f.Array, rope: f.Pairing | None = f.HALVES) -> f.Array:
-    return f.attention(block, x, rope=rope, mask=f.visible(block, causal=False))
+def attention_both_ways(
+    block: f.BlockWeights, x: f.Array, rope: f.Pairing | None = f.HALVES, qk_norm: f.Norm | None = None
+) -> f.Array:
+    return f.attention(block, x, rope=rope, qk_norm=qk_norm, mask=f.visible(block, causal=False))
 
 
 def exact_geglu(gate: f.Array, up: f.Array) -> f.Array:
