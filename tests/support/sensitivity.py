@@ -51,7 +51,7 @@ class Case:
     def compute(self, view):
         reference = Reference(self.model, view)
         return [
-            (reference.draft(each.sequences, self.main_model) if each.draft else reference.main(each.sequences)).outputs
+            (reference.draft if each.draft else reference.main)(each.sequences, self.main_model).outputs
             for each in self.evaluations
         ]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ...container.values import ValueType
-from ..key import Form, Ints, Key, Use, cycled, f32, flag_array, sized, u32
+from ..key import Form, Ints, Key, Use, cycled, f32, flag, flag_array, sized, u32
 from ..view import ModelView
 from .common import (
     HEAD_COUNT_KV,
@@ -43,6 +43,8 @@ MROPE = (ROPE_SECTIONS, section_order())
 # M-RoPE only in files whose first two sections are not empty.
 OPTIONAL_MROPE = (OPTIONAL_SECTIONS, section_order(lambda sections: min(sections[:2]) > 0))
 YARN_LOG_MULTIPLIER = f32("rope.scaling.yarn_log_multiplier", 0.0625, 0.0, use=Use.ALL_KEYS)
+# The converter writes it, and no loader reads it.
+YARN_TRUNCATE = flag("rope.scaling.yarn_truncate", False, True, use=Use.NAMED, inert=True)
 YARN_BETA_FAST = f32("rope.scaling.yarn_beta_fast", 24.0, 32.0, use=Use.ALL_KEYS)
 YARN_BETA_SLOW = f32("rope.scaling.yarn_beta_slow", 2.0, 1.0, use=Use.ALL_KEYS)
 

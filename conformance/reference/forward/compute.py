@@ -37,18 +37,20 @@ class Reference:
     view: ModelView
     departures: frozenset[Departure] = frozenset()
 
-    def main(self, sequences: Sequence[Sequence[int]]) -> Computed:
-        """The logits, or for an embedding model the embeddings."""
-        return _collect([self._through_main_blocks(np.array(tokens)) for tokens in sequences])
+    def main(self, sequences: Sequence[Sequence[int]], main_model: Model | None = None) -> Computed:
+        """The logits, or for an embedding model the embeddings. A draft model may borrow from its `main_model`."""
+        return _collect([self._through_main_blocks(np.array(tokens), main_model) for tokens in sequences])
 
     def draft(self, sequences: Sequence[Sequence[int]], main_model: Model | None = None) -> Computed:
         """The MTP logits of each token but the first. Beside a `main_model` whose cache it reads, of the last alone."""
         return _collect([self._through_mtp_block(np.array(tokens), main_model) for tokens in sequences])
 
-    def _through_main_blocks(self, tokens: Tokens) -> tuple[Pass, Array]:
+    def _through_main_blocks(self, tokens: Tokens, main_model: Model | None = None) -> tuple[Pass, Array]:
         if (main := self._definition.main) is None:
             raise NoReference("the reference has no pass through this architecture's main blocks")
         run = self._start(np.arange(len(tokens)))
+        if main_model:
+            run.lender = ModelWeights(Reference(main_model, view_of(main_model))._start(run.positions))
         return run, main(ModelWeights(run), tokens)
 
     def _through_mtp_block(self, tokens: Tokens, main_model: Model | None) -> tuple[Pass, Array]:

@@ -30,6 +30,8 @@ class Pass:
     departures: frozenset[Departure] = frozenset()
     # The pass through the main blocks, for an MTP block that reads what they kept.
     trunk: ModelWeights | None = None
+    # The model that this one drafts for, which may lend it an embedding and a head.
+    lender: ModelWeights | None = None
 
     # Each block's number and output, in the order in which they ran.
     outputs: list[tuple[int, Array]] = field(default_factory=list)
@@ -134,9 +136,9 @@ class BlockWeights(Weights):
         """This block's entry in a per-layer key."""
         return self.view[key][self.index]
 
-    def record(self, x: Array) -> Array:
-        """Note the block's output, by which a failure is placed."""
-        self.run.outputs.append((self.index, x.astype(np.float32)))
+    def record(self, x: Array, number: int | None = None) -> Array:
+        """Note the block's output, by which a failure is placed. A target may give a later visit its own `number`."""
+        self.run.outputs.append((self.index if number is None else number, x.astype(np.float32)))
         return x
 
 

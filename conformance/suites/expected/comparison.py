@@ -38,10 +38,8 @@ class Comparison:
 
     def attempt(self, model: Model, departures: Sequence[Departure] = ()) -> Attempt:
         reference, run = Reference(model, view_of(model), frozenset(departures)), self.evaluation
-        if run.draft:
-            computed = reference.draft(run.sequences, open_model(Path(run.main_model)) if run.main_model else None)
-        else:
-            computed = reference.main(run.sequences)
+        compute = reference.draft if run.draft else reference.main
+        computed = compute(run.sequences, open_model(Path(run.main_model)) if run.main_model else None)
         return Attempt(computed, self.tolerance.error(computed.outputs, self.actual), departures)
 
     def agrees(self, attempt: Attempt) -> bool:
