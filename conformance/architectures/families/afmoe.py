@@ -38,8 +38,8 @@ def afmoe(model: ModelView) -> Iterator[Slot]:
 
 def _gate_width(block: Block) -> int:
     """One gate for each head or one for each element, as the tensor's own shape says."""
-    name, per_head = "attn_gate.weight", block[k.HEAD_COUNT]
-    per_element = per_head * block.key_length
+    name, per_head = "attn_gate.weight", block.heads
+    per_element = per_head * block.model.key_length
     is_per_element = block.chooses("element-gate", name) and block.measure(name, 1, per_element) == per_element
     return per_element if is_per_element else per_head
 
@@ -62,14 +62,20 @@ def _gate_width(block: Block) -> int:
         v.SLIDING_PERIOD,
         v.PER_LAYER_HEADS,
     ],
+    per_block=True,
 )
 def laguna(model: ModelView) -> Iterator[Slot]:
+    """Only the numbers of heads are each block's own."""
     yield from b.embeddings(model)
     for block in model.blocks:
-        queries, kv_heads = block[k.HEAD_COUNT] * block.key_length, block[k.HEAD_COUNT_KV]
+        queries = block.heads * model.key_length
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        yield from b.qkv(block, queries, kv_heads * block.key_length, kv_heads * block.value_length)
+        yield from b.qkv(block, queries, block.kv_heads * model.key_length, block.kv_heads * model.value_length)
         yield block.weight("attn_output", queries, block.embd)
-        yield from b.qk_norms(block)
+        yield from b.norms(block, "attn_q_norm", "attn_k_norm", size=model.key_length)
         yield block.weight("attn_gate", block.embd, _gate_width(block))
-        yield from b.dense_or_routed(block, router_bias=REQUIRED, shared=model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH])
+        if block.index < model[k.LEADING_DENSE_BLOCK_COUNT]:
+            yield from b.gated_ffn(block, model.ff)
+        else:
+            shared = model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]
+            yield from b.dense_or_routed(block, model.expert_ff, router_bias=REQUIRED, shared=shared)

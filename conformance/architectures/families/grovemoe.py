@@ -8,7 +8,8 @@ from .. import keys as k
 from ..key import f32, sized, u32
 
 _CHUNK_WIDTH = u32("expert_chunk_feed_forward_length", sized(12, 32), 0)
-_EXPERTS_PER_GROUP = u32("experts_per_group", 2)
+EXPERTS_PER_GROUP = u32("experts_per_group", 2)
+GROUP_SCALE = f32("expert_group_scale", 0.375)
 
 
 @architecture(
@@ -21,17 +22,17 @@ _EXPERTS_PER_GROUP = u32("experts_per_group", 2)
         k.EXPERT_GROUP_COUNT.but(sample=1),
         k.EXPERT_FEED_FORWARD_LENGTH,
         _CHUNK_WIDTH,
-        _EXPERTS_PER_GROUP,
-        f32("expert_group_scale", 0.375),
+        EXPERTS_PER_GROUP,
+        GROUP_SCALE,
     ],
     variants=[Variant("derived-widths", {k.EXPERT_FEED_FORWARD_LENGTH: 0, _CHUNK_WIDTH: None})],
     # The graph picks as many groups as experts.
-    run=Run(to_use_every_expert={_EXPERTS_PER_GROUP: 1}),
+    run=Run(to_use_every_expert={EXPERTS_PER_GROUP: 1}),
 )
 def grovemoe(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
-    model.require(model[_EXPERTS_PER_GROUP], _EXPERTS_PER_GROUP, "above 0")
-    width, groups = model[_CHUNK_WIDTH] or model.key_length, model.experts // model[_EXPERTS_PER_GROUP]
+    model.require(model[EXPERTS_PER_GROUP], EXPERTS_PER_GROUP, "above 0")
+    width, groups = model[_CHUNK_WIDTH] or model.key_length, model.experts // model[EXPERTS_PER_GROUP]
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

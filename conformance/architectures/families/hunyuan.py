@@ -38,6 +38,8 @@ _DENSE_KEYS = (
     k.ROPE_SCALING_ALPHA.but(spells=k.ROPE_FREQ_BASE.name),
 )
 _ONE_EXPERT = Variant("one-expert", {k.EXPERT_COUNT: 1, k.EXPERT_USED_COUNT: 1})
+# Unlike other models with M-RoPE, this one uses the fourth section.
+_FOUR_SECTIONS = Variant("four-sections", {k.ROPE_SECTIONS: (2, 2, 2, 2)})
 
 
 def _attention(block: Block) -> Iterator[Slot]:
@@ -46,7 +48,7 @@ def _attention(block: Block) -> Iterator[Slot]:
 
 
 @architecture("hunyuan-dense", keys=[*_DENSE_KEYS, k.OPTIONAL_SECTIONS], variants=[_ONE_EXPERT])
-@architecture("hunyuan_vl", keys=[*_DENSE_KEYS, *k.OPTIONAL_MROPE], variants=[_ONE_EXPERT])
+@architecture("hunyuan_vl", keys=[*_DENSE_KEYS, *k.OPTIONAL_MROPE], variants=[_ONE_EXPERT, _FOUR_SECTIONS])
 def hunyuan_dense(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:

@@ -8,9 +8,10 @@ from .. import keys as k
 from .. import variants as v
 from ..key import cycled, u32, zero_means
 
+NORM_GROUPS = u32("attention.group_norm_groups", 4, 0, meaning=zero_means(1))
 _MOST_VALUE_EXPERTS = 1024
 _VALUE_EXPERTS = u32("attention.value_expert_count", 5, 0, use=Use.ALL_KEYS)
-_VALUE_EXPERTS_USED = u32("attention.value_expert_used_count", 2, 0, use=Use.ALL_KEYS)
+VALUE_EXPERTS_USED = u32("attention.value_expert_used_count", 2, 0, use=Use.ALL_KEYS)
 _EXPERT_KEYS = (
     k.EXPERT_FEED_FORWARD_LENGTH,
     k.LEADING_DENSE_BLOCK_COUNT,
@@ -24,10 +25,10 @@ _EXPERT_KEYS = (
 
 
 def _require_value_experts(model: ModelView) -> None:
-    count, used = model[_VALUE_EXPERTS], model[_VALUE_EXPERTS_USED]
+    count, used = model[_VALUE_EXPERTS], model[VALUE_EXPERTS_USED]
     model.require(count <= _MOST_VALUE_EXPERTS, _VALUE_EXPERTS, f"at most {_MOST_VALUE_EXPERTS}")
     model.require(used <= count, _VALUE_EXPERTS, f"at least value_expert_used_count, {used}")
-    model.require(used or not count, _VALUE_EXPERTS_USED, "above 0")
+    model.require(used or not count, VALUE_EXPERTS_USED, "above 0")
 
 
 def _attention(block: Block, value_experts: int) -> Iterator[Slot]:
@@ -59,15 +60,16 @@ def _experts(block: Block) -> Iterator[Slot]:
         k.RMS_EPSILON,
         k.YARN_BETA_FAST,
         k.YARN_BETA_SLOW,
-        u32("attention.group_norm_groups", 4, 0, meaning=zero_means(1)),
+        NORM_GROUPS,
         *(key.but(when=lambda model: model.experts) for key in _EXPERT_KEYS),
         _VALUE_EXPERTS,
-        _VALUE_EXPERTS_USED,
+        VALUE_EXPERTS_USED,
     ],
     variants=[
         v.MOE,
         v.MOE.but(name="moe-minimal", keys=Use.MINIMAL, tensors=UNCHECKED),
-        v.MOE.but({_VALUE_EXPERTS: 5, _VALUE_EXPERTS_USED: 2}, name="value-experts"),
+        v.MOE.but({_VALUE_EXPERTS: 5, VALUE_EXPERTS_USED: 2}, name="value-experts"),
+        v.MOE.but({_VALUE_EXPERTS: 5, VALUE_EXPERTS_USED: 2, k.EXPERT_WEIGHTS_NORM: False}, name="raw-weights"),
         v.MOE.but(
             {k.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 28), k.EXPERT_SHARED_FEED_FORWARD_LENGTH: None}, name="per-layer"
         ),

@@ -9,24 +9,24 @@ from .. import keys as k
 from .. import variants as v
 from ..key import MAX_BLOCKS, Floats, Form, Ints, f32, f32_array, list_of, sized, u32
 
-_TAP_COUNT = u32("mudd.tap_count", 2, 0)
+TAP_COUNT = u32("mudd.tap_count", 2, 0)
 _UNMIXED = -1
 
 
 def _has_taps(model: ModelView) -> int:
-    return model[_TAP_COUNT]
+    return model[TAP_COUNT]
 
 
 def _tap_sample(model: ModelView) -> Ints:
     """Block 0 mixes nothing; the others mix their own input with earlier ones."""
-    taps = range(model[_TAP_COUNT])
+    taps = range(model[TAP_COUNT])
     return tuple(max(block.index - tap, 0) if block.index else _UNMIXED for block in model.blocks for tap in taps)
 
 
 def _every_tap(model: ModelView, listed: Ints) -> Ints:
-    count = model.main_block_count * model[_TAP_COUNT]
-    model.require(max(count, model[_TAP_COUNT]) <= MAX_BLOCKS, _TAP_COUNT, f"at most {MAX_BLOCKS} over all blocks")
-    model.require(len(listed) <= MAX_BLOCKS, _TAPS, f"at most {MAX_BLOCKS} entries")
+    count = model.main_block_count * model[TAP_COUNT]
+    model.require(max(count, model[TAP_COUNT]) <= MAX_BLOCKS, TAP_COUNT, f"at most {MAX_BLOCKS} over all blocks")
+    model.require(len(listed) <= MAX_BLOCKS, TAPS, f"at most {MAX_BLOCKS} entries")
     return (*map(int, listed), *[_UNMIXED] * count)[:count]
 
 
@@ -36,8 +36,13 @@ def _active_cap(model: ModelView, cap: Floats) -> Floats:
     return cap if scale and temperature else (0.0, 0.0, 0.0)
 
 
+# The least length that a value is divided by. The sample is near a tiny model's, or it would have no effect.
+XSA_EPSILON = f32("attention.xsa_epsilon", 4.5, 0.0)
+LOGIT_CAP = f32_array(
+    "final_logit_sigmoid_capping", (23.0, 5.0, 7.5), 0.0, form=Form.PADDED, length=3, meaning=_active_cap
+)
 _MIXER_WIDTH = u32("mudd.feed_forward_length", sized(14, 32), when=_has_taps)
-_TAPS: Key[Ints] = list_of(
+TAPS: Key[Ints] = list_of(
     ValueType.I32,
     "mudd.tap_indices",
     _tap_sample,
@@ -55,23 +60,21 @@ _TAPS: Key[Ints] = list_of(
         k.sliding_period(4),
         *k.SAME_SLIDING_HEADS,
         k.ATTENTION_SCALE.mandatory(),
-        f32("attention.xsa_epsilon", 5e-2, 0.0),
-        f32_array(
-            "final_logit_sigmoid_capping", (23.0, 5.0, 7.5), 0.0, form=Form.PADDED, length=3, meaning=_active_cap
-        ),
-        _TAP_COUNT,
+        XSA_EPSILON,
+        LOGIT_CAP,
+        TAP_COUNT,
         _MIXER_WIDTH,
-        _TAPS,
+        TAPS,
     ],
     variants=[
         v.SLIDING_ARRAY,
         v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
         # The graph has a fused operation for exactly four.
-        Variant("four-taps", {k.BLOCK_COUNT: 4, _TAP_COUNT: 4}),
+        Variant("four-taps", {k.BLOCK_COUNT: 4, TAP_COUNT: 4}),
     ],
 )
 def limite(model: ModelView) -> Iterator[Slot]:
-    embd, taps = model.embd, model[_TAP_COUNT]
+    embd, taps = model.embd, model[TAP_COUNT]
     yield model.weight("token_embd", embd, model.vocab)
     yield model.weight("value_embd", model.kv_heads * model.value_length, model.vocab)
     yield from b.output_head(model)
@@ -84,6 +87,6 @@ def limite(model: ModelView) -> Iterator[Slot]:
         yield block.weight("ffn_resid_scale", 1)
         yield from b.gated_ffn(block)
         # The loader takes an unsigned entry's bits as a signed number.
-        if taps and 0 <= model[_TAPS][block.index * taps] < 1 << 31:
+        if taps and 0 <= model[TAPS][block.index * taps] < 1 << 31:
             yield block.weight("mudd_down", embd, model[_MIXER_WIDTH])
             yield from b.linear(block, "mudd_up", model[_MIXER_WIDTH], 2 * taps, bias=REQUIRED)

@@ -8,6 +8,7 @@ from .. import keys as k
 from .. import variants as v
 from ..key import f32
 
+POST_NORM_EPSILON = f32("post_norm_epsilon", 4e-2)
 _KEYS = (k.RMS_EPSILON, *k.WINDOW, *k.SAME_SLIDING_HEADS, k.LOGIT_SCALE.mandatory())
 
 
@@ -36,7 +37,7 @@ def muse_glimmer(model: ModelView) -> Iterator[Slot]:
     "muse-spark",
     keys=[
         *_KEYS,
-        f32("post_norm_epsilon", 4e-2),
+        POST_NORM_EPSILON,
         k.ROPE_FREQ_BASE_SWA.mandatory(),
         k.FINAL_LOGIT_SOFTCAPPING.mandatory(),
         *k.EXPERTS,

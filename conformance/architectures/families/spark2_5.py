@@ -42,7 +42,7 @@ def domynedge(model: ModelView) -> Iterator[Slot]:
         yield from b.gated_ffn(block, model.ff)
 
 
-_CLAMP = f32_array("swiglu_clamp", cycled(0.75, 1.5), 0.0)
+SWIGLU_CLAMP = f32_array("swiglu_clamp", cycled(0.75, 1.5), 0.0)
 
 
 def _sliding_blocks(model: ModelView) -> Ints:
@@ -68,7 +68,7 @@ def _all_or_none(block: Block, name: str, *shape: int) -> Iterator[Slot]:
         k.INHERITED_SLIDING_BASE,
         *k.SAME_SLIDING_HEADS,
         k.EMBEDDING_SCALE,
-        _CLAMP,
+        SWIGLU_CLAMP,
     ],
     variants=[
         v.SLIDING_ARRAY,
@@ -76,7 +76,7 @@ def _all_or_none(block: Block, name: str, *shape: int) -> Iterator[Slot]:
     ],
 )
 def ricursive(model: ModelView) -> Iterator[Slot]:
-    model.require(all(0 <= limit < math.inf for limit in model[_CLAMP]), _CLAMP, "finite and not negative")
+    model.require(all(0 <= limit < math.inf for limit in model[SWIGLU_CLAMP]), SWIGLU_CLAMP, "finite and not negative")
     b.require_square_heads(model)
     b.require_window(model, model.main_block_count)
     b.require_sliding_block(model)
