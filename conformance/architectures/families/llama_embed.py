@@ -11,7 +11,7 @@ from .llama import llama
 @architecture(
     "llama-embed",
     keys=[k.RMS_EPSILON, k.STATED_VOCAB_SIZE, k.FULL_ROPE],
-    variants=[v.MOE, v.LONGROPE],
+    variants=[v.MOE, v.LONGROPE, v.LONGROPE_SHORT],
     run=Run(gives="embeddings", fed="whole"),
 )
 def llama_embed(model: ModelView) -> Iterator[Slot]:

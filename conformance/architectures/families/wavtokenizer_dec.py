@@ -27,7 +27,10 @@ def _even_share(model: ModelView) -> int:
 
 
 def _convolution(owner: Namespace, name: str, taps: int, inputs: int, outputs: int) -> Iterator[Slot]:
-    yield b.convolution(owner, name, taps, inputs, outputs)
+    # The usual fill goes by the taps alone. Over many inputs it would make activations that drown every bias.
+    # The keys keep it, since attention would otherwise be nearly even.
+    fill = Fill.MATRIX if inputs == 1 or name == "attn_k" else Fill.NEAR_ZERO
+    yield b.convolution(owner, name, taps, inputs, outputs).but(fill=fill)
     yield owner.bias(name, 1, outputs)
 
 
@@ -58,7 +61,8 @@ def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
         *(_FEATURES, _POSNET_LENGTH, POSNET_BLOCKS, _CONVNEXT_LENGTH, CONVNEXT_BLOCKS),
         k.BLOCK_COUNT.but(sample=7),
         k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, _: model.embd or model[_FEATURES]),
-        k.NORM_EPSILON,
+        # Large enough to show through the rounding to F16.
+        k.NORM_EPSILON.but(sample=0.25),
         GROUP_EPSILON,
         GROUPS,
         k.HEAD_COUNT.but(sample=1),

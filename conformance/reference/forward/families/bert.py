@@ -83,7 +83,7 @@ def _jina_attention(block: f.BlockWeights, x: f.Array) -> f.Array:
 def _jina_ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
     if block.has("ffn_gate"):
         return f.gated_ffn(block, x, exact_geglu)
-    if block.sizes.measure("ffn_up.weight", 1, 0) == block.sizes.ff:
+    if block.sizes.measure("ffn_up.weight", 1, 0) != 2 * block.sizes.ff:
         return _gelu_ffn(block, x)
     # The code model, the one with a second norm after attention, stores its gate last.
     if block.has("attn_norm_2") and not block.departs(FIRST_HALF_GATES):
