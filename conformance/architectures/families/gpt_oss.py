@@ -2,9 +2,15 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, ModelView, Slot, Variant, architecture
+from .. import OPTIONAL, REQUIRED, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
+from .. import variants as v
+
+# The converter writes these, and this loader reads none of them.
+_RAMP = (k.YARN_TRUNCATE, *(beta.but(use=Use.NAMED, inert=True) for beta in (k.YARN_BETA_FAST, k.YARN_BETA_SLOW)))
+# With this original context, the ramp differs from the default one even in whole pairs.
+_YARN_RAMP = v.YARN.but({k.ROPE_SCALING_ORIGINAL_CONTEXT: 64, **{key: key.sample for key in _RAMP}}, name="yarn-ramp")
 
 
 @architecture(
@@ -17,8 +23,12 @@ from .. import keys as k
         *k.sliding_keys(2),
         k.FULL_ROPE,
         *k.SAME_SLIDING_HEADS,
+        *_RAMP,
     ],
-    variants=[Variant("sliding-period", {k.SLIDING_WINDOW_PATTERN: 3, k.BLOCK_COUNT: 3})],
+    variants=[
+        Variant("sliding-period", {k.SLIDING_WINDOW_PATTERN: 3, k.BLOCK_COUNT: 3}),
+        _YARN_RAMP,
+    ],
 )
 def gpt_oss(model: ModelView) -> Iterator[Slot]:
     # The loader takes the RoPE length for the head size.

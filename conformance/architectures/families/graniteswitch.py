@@ -50,21 +50,22 @@ _ROUTER_BLOCK = (
 _ADAPTER_LIMIT = 4096
 _ADAPTER_COUNT = u32("adapters.count", 2)
 _ADAPTER_RANK = u32("adapters.lora_rank", sized(5, 32))
+ROUTER_GAIN = f32("adapters.router_gain", 12.0, 15.0)
 # The sequences that the suites decode hold these tokens, so both adapters are switched on.
-_ACTIVATING_TOKENS = list_of(ValueType.I32, "adapters.token_ids_activate", (42, 59))
-_SUBSTITUTE_TOKENS = list_of(ValueType.I32, "adapters.token_ids_substitute", (30, 31))
+ACTIVATING_TOKENS = list_of(ValueType.I32, "adapters.token_ids_activate", (42, 59))
+SUBSTITUTE_TOKENS = list_of(ValueType.I32, "adapters.token_ids_substitute", (30, 31))
 
 
 def _require_adapters(model: ModelView) -> None:
     for size in (_ADAPTER_COUNT, _ADAPTER_RANK):
         model.require(model[size] <= _ADAPTER_LIMIT, size, f"at most {_ADAPTER_LIMIT}")
     count = model[_ADAPTER_COUNT]
-    for tokens in (_ACTIVATING_TOKENS, _SUBSTITUTE_TOKENS):
+    for tokens in (ACTIVATING_TOKENS, SUBSTITUTE_TOKENS):
         model.require(len(model[tokens]) == count, tokens, f"one token for each of the {count} adapters")
     # Of the adapters that share an activating token, only the last one's substitute is kept.
-    substitutes = dict(zip(model[_ACTIVATING_TOKENS], model[_SUBSTITUTE_TOKENS], strict=True)).values()
+    substitutes = dict(zip(model[ACTIVATING_TOKENS], model[SUBSTITUTE_TOKENS], strict=True)).values()
     in_range = all(0 <= token < model.vocab for token in substitutes)
-    model.require(in_range, _SUBSTITUTE_TOKENS, f"token ids below {model.vocab}")
+    model.require(in_range, SUBSTITUTE_TOKENS, f"token ids below {model.vocab}")
 
 
 @architecture(
@@ -76,9 +77,9 @@ def _require_adapters(model: ModelView) -> None:
         k.FULL_ROPE,
         _ADAPTER_COUNT,
         _ADAPTER_RANK,
-        f32("adapters.router_gain", 12.0, 15.0),
-        _ACTIVATING_TOKENS,
-        _SUBSTITUTE_TOKENS,
+        ROUTER_GAIN,
+        ACTIVATING_TOKENS,
+        SUBSTITUTE_TOKENS,
     ],
     variants=[NO_ROPE],
 )

@@ -8,7 +8,7 @@ from .. import keys as k
 from .. import variants as v
 from ..key import u32
 
-_DELAY = u32("realtime_delay_tokens", 6, 0, use=Use.NAMED)
+DELAY = u32("realtime_delay_tokens", 6, 0, use=Use.NAMED)
 
 
 def _adaptive_norm(block: Block) -> Iterator[Slot]:
@@ -28,9 +28,9 @@ def _adaptive_norm(block: Block) -> Iterator[Slot]:
         k.YARN_BETA_FAST,
         k.YARN_BETA_SLOW,
         k.YARN_LOG_MULTIPLIER,
-        _DELAY,
+        DELAY,
     ],
-    variants=[v.MOE, v.LONGROPE, Variant("adaptive-norm", {_DELAY: _DELAY.sample}, layouts=("adaptive-norm",))],
+    variants=[v.MOE, v.LONGROPE, Variant("adaptive-norm", {DELAY: DELAY.sample}, layouts=("adaptive-norm",))],
 )
 def mistral3(model: ModelView) -> Iterator[Slot]:
     if model[k.TEMPERATURE_SCALE]:

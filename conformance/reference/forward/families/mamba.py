@@ -12,7 +12,7 @@ def suffixless_norm(owner: f.Weights, stem: str, x: f.Array) -> f.Array:
     return f.rms_norm(owner, stem, x) * owner.optional(stem, 1.0)
 
 
-def single_layer_blocks(model: f.ModelWeights, tokens: f.Tokens, layer: f.Layer) -> f.Array:
+def _stack(model: f.ModelWeights, tokens: f.Tokens, layer: f.Layer) -> f.Array:
     """From tokens to logits, where each block is one layer."""
     x = model.embed(tokens)
     for block in model.blocks:
@@ -23,12 +23,12 @@ def single_layer_blocks(model: f.ModelWeights, tokens: f.Tokens, layer: f.Layer)
 @f.forward("mamba", after=f.TRANSFORMERS)
 def mamba(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     norm = f.rms_norm if model[NORMS_STEP_B_C] else None
-    return single_layer_blocks(model, tokens, partial(state_space.mamba, norm=norm))
+    return _stack(model, tokens, partial(state_space.mamba, norm=norm))
 
 
 @f.forward("mamba2", after=f.TRANSFORMERS)
 def mamba2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return single_layer_blocks(model, tokens, state_space.mamba2)
+    return _stack(model, tokens, state_space.mamba2)
 
 
 @f.forward("jamba", after=f.TRANSFORMERS)
