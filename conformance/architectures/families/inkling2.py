@@ -15,24 +15,22 @@ _UINT32_MAX = (1 << 32) - 1
 # Rows of the embedding and of the output head, which may be more than there are tokens.
 _ROWS = k.STATED_VOCAB_SIZE.mandatory()
 _TOKEN_COUNT = u32("vocab_size_unpadded", lambda model: model.vocab)
-_RESIDUAL_SPAN = u32("attn_res.block_size", 2)
+RESIDUAL_SPAN = u32("attn_res.block_size", 2)
 _KERNEL = u32("shortconv.l_cache", 3)
 _RELATIVE_LENGTH = u32("attention.relative_length", sized(10, 32))
 _RELATIVE_EXTENT = u32("attention.relative_extent", 9)
-_LOG_FLOOR = u32("attention.log_scale_floor", 7)
-_LOG_ALPHA = f32("attention.log_scale_alpha", 0.125)
-_POSITIVE = (
-    k.RMS_EPSILON,
-    f32("attention.qk_clip", 6.0),
-    f32("attention.relative_clip", 2.5),
-    f32("activation.situ_beta", 4.0),
-    f32("activation.situ_linear_beta", 12.0),
-)
+LOG_FLOOR = u32("attention.log_scale_floor", 7)
+LOG_ALPHA = f32("attention.log_scale_alpha", 0.125)
+QK_CLIP = f32("attention.qk_clip", 6.0)
+RELATIVE_CLIP = f32("attention.relative_clip", 2.5)
+GATE_CAP = f32("activation.situ_beta", 4.0)
+UP_CAP = f32("activation.situ_linear_beta", 12.0)
+_POSITIVE = (k.RMS_EPSILON, QK_CLIP, RELATIVE_CLIP, GATE_CAP, UP_CAP)
 _KEYS = (
     k.RMS_EPSILON,
     *k.WINDOW,
     *_POSITIVE,
-    *(_ROWS, _TOKEN_COUNT, _RESIDUAL_SPAN, _KERNEL, _RELATIVE_LENGTH, _RELATIVE_EXTENT, _LOG_FLOOR, _LOG_ALPHA),
+    *(_ROWS, _TOKEN_COUNT, RESIDUAL_SPAN, _KERNEL, _RELATIVE_LENGTH, _RELATIVE_EXTENT, LOG_FLOOR, LOG_ALPHA),
     *k.EXPERTS,
     k.EXPERT_FEED_FORWARD_LENGTH,
     k.EXPERT_WEIGHTS_SCALE,
@@ -47,13 +45,13 @@ _VARIANTS = (
 
 def _require_hparams(model: ModelView) -> None:
     b.require_window(model, model.main_block_count)
-    for count in (_RESIDUAL_SPAN, _RELATIVE_LENGTH, _LOG_FLOOR, _TOKEN_COUNT):
+    for count in (RESIDUAL_SPAN, _RELATIVE_LENGTH, LOG_FLOOR, _TOKEN_COUNT):
         model.require(model[count], count, "above 0")
     for span in (_RELATIVE_EXTENT, k.SLIDING_WINDOW):
         model.require(0 < model[span] <= _INT32_MAX, span, f"1 to {_INT32_MAX}")
     for key in _POSITIVE:
         model.require(0 < model[key] < math.inf, key, "finite and above 0")
-    model.require(0 <= model[_LOG_ALPHA] < math.inf, _LOG_ALPHA, "finite and not negative")
+    model.require(0 <= model[LOG_ALPHA] < math.inf, LOG_ALPHA, "finite and not negative")
     model.require(2 <= model[_KERNEL] <= 64, _KERNEL, "2 to 64")
     model.require(model[_TOKEN_COUNT] == model.vocab, _TOKEN_COUNT, f"the number of tokens, {model.vocab}")
     model.require(model[_ROWS] >= model.vocab, _ROWS, f"at least the number of tokens, {model.vocab}")
@@ -114,34 +112,38 @@ def inkling2(model: ModelView) -> Iterator[Slot]:
         yield b.convolution(block, "ffn_post_conv", model[_KERNEL], embd)
 
 
-_START = u32("loop.start", 2)
-_END = u32("loop.end", 4)
-_PASSES = u32("loop.count", 3)
+START = u32("loop.start", 2)
+END = u32("loop.end", 4)
+PASSES = u32("loop.count", 3)
 _GATE_RANK = u32("loop.gate_rank", sized(6, 32))
 _VARYING = flag("loop.varying", True, False, use=Use.ALL_KEYS)
 
 
+# Rounding sends some tokens to other experts, and the convolutions and later passes carry that to most positions.
+_UNROUTED_Q8_0 = v.Q8_0.but({k.EXPERT_USED_COUNT: lambda model: model.experts})
+
+
 def _unrolled_blocks(model: ModelView) -> int:
     """Each further pass over the blocks from `loop.start` to `loop.end` has its own cache."""
-    return model.main_block_count + (model[_PASSES] - 1) * (model[_END] - model[_START])
+    return model.main_block_count + (model[PASSES] - 1) * (model[END] - model[START])
 
 
 def _require_loop(model: ModelView) -> None:
-    span, blocks, fewest = model[_RESIDUAL_SPAN], model.main_block_count, 1 if model[_VARYING] else 2
+    span, blocks, fewest = model[RESIDUAL_SPAN], model.main_block_count, 1 if model[_VARYING] else 2
     model.require(blocks == model.block_count, k.NEXTN_PREDICT_LAYERS, "0")
     model.require(model[_GATE_RANK], _GATE_RANK, "above 0")
-    model.require(model[_PASSES] >= fewest, _PASSES, f"at least {fewest}")
-    model.require(model[_START], _START, "above 0")
-    model.require(model[_START] < model[_END] <= blocks, _END, f"above loop.start, and at most {blocks}")
-    for bound in (_START, _END):
+    model.require(model[PASSES] >= fewest, PASSES, f"at least {fewest}")
+    model.require(model[START], START, "above 0")
+    model.require(model[START] < model[END] <= blocks, END, f"above loop.start, and at most {blocks}")
+    for bound in (START, END):
         model.require(model[bound] % span == 0, bound, f"a multiple of attn_res.block_size, {span}")
-    model.require(_unrolled_blocks(model) <= MAX_BLOCKS, _PASSES, f"at most {MAX_BLOCKS} blocks in all")
+    model.require(_unrolled_blocks(model) <= MAX_BLOCKS, PASSES, f"at most {MAX_BLOCKS} blocks in all")
 
 
 @architecture(
     "inkling2_loop",
-    keys=[*_KEYS, k.BLOCK_COUNT.but(sample=5), _START, _END, _PASSES, _GATE_RANK, _VARYING],
-    variants=[*_VARIANTS, Variant("one-pass", {_PASSES: 1, _VARYING: True})],
+    keys=[*_KEYS, k.BLOCK_COUNT.but(sample=5), START, END, PASSES, _GATE_RANK, _VARYING],
+    variants=[*_VARIANTS, Variant("one-pass", {PASSES: 1, _VARYING: True}), _UNROUTED_Q8_0],
     per_block=True,
     getters={"n_layer": _unrolled_blocks},
     cache_blocks=lambda model: range(_unrolled_blocks(model)),
@@ -150,7 +152,7 @@ def inkling2_loop(model: ModelView) -> Iterator[Slot]:
     yield from inkling2(model)
     _require_loop(model)
     embd, rank, controls = model.embd, model[_GATE_RANK], ("q", "k", "v", "ffn")
-    for block in model.blocks[model[_START] : model[_END]]:
+    for block in model.blocks[model[START] : model[END]]:
         yield block.weight("loop_msg_query", embd, len(controls), full_precision=True)
         for control in controls:
             yield block.weight(f"loop_{control}_ctrl_down", 2 * embd, rank)

@@ -95,11 +95,16 @@ def plamo2(model: ModelView) -> Iterator[Slot]:
         k.sliding_period(8).but(when=k.has_window),
         k.ROPE_FREQ_BASE_SWA.but(when=k.has_window),
         *k.SAME_SLIDING_HEADS,
+        k.YARN_TRUNCATE,
     ],
     variants=[
         v.PER_LAYER.but({k.HEAD_COUNT: cycled(4, 3)}),
         v.SLIDING_ARRAY,
         v.MINIMAL.but({k.SLIDING_WINDOW: 5, k.BLOCK_COUNT: 9}, name="default-pattern"),
+        # As the converter writes a model with a long context.
+        v.YARN.but(
+            {k.YARN_TRUNCATE: False, k.ROPE_SCALING_ORIGINAL_CONTEXT: 64, k.SLIDING_WINDOW_PATTERN: 2}, name="yarn-ramp"
+        ),
     ],
     per_block=True,
     tokenizer="plamo3",
