@@ -60,6 +60,10 @@ SLIDING_ARRAY = Variant("sliding-array", {keys.SLIDING_WINDOW_PATTERN: cycled(0,
 SLIDING_PERIOD = Variant("sliding-period", {keys.SLIDING_WINDOW_PATTERN: 2, keys.BLOCK_COUNT: 3})
 # Enough blocks to show a period of 4.
 DEFAULT_PATTERN = MINIMAL.but({keys.SLIDING_WINDOW: 5, keys.BLOCK_COUNT: 5}, name="default-pattern")
+# Sliding-window blocks without RoPE keys of their own, as in most real files.
+INHERITED_ROPE = Variant("inherited-rope", {keys.ROPE_FREQ_BASE_SWA: None, keys.ROPE_DIMENSION_COUNT: 8})
+# At the usual betas, YaRN's ramp starts at the first pair of a tiny head whatever `beta_fast` is.
+YARN_BETAS = YARN.but({keys.YARN_BETA_FAST: 8.0, keys.YARN_BETA_SLOW: 2.0})
 ROPE_ARRAYS = (UNIFORM_ARRAYS.but({keys.ROPE_ARRAY: 1}), Variant("short-rope-pattern", {keys.ROPE_ARRAY: (0,)}))
 PER_LAYER_HEADS = Variant("per-layer", {keys.HEAD_COUNT: cycled(4, 6), keys.HEAD_COUNT_KV: cycled(2, 1)})
 PER_LAYER_EXPERTS = Variant("per-layer", {keys.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 28)})

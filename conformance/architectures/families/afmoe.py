@@ -24,6 +24,7 @@ _KEYS = (
         v.SLIDING_ARRAY,
         v.DEFAULT_PATTERN,
         v.NO_SHARED_EXPERTS,
+        v.INHERITED_ROPE,
         Variant("no-window", {k.SLIDING_WINDOW: None}, cannot_run="the graph always takes a sliding-window cache"),
     ],
 )
@@ -61,6 +62,7 @@ def _gate_width(block: Block) -> int:
         v.DEFAULT_PATTERN,
         v.SLIDING_PERIOD,
         v.PER_LAYER_HEADS,
+        v.YARN_BETAS,
     ],
     per_block=True,
 )

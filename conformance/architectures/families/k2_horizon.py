@@ -66,6 +66,7 @@ def _experts(block: Block) -> Iterator[Slot]:
         VALUE_EXPERTS_USED,
     ],
     variants=[
+        v.YARN_BETAS,
         v.MOE,
         v.MOE.but(name="moe-minimal", keys=Use.MINIMAL, tensors=UNCHECKED),
         v.MOE.but({_VALUE_EXPERTS: 5, VALUE_EXPERTS_USED: 2}, name="value-experts"),

@@ -38,8 +38,9 @@ def _active_cap(model: ModelView, cap: Floats) -> Floats:
 
 # The least length that a value is divided by. The sample is near a tiny model's, or it would have no effect.
 XSA_EPSILON = f32("attention.xsa_epsilon", 4.5, 0.0)
+# At a real model's temperature and shift, a tiny one's logits would all be near one value.
 LOGIT_CAP = f32_array(
-    "final_logit_sigmoid_capping", (23.0, 5.0, 7.5), 0.0, form=Form.PADDED, length=3, meaning=_active_cap
+    "final_logit_sigmoid_capping", (2.5, -0.5, 0.75), 0.0, form=Form.PADDED, length=3, meaning=_active_cap
 )
 _MIXER_WIDTH = u32("mudd.feed_forward_length", sized(14, 32), when=_has_taps)
 TAPS: Key[Ints] = list_of(
@@ -68,6 +69,7 @@ TAPS: Key[Ints] = list_of(
     ],
     variants=[
         v.SLIDING_ARRAY,
+        v.INHERITED_ROPE,
         v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
         # The graph has a fused operation for exactly four.
         Variant("four-taps", {k.BLOCK_COUNT: 4, TAP_COUNT: 4}),

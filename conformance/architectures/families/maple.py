@@ -14,7 +14,7 @@ _SHARED_WIDTH = k.EXPERT_SHARED_FEED_FORWARD_LENGTH.mandatory()
 @architecture(
     "maple",
     keys=[*k.SLIDING_EXPERTS, k.INHERITED_SLIDING_BASE, k.SWIGLU_CLAMP_EXP.mandatory()],
-    variants=[Variant("per-layer", {k.SWIGLU_CLAMP_EXP: cycled(0.75, 1.5)})],
+    variants=[Variant("per-layer", {k.SWIGLU_CLAMP_EXP: cycled(0.75, 1.5)}), v.INHERITED_ROPE],
 )
 def maple(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
@@ -68,7 +68,7 @@ def flint(model: ModelView) -> Iterator[Slot]:
         k.TEMPERATURE_SCALE.optional(0.1),
         k.TEMPERATURE_LENGTH.optional(2048),
     ],
-    variants=[v.PER_LAYER_EXPERTS],
+    variants=[v.PER_LAYER_EXPERTS, v.INHERITED_ROPE],
 )
 def beam(model: ModelView) -> Iterator[Slot]:
     dense, blocks = k.LEADING_DENSE_BLOCK_COUNT, model.main_block_count
@@ -95,6 +95,7 @@ def beam(model: ModelView) -> Iterator[Slot]:
         k.EXPERT_WEIGHTS_NORM.mandatory(),
         k.EXPERT_GATING_FUNC,
     ],
+    variants=[v.INHERITED_ROPE],
 )
 def kolibri1(model: ModelView) -> Iterator[Slot]:
     for key in (k.SLIDING_WINDOW, _SHARED_WIDTH):

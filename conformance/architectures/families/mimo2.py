@@ -31,6 +31,8 @@ _FUSED = (
     Variant("fused-qkv"),
     *(v.MTP, v.MTP_TWO_BLOCKS, v.MTP_MINIMAL, v.MTP_ALL_TENSORS, v.MTP_ONLY, v.ZERO_MAIN),
     v.MTP.but(v.PER_LAYER_HEADS.values, name="mtp-per-layer"),
+    # As the converter writes it, with the final norm of an MTP block in `layer_output_norm`.
+    v.MTP.but(name="mtp-layer-norm", exclude=("*nextn.shared_head_norm.weight",)),
 )
 
 
@@ -77,6 +79,7 @@ def _rope_factors(model: ModelView) -> Iterator[Slot]:
     variants=[
         v.PER_LAYER_HEADS,
         v.LONGROPE,
+        v.LONGROPE_SHORT,
         v.ALL_TENSORS.but({k.SLIDING_WINDOW_PATTERN: cycled(0, 1)}, name="full-first"),
     ],
     per_block=True,

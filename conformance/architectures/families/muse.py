@@ -22,6 +22,7 @@ def _gated_attention(block: Block) -> Iterator[Slot]:
     keys=[*_KEYS, *k.sliding_keys(4), k.FINAL_LOGIT_SOFTCAPPING],
     variants=[
         v.SLIDING_ARRAY,
+        v.INHERITED_ROPE,
         v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
     ],
 )

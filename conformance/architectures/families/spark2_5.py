@@ -72,6 +72,7 @@ def _all_or_none(block: Block, name: str, *shape: int) -> Iterator[Slot]:
     ],
     variants=[
         v.SLIDING_ARRAY,
+        v.INHERITED_ROPE,
         v.MINIMAL.but({k.BLOCK_COUNT: 6}, name="default-pattern"),
     ],
 )
