@@ -20,7 +20,7 @@ def _maple_experts(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.experts(block, x, unit, normalize=True)
 
 
-@f.forward("maple")
+@f.forward("maple", after="deepgrove-ai/mlx-lm-deepgrove")
 def maple(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return f.decoder(model, tokens, _attention, _maple_experts)
 

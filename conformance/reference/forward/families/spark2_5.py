@@ -40,7 +40,7 @@ def _ricursive_ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.gated_ffn(block, x, f.clamped_swiglu(block.own(SWIGLU_CLAMP), before_activation=True))
 
 
-@f.forward("ricursive")
+@f.forward("ricursive", after="vllm-project/vllm")
 def ricursive(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     attention = partial(_ricursive_attention, embedded=model.embed(tokens))
     return f.decoder(model, tokens, attention, _ricursive_ffn, wiring=sandwich_block)

@@ -29,7 +29,7 @@ def _embeddings(model: f.ModelWeights, tokens: f.Tokens, attention: f.Layer, fee
     return f.layer_norm(model, "output_norm", x)
 
 
-@f.forward("pockettts", after=f.TRANSFORMERS)
+@f.forward("pockettts")
 def pockettts(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return _embeddings(model, tokens, _attention, partial(f.ffn, activation=f.gelu))
 
@@ -55,7 +55,7 @@ def _moshi_attention(block: f.BlockWeights, x: f.Array) -> f.Array:
     return _attention(block, x, mask=f.visible(block, window=block[keys.SLIDING_WINDOW]))
 
 
-@f.forward("moshi", after=f.TRANSFORMERS)
+@f.forward("moshi")
 def moshi(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     logits = f.decoder(model, tokens, _moshi_attention)
     # The last tokens are only ever input.
