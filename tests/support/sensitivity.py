@@ -78,9 +78,9 @@ class Case:
         original = self.model.path.read_bytes()
         changed = bytearray(original)
         for tensor in tensors:
-            kind = {"F32": "<f4", "F16": "<f2", "I32": "<i4"}[tensor.type_name]
+            kind = {"F32": "<f4", "F16": "<f2", "I32": "<i4", "I64": "<i8"}[tensor.type_name]
             values = np.frombuffer(changed, kind, tensor.element_count, tensor.start)
-            values[:] = np.roll(values, 1) * (1 if tensor.type_name == "I32" else 1.5)
+            values[:] = np.roll(values, 1) * (1 if tensor.type_name.startswith("I") else 1.5)
         self.model.path.write_bytes(changed)
         try:
             return self.moves(self.view)

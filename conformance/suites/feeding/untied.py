@@ -33,9 +33,8 @@ def meaningful(recipe: Recipe) -> Recipe:
     architecture, values = recipe.architecture, Values()
     if recipe.variant.keys is Use.ALL_KEYS:
         if (
-            architecture.run.gives == "embeddings"
-            and architecture.keys[keys.EMBEDDING_LENGTH_OUT.name].use is Use.ALL_KEYS
-        ):
+            architecture.run.gives == "embeddings" or architecture.run.process == "encode-features"
+        ) and architecture.keys[keys.EMBEDDING_LENGTH_OUT.name].use is Use.ALL_KEYS:
             # The graph's rows are not of this length, so each would be read from within another.
             values[keys.EMBEDDING_LENGTH_OUT] = None
         if (
