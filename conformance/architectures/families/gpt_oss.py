@@ -9,8 +9,8 @@ from .. import variants as v
 
 # The converter writes these, and this loader reads none of them.
 _RAMP = (k.YARN_TRUNCATE, *(beta.but(use=Use.NAMED, inert=True) for beta in (k.YARN_BETA_FAST, k.YARN_BETA_SLOW)))
-# With this original context, the ramp differs from the default one even in whole pairs.
-_YARN_RAMP = v.YARN.but({k.ROPE_SCALING_ORIGINAL_CONTEXT: 64, **{key: key.sample for key in _RAMP}}, name="yarn-ramp")
+# With this original context, neither end of the ramp is cut off at the first pair.
+_YARN_RAMP = v.YARN.but({k.ROPE_SCALING_ORIGINAL_CONTEXT: 512, **{key: key.sample for key in _RAMP}}, name="yarn-ramp")
 
 
 @architecture(

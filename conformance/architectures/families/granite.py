@@ -84,7 +84,7 @@ def _feed_forward(block: Block) -> Iterator[Slot]:
 @architecture(
     "granitemoe",
     keys=[*KEYS, *k.EXPERTS, k.FULL_ROPE],
-    variants=[v.LONGROPE, Variant("dense", dict.fromkeys(k.EXPERTS))],
+    variants=[v.LONGROPE, v.LONGROPE_SHORT, Variant("dense", dict.fromkeys(k.EXPERTS))],
 )
 def granitemoe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
@@ -98,7 +98,7 @@ def granitemoe(model: ModelView) -> Iterator[Slot]:
 @architecture(
     "granite",
     keys=[*KEYS, USES_ROPE, _DEEPSTACK, k.FULL_ROPE],
-    variants=[v.MOE, _NO_SHARED_EXPERT, v.LONGROPE, NO_ROPE],
+    variants=[v.MOE, _NO_SHARED_EXPERT, v.LONGROPE, v.LONGROPE_SHORT, NO_ROPE],
 )
 def granite(model: ModelView) -> Iterator[Slot]:
     _require_deepstack(model)
@@ -145,6 +145,7 @@ def granitehybrid(model: ModelView) -> Iterator[Slot]:
         v.MOE,
         _NO_SHARED_EXPERT,
         v.LONGROPE,
+        v.LONGROPE_SHORT,
         Variant(
             "no-rope",
             {_ROPE_PATTERN: cycled(False)},

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...container.values import ValueType
-from .. import Key, ModelView, Slot, architecture
+from .. import Key, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import MAX_BLOCKS, Ints, f32, list_of, sized, u32
@@ -51,8 +51,8 @@ _ADAPTER_LIMIT = 4096
 _ADAPTER_COUNT = u32("adapters.count", 2)
 _ADAPTER_RANK = u32("adapters.lora_rank", sized(5, 32))
 ROUTER_GAIN = f32("adapters.router_gain", 12.0, 15.0)
-# The sequences that the suites decode hold these tokens, so both adapters are switched on.
-ACTIVATING_TOKENS = list_of(ValueType.I32, "adapters.token_ids_activate", (42, 59))
+# Each of the two probes holds one of these tokens, so both adapters are switched on.
+ACTIVATING_TOKENS = list_of(ValueType.I32, "adapters.token_ids_activate", (194, 7))
 SUBSTITUTE_TOKENS = list_of(ValueType.I32, "adapters.token_ids_substitute", (30, 31))
 
 
@@ -81,7 +81,8 @@ def _require_adapters(model: ModelView) -> None:
         ACTIVATING_TOKENS,
         SUBSTITUTE_TOKENS,
     ],
-    variants=[NO_ROPE],
+    # With a low gain, the other tokens outweigh the control token before a probe ends.
+    variants=[NO_ROPE, Variant("low-gain", {ROUTER_GAIN: 1.25})],
 )
 def graniteswitch(model: ModelView) -> Iterator[Slot]:
     _require_adapters(model)

@@ -119,6 +119,8 @@ _GATE_RANK = u32("loop.gate_rank", sized(6, 32))
 _VARYING = flag("loop.varying", True, False, use=Use.ALL_KEYS)
 
 
+# A message query has a choice only if the looped blocks make several streams.
+_SHORT_SPANS = Variant("short-spans", {RESIDUAL_SPAN: 1})
 # Rounding sends some tokens to other experts, and the convolutions and later passes carry that to most positions.
 _UNROUTED_Q8_0 = v.Q8_0.but({k.EXPERT_USED_COUNT: lambda model: model.experts})
 
@@ -143,7 +145,7 @@ def _require_loop(model: ModelView) -> None:
 @architecture(
     "inkling2_loop",
     keys=[*_KEYS, k.BLOCK_COUNT.but(sample=5), START, END, PASSES, _GATE_RANK, _VARYING],
-    variants=[*_VARIANTS, Variant("one-pass", {PASSES: 1, _VARYING: True}), _UNROUTED_Q8_0],
+    variants=[*_VARIANTS, Variant("one-pass", {PASSES: 1, _VARYING: True}), _UNROUTED_Q8_0, _SHORT_SPANS],
     per_block=True,
     getters={"n_layer": _unrolled_blocks},
     cache_blocks=lambda model: range(_unrolled_blocks(model)),

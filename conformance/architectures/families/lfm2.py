@@ -98,7 +98,7 @@ def _decision_head(model: ModelView, blocks: list[Block]) -> Iterator[Slot]:
             meaning=lambda model, length: _QUESTION_TYPES if model[k.DECISION_BLOCK_COUNT] else length or model.embd
         ),
     ],
-    variants=[_PER_LAYER, _DECISION],
+    variants=[_PER_LAYER, _DECISION, Variant("partial-rope", {k.ROPE_DIMENSION_COUNT: 8})],
     per_block=True,
 )
 def lfm2(model: ModelView) -> Iterator[Slot]:

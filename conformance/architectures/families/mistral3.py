@@ -9,6 +9,9 @@ from .. import variants as v
 from ..key import u32
 
 DELAY = u32("realtime_delay_tokens", 6, 0, use=Use.NAMED)
+# The temperature rises only past the original context.
+_TEMPERATURE = Variant("temperature", {k.TEMPERATURE_SCALE: 0.125, k.ROPE_SCALING_ORIGINAL_CONTEXT: 7})
+_YARN_RAMP = v.YARN.but({k.YARN_BETA_FAST: 8.0}, name="yarn-ramp")
 
 
 def _adaptive_norm(block: Block) -> Iterator[Slot]:
@@ -30,7 +33,14 @@ def _adaptive_norm(block: Block) -> Iterator[Slot]:
         k.YARN_LOG_MULTIPLIER,
         DELAY,
     ],
-    variants=[v.MOE, v.LONGROPE, Variant("adaptive-norm", {DELAY: DELAY.sample}, layouts=("adaptive-norm",))],
+    variants=[
+        v.MOE,
+        v.LONGROPE,
+        v.LONGROPE_SHORT,
+        _TEMPERATURE,
+        _YARN_RAMP,
+        Variant("adaptive-norm", {DELAY: DELAY.sample}, layouts=("adaptive-norm",)),
+    ],
 )
 def mistral3(model: ModelView) -> Iterator[Slot]:
     if model[k.TEMPERATURE_SCALE]:
