@@ -20,7 +20,8 @@ TARGET = MainModel(
 )
 
 _TARGET_WIDTH = u32("target_hidden_size", sized(56, 320))
-_NORM_BEFORE_FC = flag("norm_before_fc", True, False, use=Use.ALL_KEYS)
+NORM_BEFORE_FC = flag("norm_before_fc", True, False, use=Use.ALL_KEYS)
+NORM_BEFORE_RESIDUAL = flag("norm_before_residual", True, False, use=Use.ALL_KEYS)
 _OWN_EMBEDDING = ("own-embedding",)
 
 
@@ -53,8 +54,8 @@ def _feature_width(model: ModelView) -> int:
         k.BLOCK_COUNT.but(sample=1),
         TARGET_LAYERS,
         _TARGET_WIDTH,
-        _NORM_BEFORE_FC,
-        flag("norm_before_residual", True, False, use=Use.ALL_KEYS),
+        NORM_BEFORE_FC,
+        NORM_BEFORE_RESIDUAL,
     ],
     variants=[
         Variant("own-embedding", layouts=_OWN_EMBEDDING),
@@ -71,7 +72,7 @@ def eagle3(model: ModelView) -> Iterator[Slot]:
     if model.chooses("own-embedding", "token_embd.weight"):
         yield model.weight("token_embd", model.embd, model.measure("token_embd.weight", 1, model.vocab))
     yield model.weight("fc", _feature_width(model), model.embd)
-    if model[_NORM_BEFORE_FC]:
+    if model[NORM_BEFORE_FC]:
         yield model.weight("enc.output_norm", _feature_width(model))
     yield from draft_head(model)
     for block in model.blocks:
