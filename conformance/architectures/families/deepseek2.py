@@ -35,6 +35,11 @@ UNSPLIT_KV = Variant(
 )
 SINGLE_Q = Variant("single-q", {k.Q_LORA_RANK: 0})
 _LITE = v.MINIMAL.but({k.BLOCK_COUNT: 27}, name="lite")
+# DeepSeek V2 has softmax scores and ranks its groups of experts otherwise than V3.
+_V2_GROUPS = Variant(
+    "v2-groups", {k.EXPERT_GATING_FUNC: k.SOFTMAX, k.EXPERT_GROUP_COUNT: 2, k.EXPERT_GROUP_USED_COUNT: 1}
+)
+_YARN = (v.YARN.but({k.YARN_LOG_MULTIPLIER: 0.1}), v.YARN.but({}, name="yarn-without-multiplier"))
 
 _KEYS = (
     k.RMS_EPSILON,
@@ -59,8 +64,9 @@ def _require_unrotated_part(model: ModelView) -> None:
 @architecture("mistral4", keys=_KEYS, variants=[UNSPLIT_KV, SINGLE_Q, _LITE], mtp=Mtp(drafts=0))
 @architecture(
     "deepseek2",
-    keys=_KEYS,
-    variants=[*v.ENCODINGS, v.YARN.but({k.YARN_LOG_MULTIPLIER: 0.1}), UNSPLIT_KV, SINGLE_Q, _LITE],
+    # This loader does not read YaRN's betas.
+    keys=[*_KEYS, k.YARN_BETA_FAST.but(inert=True), k.YARN_BETA_SLOW.but(inert=True)],
+    variants=[*v.ENCODINGS, *_YARN, UNSPLIT_KV, SINGLE_Q, _LITE, _V2_GROUPS],
     mtp=Mtp(),
 )
 def deepseek2(model: ModelView) -> Iterator[Slot]:
@@ -108,7 +114,8 @@ def deepseek32(model: ModelView) -> Iterator[Slot]:
         k.gating(k.SOFTMAX),
         k.YARN_LOG_MULTIPLIER,
         k.HYPER_CONNECTION_COUNT.but(choices=(4,)),
-        k.HYPER_CONNECTION_EPSILON,
+        # As small as the real one, since the published implementations add it in different places.
+        k.HYPER_CONNECTION_EPSILON.but(sample=1e-6),
         k.HYPER_CONNECTION_SINKHORN_ITERATIONS,
     ],
     mtp=Mtp(),

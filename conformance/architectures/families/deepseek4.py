@@ -10,11 +10,12 @@ from .. import keys as k
 from .. import variants as v
 from ..key import Form, Ints, f32, i32, list_of, sized, u32, u32_array
 
-_OUTPUT_GROUPS = u32("attention.output_group_count", 2)
+OUTPUT_GROUPS = u32("attention.output_group_count", 2)
 _OUTPUT_RANK = u32("attention.output_lora_rank", sized(26, 160))
 _HASH_BLOCKS = u32("hash_layer_count", 1)
+COMPRESSED_ROPE_BASE = f32("attention.compress_rope_freq_base", 160.0)
 # How many tokens make one compressed key; 0 in a block that has only the window.
-_RATIOS = u32_array("attention.compress_ratios", None, form=Form.PADDED)
+RATIOS = u32_array("attention.compress_ratios", None, form=Form.PADDED)
 
 _KEYS = (
     k.RMS_EPSILON,
@@ -31,9 +32,9 @@ _KEYS = (
     k.SWIGLU_CLAMP_EXP.mandatory(),
     k.INHERITED_SHARED_CLAMP,
     *k.INDEXER,
-    _OUTPUT_GROUPS,
+    OUTPUT_GROUPS,
     _OUTPUT_RANK,
-    f32("attention.compress_rope_freq_base", 160.0),
+    COMPRESSED_ROPE_BASE,
     k.HYPER_CONNECTION_COUNT,
     k.HYPER_CONNECTION_EPSILON,
     k.HYPER_CONNECTION_SINKHORN_ITERATIONS,
@@ -49,16 +50,16 @@ def _head_length(model: ModelView) -> int:
 
 
 def _require_sizes(model: ModelView) -> None:
-    ratios = model.stored(_RATIOS)
-    is_whole = model[_RATIOS] and ratios and len(ratios.data) >= model.block_count
-    model.require(is_whole, _RATIOS, f"at least {model.block_count} entries")
-    model.require(model[_OUTPUT_GROUPS], _OUTPUT_GROUPS, "above 0")
+    ratios = model.stored(RATIOS)
+    is_whole = model[RATIOS] and ratios and len(ratios.data) >= model.block_count
+    model.require(is_whole, RATIOS, f"at least {model.block_count} entries")
+    model.require(model[OUTPUT_GROUPS], OUTPUT_GROUPS, "above 0")
 
 
 def _block(block: Block, *, hashed: bool = False) -> Iterator[Slot]:
     """All but the compressor and the indexer. A `hashed` block picks its experts by token id."""
     model, head = block.model, _head_length(block.model)
-    q_rank, groups, output_rank = model[k.Q_LORA_RANK], model[_OUTPUT_GROUPS], model[_OUTPUT_RANK]
+    q_rank, groups, output_rank = model[k.Q_LORA_RANK], model[OUTPUT_GROUPS], model[_OUTPUT_RANK]
     yield from b.norms(block, "attn_norm", "ffn_norm")
     yield from b.hyper_connections(block)
     yield block.weight("attn_sinks", block.heads)
@@ -83,7 +84,7 @@ def _indexer_query(block: Block) -> Iterator[Slot]:
 
 
 def _compressor(block: Block, name: str, length: int) -> Iterator[Slot]:
-    ratio = block[_RATIOS]
+    ratio = block[RATIOS]
     # Groups of four overlap, so each token is projected twice.
     width = 2 * length if ratio == 4 else length
     yield block.weight(f"{name}_compressor_kv", block.embd, width)
@@ -118,7 +119,7 @@ def _ratios(model: ModelView) -> Ints:
         k.BLOCK_COUNT.but(sample=3),
         k.NEXTN_PREDICT_LAYERS.but(meaning=_mtp_blocks),
         k.STREAMS_OUT,
-        _RATIOS.but(sample=_ratios),
+        RATIOS.but(sample=_ratios),
     ],
     variants=[
         *(each.but(layouts=("mtp-block",)) for each in _WITH_MTP),
@@ -130,15 +131,15 @@ def _ratios(model: ModelView) -> Ints:
 )
 def deepseek4(model: ModelView) -> Iterator[Slot]:
     _require_sizes(model)
-    model.require(set(model[_RATIOS]) <= {0, 4, 128}, _RATIOS, "0, 4 or 128 for each block")
+    model.require(set(model[RATIOS]) <= {0, 4, 128}, RATIOS, "0, 4 or 128 for each block")
     blocks = model.all_blocks
     yield from b.embeddings(model, output=REQUIRED)
     yield from b.hyper_connection_head(model)
     for block in blocks:
         yield from _block(block, hashed=block.index < model[_HASH_BLOCKS])
-        if block[_RATIOS]:
+        if block[RATIOS]:
             yield from _compressor(block, "attn", _head_length(model))
-        if block[_RATIOS] == 4:
+        if block[RATIOS] == 4:
             yield from _indexer_query(block)
             yield from _compressor(block, "indexer", model[k.INDEXER_KEY_LENGTH])
         yield from b.nextn(block)
@@ -149,17 +150,18 @@ def _sources(name: str, sample: Ints) -> Key[Ints]:
 
 
 def _has_candidates(model: ModelView) -> bool:
-    return model[_CANDIDATE_SOURCE] >= 0
+    return model[CANDIDATE_SOURCE] >= 0
 
 
 # A compressing block takes its keys, and its selection among them, from the last source at or before it.
-_KV_SOURCES = _sources("attention.kv_source_layers", (1, 2))
-_INDEX_SOURCES = _sources("attention.indexer.source_layers", (1, 2, 3))
-_CANDIDATE_SOURCE = i32("attention.indexer.candidate_source_layer", 2, -1, meaning=lambda model, at: max(at, -1))
-_CANDIDATE_COUNT = u32("attention.indexer.candidate_top_k_blocks", 2, when=_has_candidates)
-_CANDIDATE_SIZE = u32("attention.indexer.candidate_block_size", 4, when=_has_candidates)
-_PAD_TOKEN = u32("engram.pad_token_id", 7, when=k.has_ngrams)
-_TOKEN_MAP = list_of(
+KV_SOURCES = _sources("attention.kv_source_layers", (1, 2))
+INDEX_SOURCES = _sources("attention.indexer.source_layers", (1, 2, 3))
+CANDIDATE_SOURCE = i32("attention.indexer.candidate_source_layer", 2, -1, meaning=lambda model, at: max(at, -1))
+# The candidates always outnumber the indexer's picks, which would otherwise tie at minus infinity.
+CANDIDATE_COUNT = u32("attention.indexer.candidate_top_k_blocks", 3, when=_has_candidates)
+CANDIDATE_SIZE = u32("attention.indexer.candidate_block_size", 4, when=_has_candidates)
+PAD_TOKEN = u32("engram.pad_token_id", 7, when=k.has_ngrams)
+TOKEN_MAP = list_of(
     ValueType.I32,
     "engram.token_map",
     lambda model: tuple(token // 2 for token in range(model.vocab)),
@@ -168,21 +170,21 @@ _TOKEN_MAP = list_of(
 
 
 def _require_sources(model: ModelView) -> None:
-    ratios = model[_RATIOS]
-    model.require(max(ratios) <= 2, _RATIOS, "0, 1 or 2 for each block")
-    for key in (_KV_SOURCES, _INDEX_SOURCES):
+    ratios = model[RATIOS]
+    model.require(max(ratios) <= 2, RATIOS, "0, 1 or 2 for each block")
+    for key in (KV_SOURCES, INDEX_SOURCES):
         model.require(all(0 <= at < len(ratios) and ratios[at] for at in model[key]), key, "blocks that compress")
         for index, ratio in enumerate(ratios):
             source = max((at for at in model[key] if at <= index), default=None)
             matches = source is not None and ratios[source] == ratio
             model.require(matches or not ratio, key, f"a source of ratio {ratio} for block {index}")
-    model.require(set(model[_KV_SOURCES]) <= set(model[_INDEX_SOURCES]), _INDEX_SOURCES, "every KV source")
+    model.require(set(model[KV_SOURCES]) <= set(model[INDEX_SOURCES]), INDEX_SOURCES, "every KV source")
     if _has_candidates(model):
-        source = model[_CANDIDATE_SOURCE]
-        model.require(source in model[_INDEX_SOURCES], _CANDIDATE_SOURCE, "one of the indexer's sources")
-        later = {ratios[at] for at in model[_INDEX_SOURCES] if at >= source}
-        model.require(len(later) == 1, _CANDIDATE_SOURCE, "a block with the ratio of all later sources")
-        for size in (_CANDIDATE_COUNT, _CANDIDATE_SIZE):
+        source = model[CANDIDATE_SOURCE]
+        model.require(source in model[INDEX_SOURCES], CANDIDATE_SOURCE, "one of the indexer's sources")
+        later = {ratios[at] for at in model[INDEX_SOURCES] if at >= source}
+        model.require(len(later) == 1, CANDIDATE_SOURCE, "a block with the ratio of all later sources")
+        for size in (CANDIDATE_COUNT, CANDIDATE_SIZE):
             model.require(model[size], size, "above 0")
 
 
@@ -190,7 +192,7 @@ def _require_engram(model: ModelView) -> None:
     bounded = (-1, *model[k.NGRAM_LAYERS], model.main_block_count)
     model.require(all(low < high for low, high in pairwise(bounded)), k.NGRAM_LAYERS, "blocks in rising order")
     b.require_ngram_hash(model, smallest_head=2)
-    model.require(model[_PAD_TOKEN] < len(model[_TOKEN_MAP]), _PAD_TOKEN, "an index into the token map")
+    model.require(model[PAD_TOKEN] < len(model[TOKEN_MAP]), PAD_TOKEN, "an index into the token map")
 
 
 @architecture(
@@ -201,15 +203,15 @@ def _require_engram(model: ModelView) -> None:
         # As in V4, but no block may have the projection.
         k.NEXTN_PREDICT_LAYERS.but(meaning=lambda model, count: count if count > model.block_count else 0),
         k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, length: model.embd),
-        _RATIOS.but(sample=(0, 2, 1, 1)),
-        *(_KV_SOURCES, _INDEX_SOURCES, _CANDIDATE_SOURCE, _CANDIDATE_COUNT, _CANDIDATE_SIZE),
+        RATIOS.but(sample=(0, 2, 1, 1)),
+        *(KV_SOURCES, INDEX_SOURCES, CANDIDATE_SOURCE, CANDIDATE_COUNT, CANDIDATE_SIZE),
         *k.NGRAMS,
         k.NGRAM_LAYERS.but(sample=(1, 3)),
-        *(_PAD_TOKEN, _TOKEN_MAP),
+        *(PAD_TOKEN, TOKEN_MAP),
     ],
     variants=[
-        Variant("shared-selection", {_INDEX_SOURCES: (1, 2)}),
-        Variant("uncompressed", {_RATIOS: 0, _KV_SOURCES: (), _INDEX_SOURCES: (), _CANDIDATE_SOURCE: None}),
+        Variant("shared-selection", {INDEX_SOURCES: (1, 2)}),
+        Variant("uncompressed", {RATIOS: 0, KV_SOURCES: (), INDEX_SOURCES: (), CANDIDATE_SOURCE: None}),
         Variant("ignored-mtp-count", {k.NEXTN_PREDICT_LAYERS: 1}),
     ],
     getters=_GETTERS,
@@ -225,14 +227,14 @@ def deepseek41(model: ModelView) -> Iterator[Slot]:
         yield b.ngram_table(model)
     for block in model.blocks:
         yield from _block(block)
-        if block.index in model[_KV_SOURCES]:
+        if block.index in model[KV_SOURCES]:
             yield block.weight("attn_compressor_kv", block.embd, head)
             yield block.weight("attn_compressor_norm", head)
-            if block[_RATIOS] > 1:
+            if block[RATIOS] > 1:
                 yield block.weight("attn_compressor_gate", block.embd, head)
             yield block.weight("indexer.attn_k", head, index_length)
             yield block.weight("indexer.k_norm", index_length)
-        if block.index in model[_INDEX_SOURCES]:
+        if block.index in model[INDEX_SOURCES]:
             yield from _indexer_query(block)
         if block.index in model[k.NGRAM_LAYERS]:
             yield block.weight(

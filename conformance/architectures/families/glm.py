@@ -54,6 +54,8 @@ def _default_indexer_types(model: ModelView) -> tuple[int, ...]:
         *k.INDEXER,
         k.INDEXER_TYPES.optional(_default_indexer_types),
         k.OPTIONAL_SECTIONS,
+        # This loader does not read it.
+        k.YARN_LOG_MULTIPLIER.but(inert=True),
     ],
     variants=[
         *v.ENCODINGS,
@@ -74,22 +76,23 @@ def glm_dsa(model: ModelView) -> Iterator[Slot]:
         yield from b.nextn(block)
 
 
-_KPOOL = u32("attention.indexer.kpool", 2)
-_SELECT_TAIL = flag("attention.indexer.kpool_select_tail", False, True, use=Use.NAMED)
+KPOOL = u32("attention.indexer.kpool", 2)
+SELECT_TAIL = flag("attention.indexer.kpool_select_tail", False, True, use=Use.NAMED)
 
 
 def _pooled_indexer(block: Block) -> Iterator[Slot]:
     length = block.model[k.INDEXER_KEY_LENGTH]
     yield from b.indexer(block)
     yield block.weight("indexer_compressor_gate", block.embd, length)
-    yield block.weight("indexer_compressor_ape", length, block.model[_KPOOL], full_precision=True)
+    yield block.weight("indexer_compressor_ape", length, block.model[KPOOL], full_precision=True)
 
 
 @architecture(
     "glm5-next",
     keys=[
         k.RMS_EPSILON,
-        k.NORM_EPSILON.optional(0.0),
+        # Only the indexer has such a norm, and a small epsilon seldom changes what it picks.
+        k.NORM_EPSILON.optional(0.0, sample=0.5),
         k.BLOCK_COUNT.but(sample=3),
         *_EXPERTS,
         k.SWIGLU_CLAMP_EXP,
@@ -104,8 +107,8 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
         k.KDA_GATE_LOWER_BOUND,
         *k.INDEXER,
         k.INDEXER_TYPES.but(sample=cycled(1, 1, 0, main=True)),
-        _KPOOL,
-        _SELECT_TAIL,
+        KPOOL,
+        SELECT_TAIL,
         k.HYPER_CONNECTION_COUNT.but(choices=(4,)),
         k.HYPER_CONNECTION_EPSILON,
         k.HYPER_CONNECTION_SINKHORN_ITERATIONS,
@@ -113,14 +116,14 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
     variants=[
         *v.ENCODINGS,
         v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}),
-        Variant("no-tail", {_SELECT_TAIL: False}, cannot_run="tokens before the first whole pool attend to nothing"),
+        Variant("no-tail", {SELECT_TAIL: False}, cannot_run="tokens before the first whole pool attend to nothing"),
         v.UNUSED_FUSED_QKV,
     ],
     mtp=Mtp(),
 )
 def glm5_next(model: ModelView) -> Iterator[Slot]:
-    pool = model[_KPOOL]
-    model.require(pool > 1 and model[k.INDEXER_TOP_K] % pool == 0, _KPOOL, "above 1, and a divisor of top_k")
+    pool = model[KPOOL]
+    model.require(pool > 1 and model[k.INDEXER_TOP_K] % pool == 0, KPOOL, "above 1, and a divisor of top_k")
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

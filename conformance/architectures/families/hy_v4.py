@@ -14,6 +14,8 @@ from .. import keys as k
 from .. import variants as v
 from ..key import f32, sized
 
+WRITE_MAGNITUDE = f32("hyper_connection.magnitude", 2.0)
+
 
 def _is_sparse(model: ModelView) -> int:
     return model[k.INDEXER_TOP_K]
@@ -27,9 +29,11 @@ def _is_sparse(model: ModelView) -> int:
         *k.ROUTED_AND_SHARED_EXPERTS,
         k.UNCHECKED_GATING,
         k.SWIGLU_CLAMP_EXP,
+        # This loader does not read it.
+        k.YARN_LOG_MULTIPLIER.but(inert=True),
         k.HYPER_CONNECTION_COUNT.but(sample=sized(3, 4)),
         k.HYPER_CONNECTION_EPSILON,
-        f32("hyper_connection.magnitude", 2.0),
+        WRITE_MAGNITUDE,
         *(key.optional(0) for key in k.INDEXER),
         k.INDEXER_TYPES.optional(0, when=_is_sparse),
     ],

@@ -9,22 +9,22 @@ from .. import variants as v
 from ..key import cycled, u32_array
 
 # The block whose cache each block reads.
-_KV_SOURCES = u32_array(
+KV_SOURCES = u32_array(
     "attention.kv_source_map", (0, 1, 1), lambda model: tuple(range(model.main_block_count)), length="main blocks"
 )
 
 
 def _cache_blocks(model: ModelView) -> list[int]:
-    borrowers = {block.index for block in model.blocks if block[_KV_SOURCES] != block.index}
+    borrowers = {block.index for block in model.blocks if block[KV_SOURCES] != block.index}
     return [index for index in range(model.block_count) if index not in borrowers]
 
 
 def _require_sources(model: ModelView) -> None:
-    sources, rotated = model[_KV_SOURCES], model[k.ROPE_PATTERN]
+    sources, rotated = model[KV_SOURCES], model[k.ROPE_PATTERN]
     for index, source in enumerate(sources):
         is_owner = 0 <= source <= index and sources[source] == source
-        model.require(is_owner, _KV_SOURCES, "for each block, itself or an earlier one with a cache of its own")
-        model.require(bool(rotated[source]) == bool(rotated[index]), _KV_SOURCES, "sources that agree on RoPE")
+        model.require(is_owner, KV_SOURCES, "for each block, itself or an earlier one with a cache of its own")
+        model.require(bool(rotated[source]) == bool(rotated[index]), KV_SOURCES, "sources that agree on RoPE")
 
 
 def _attention(block: Block) -> Iterator[Slot]:
@@ -32,7 +32,7 @@ def _attention(block: Block) -> Iterator[Slot]:
     rank, key_length, value_length = model[k.KV_LORA_RANK], model[k.KEY_LENGTH_MLA], model[k.VALUE_LENGTH_MLA]
     rotated = model.rope_length if block[k.ROPE_PATTERN] else 0
     yield block.weight("attn_q", block.embd, heads * key_length)
-    if block[_KV_SOURCES] == block.index:
+    if block[KV_SOURCES] == block.index:
         yield block.weight("attn_kv_a_mqa", block.embd, rank + rotated)
         yield block.weight("attn_kv_a_norm", rank)
     yield block.weight("attn_k_b", key_length - rotated, rank, heads)
@@ -60,11 +60,11 @@ def _indexer(block: Block) -> Iterator[Slot]:
         *k.INDEXER,
         k.INDEXER_TYPES,
         k.ROPE_PATTERN.but(sample=cycled(1, 0, 0, main=True)),
-        _KV_SOURCES,
+        KV_SOURCES,
         k.FINAL_LOGIT_SOFTCAPPING.optional(0.0),
         k.YARN_LOG_MULTIPLIER,
     ],
-    variants=[v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1, k.ROPE_PATTERN: 1, _KV_SOURCES: 0})],
+    variants=[v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1, k.ROPE_PATTERN: 1, KV_SOURCES: 0})],
     cache_blocks=_cache_blocks,
 )
 def mistral_large4(model: ModelView) -> Iterator[Slot]:
