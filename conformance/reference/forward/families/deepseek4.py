@@ -42,7 +42,8 @@ def pool_scores(block: f.BlockWeights, x: f.Array, keys: f.Array) -> f.Array:
 
 def attend(block: f.BlockWeights, x: f.Array, q: f.Array, pools: tuple[f.Array, f.Mask] | None) -> f.Array:
     """One vector is the key and the value of all heads, so the query's turn is taken off the output again."""
-    rope, mask = rope_of(block), f.visible(block, window=block[k.SLIDING_WINDOW])
+    # Without causality the sequence counts as one image, within which there is no window.
+    rope, mask = rope_of(block), f.visible(block, window=block[k.SLIDING_WINDOW] if block[k.CAUSAL] else 0)
     kv = rope.tail(f.rms_norm(block, "attn_kv_a_norm", block.linear("attn_kv", x))[:, None])
     if pools:
         kv, mask = np.concatenate([kv, pools[0][:, None]]), np.concatenate([mask, pools[1]], axis=1)
