@@ -9,6 +9,7 @@ from .. import (
     ModelView,
     Run,
     Slot,
+    Variant,
     architecture,
 )
 from .. import blocks as b
@@ -17,6 +18,8 @@ from .. import variants as v
 from ..key import u32
 
 _VISION_3 = (k.RMS_EPSILON, k.FULL_ROPE, *k.MROPE, u32("n_deepstack_layers", 1, 0))
+# As in the real 24, 20 and 20, the last pairs lie past the ends of the height and width sections.
+_UNEVEN_SECTIONS = Variant("uneven-sections", {k.ROPE_SECTIONS: (4, 2, 2, 0)})
 
 
 @architecture("qwen2", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN])
@@ -69,7 +72,12 @@ def _head_rows(model: ModelView) -> int:
     return rows if 0 < rows <= model.vocab else model.vocab
 
 
-@architecture("qwen3vl", keys=_VISION_3, run=Run(partial_head=lambda model: _head_rows(model) < model.vocab))
+@architecture(
+    "qwen3vl",
+    keys=_VISION_3,
+    variants=[_UNEVEN_SECTIONS],
+    run=Run(partial_head=lambda model: _head_rows(model) < model.vocab),
+)
 def qwen3vl(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield model.weight("output", model.embd, _head_rows(model), need=OPTIONAL)
@@ -85,7 +93,7 @@ def qwen3vl(model: ModelView) -> Iterator[Slot]:
     keys=[k.RMS_EPSILON, k.FULL_ROPE, *k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH],
     variants=[*v.ENCODINGS, v.YARN, v.HADAMARD],
 )
-@architecture("qwen3vlmoe", keys=[*_VISION_3, *k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH])
+@architecture("qwen3vlmoe", keys=[*_VISION_3, *k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH], variants=[_UNEVEN_SECTIONS])
 def qwen3moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
