@@ -9,7 +9,9 @@ from .. import variants as v
 from ..key import cycled, f32, sized, u32
 
 _LATENT_LENGTH = u32("expert_latent_length", sized(40, 160), 0)
-_RESIDUAL_BLOCK_SIZE = u32("attn_res.block_size", 2)
+RESIDUAL_BLOCK_SIZE = u32("attn_res.block_size", 2)
+GATE_CAP = f32("activation.situ_beta", 4.0)
+UP_CAP = f32("activation.situ_linear_beta", 25.0)
 
 _KEYS = (
     k.RMS_EPSILON,
@@ -33,9 +35,9 @@ _K3_KEYS = (
     k.KDA_GATE_LOWER_BOUND,
     k.EXPERT_WEIGHTS_NORM,
     _LATENT_LENGTH,
-    _RESIDUAL_BLOCK_SIZE,
-    f32("activation.situ_beta", 4.0),
-    f32("activation.situ_linear_beta", 25.0),
+    RESIDUAL_BLOCK_SIZE,
+    GATE_CAP,
+    UP_CAP,
 )
 
 # Without MLA head sizes the cache holds whole heads, as one KV up-projection needs.
@@ -45,7 +47,7 @@ _UNSPLIT_KV = Variant(
     layouts=("unsplit-kv",),
 )
 _NO_SHARED_COUNT = Variant("no-shared-count", {k.EXPERT_SHARED_COUNT: 0})
-_K3_VARIANTS = (v.UNUSED_FUSED_QKV, _NO_SHARED_COUNT, Variant("plain-residuals", {_RESIDUAL_BLOCK_SIZE: 0}))
+_K3_VARIANTS = (v.UNUSED_FUSED_QKV, _NO_SHARED_COUNT, Variant("plain-residuals", {RESIDUAL_BLOCK_SIZE: 0}))
 
 
 def _is_split(block: Block) -> bool:
@@ -100,11 +102,11 @@ def _latent_experts(block: Block) -> Iterator[Slot]:
 @architecture("kimi-k3", keys=_K3_KEYS, variants=[*_K3_VARIANTS, _UNSPLIT_KV])
 def kimi_k3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
-    if model[_RESIDUAL_BLOCK_SIZE]:
+    if model[RESIDUAL_BLOCK_SIZE]:
         yield model.weight("output_res_score", model.embd, fill=Fill.MATRIX)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
-        if model[_RESIDUAL_BLOCK_SIZE]:
+        if model[RESIDUAL_BLOCK_SIZE]:
             yield from (block.weight(f"{part}_res_score", block.embd, fill=Fill.MATRIX) for part in ("attn", "ffn"))
         if block[k.HEAD_COUNT_KV]:
             yield from _gated_latent_attention(block)

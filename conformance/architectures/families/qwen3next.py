@@ -83,21 +83,22 @@ def _cut(key: Key[Ints], used: Callable[[ModelView], int], most: int) -> Key[Int
     return key.but(meaning=meaning)
 
 
-_MIXER_RANK = u32("hyper_connection.low_rank", sized(14, 32))
+MIXER_RANK = u32("hyper_connection.low_rank", sized(14, 32))
+HASH_EOS = u32("ple.eos_token_id", 79, when=k.has_ngrams)
 _HASH_KERNEL = u32("ple.conv_kernel", 2, when=k.has_ngrams)
 # How many tokens the indexer pools into one key; 0 in a block that attends to all.
-_POOLS = u32_array(
+POOLS = u32_array(
     "attention.compress_ratios", lambda model: tuple(0 if each else 2 for each in model[k.RECURRENT_LAYERS]), 0
 )
 
 
 def _require_qwen4_sizes(model: ModelView) -> None:
-    for key in (*k.SSM, *k.INDEXER, _MIXER_RANK, k.FULL_ATTENTION_INTERVAL):
+    for key in (*k.SSM, *k.INDEXER, MIXER_RANK, k.FULL_ATTENTION_INTERVAL):
         model.require(model[key], key, "above 0")
     model.require(model[k.HYPER_CONNECTION_COUNT] > 1, k.HYPER_CONNECTION_COUNT, "above 1")
-    pools = set(model[_POOLS]) - {0}
+    pools = set(model[POOLS]) - {0}
     fit = all(pool > 1 and model[k.INDEXER_TOP_K] % pool == 0 for pool in pools)
-    model.require(len(pools) <= 1 and fit, _POOLS, "0, or one ratio above 1 that divides top_k")
+    model.require(len(pools) <= 1 and fit, POOLS, "0, or one ratio above 1 that divides top_k")
     if k.has_ngrams(model):
         index, *others = model[k.NGRAM_LAYERS]
         is_recurrent = 0 <= index < model.block_count and model[k.RECURRENT_LAYERS][index]
@@ -116,7 +117,7 @@ def _stream_norm(owner: Namespace, name: str) -> Slot:
 
 def _mixer(owner: Namespace, name: str, *, injects: bool = False) -> Iterator[Slot]:
     """Reads the residual streams through a low-rank gate and, if it `injects`, weighs what is written back."""
-    width, rank, streams = _all_streams(owner), owner.model[_MIXER_RANK], owner.model[k.HYPER_CONNECTION_COUNT]
+    width, rank, streams = _all_streams(owner), owner.model[MIXER_RANK], owner.model[k.HYPER_CONNECTION_COUNT]
     yield _stream_norm(owner, f"{name}_norm")
     yield owner.weight(f"{name}_up", rank, width)
     if injects and owner.chooses("fused-mixer", f"{name}_down_inject.weight"):
@@ -147,10 +148,10 @@ def _hashed_input(block: Block) -> Iterator[Slot]:
         *_KEYS,
         *k.MROPE,
         k.HYPER_CONNECTION_COUNT.but(sample=sized(3, 4)),
-        _MIXER_RANK,
+        MIXER_RANK,
         k.STREAMS_OUT,
         *k.INDEXER,
-        _POOLS,
+        POOLS,
         *k.NGRAMS,
         k.NGRAM_LAYERS.but(sample=_first_recurrent_block, refuses_scalar=True),
         # The graph joins the heads into one embedding.
@@ -159,7 +160,7 @@ def _hashed_input(block: Block) -> Iterator[Slot]:
         _cut(k.NGRAM_HEAD_OFFSETS, k.ngram_heads, k.MOST_NGRAM_HEADS),
         _cut(k.NGRAM_HEAD_SIZES, k.ngram_heads, k.MOST_NGRAM_HEADS),
         _HASH_KERNEL,
-        u32("ple.eos_token_id", 79, when=k.has_ngrams),
+        HASH_EOS,
         u32("ple.image_token_id", 11, 0, use=Use.ALL_KEYS, when=k.has_ngrams),
     ],
     variants=[v.RECURRENT_ARRAY, _DEFAULT_PATTERN, v.UNUSED_FUSED_QKV],
