@@ -20,7 +20,7 @@ from .. import blocks as b
 from .. import keys as k
 from ..key import sized, u32
 
-_HEAD_SIZE = u32("wkv.head_size", sized(12, 32))
+HEAD_SIZE = u32("wkv.head_size", sized(12, 32))
 _TOKEN_SHIFT_COUNT = u32("token_shift_count", 1, 2)
 # The graphs with a channel mix shift two states and the others one, and neither takes another count.
 _TWO_SHIFTS = _TOKEN_SHIFT_COUNT.pinned()
@@ -28,14 +28,15 @@ _ONE_SHIFT = _TOKEN_SHIFT_COUNT.but(use=Use.MINIMAL)
 _KEYS = (
     k.NORM_EPSILON.optional(0.0),
     k.RMS_EPSILON.optional(0.0),
-    _HEAD_SIZE,
+    HEAD_SIZE,
     *k.NO_HEADS,
     k.HEAD_COUNT.but(sample=6, use=Use.ALL_KEYS),
 )
 
 _MIX_RANK = u32("time_mix_extra_dim", sized(7, 32))
 _DECAY_EXTRA_RANK = u32("time_decay_extra_dim", sized(9, 64))
-_KEYS_6 = (*_KEYS, _MIX_RANK, _DECAY_EXTRA_RANK, u32("rescale_every_n_layers", 1, 0))
+RESCALE_INTERVAL = u32("rescale_every_n_layers", 1, 0)
+_KEYS_6 = (*_KEYS, _MIX_RANK, _DECAY_EXTRA_RANK, RESCALE_INTERVAL)
 
 _DECAY_RANK = u32("attention.decay_lora_rank", sized(9, 64))
 _ICLR_RANK = u32("attention.iclr_lora_rank", sized(7, 96))
@@ -45,7 +46,7 @@ _KEYS_7 = (
     *_KEYS,
     *(_DECAY_RANK, _ICLR_RANK, _VALUE_RANK, _GATE_RANK),
     # The CPU kernel takes a head in whole steps of up to 64 floats.
-    _HEAD_SIZE.but(sample=64),
+    HEAD_SIZE.but(sample=64),
     k.EMBEDDING_LENGTH.but(sample=sized(64, 256)),
 )
 
@@ -72,8 +73,8 @@ def _channel_mix(block: Block) -> Iterator[Slot]:
 
 
 def _wkv_heads(model: ModelView) -> int:
-    model.require(model[_HEAD_SIZE], _HEAD_SIZE, "above 0")
-    return model.embd // model[_HEAD_SIZE]
+    model.require(model[HEAD_SIZE], HEAD_SIZE, "above 0")
+    return model.embd // model[HEAD_SIZE]
 
 
 def _time_mix_6(block: Block, kv_width: int, *, first: Need, bias: Need | None = None) -> Iterator[Slot]:
@@ -81,7 +82,7 @@ def _time_mix_6(block: Block, kv_width: int, *, first: Need, bias: Need | None =
     yield block.weight("time_mix_w1", embd, 5 * model[_MIX_RANK])
     yield block.weight("time_mix_w2", model[_MIX_RANK], embd, 5)
     yield _lerp(block, "time_mix_lerp_x")
-    yield block.weight("time_mix_first", model[_HEAD_SIZE], _wkv_heads(model), need=first, fill=Fill.NEAR_ZERO)
+    yield block.weight("time_mix_first", model[HEAD_SIZE], _wkv_heads(model), need=first, fill=Fill.NEAR_ZERO)
     yield block.weight("time_mix_decay", embd, fill=Fill.LOG_OF_SLOW_DECAY)
     yield from _low_rank(block, "decay_w", model[_DECAY_EXTRA_RANK])
     for name, width in (("key", kv_width), ("value", kv_width), ("receptance", embd)):
@@ -120,7 +121,7 @@ def rwkv6(model: ModelView) -> Iterator[Slot]:
 @architecture("rwkv6qwen2", keys=[*_KEYS_6, _ONE_SHIFT, k.HEAD_COUNT_KV])
 def rwkv6qwen2(model: ModelView) -> Iterator[Slot]:
     is_grouped = model.kv_heads and model.kv_heads != _wkv_heads(model)
-    kv_width = model.kv_heads * model[_HEAD_SIZE] if is_grouped else model.embd
+    kv_width = model.kv_heads * model[HEAD_SIZE] if is_grouped else model.embd
     yield from b.embeddings(model, output=REQUIRED, norm_bias=RARE)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
