@@ -7,16 +7,18 @@ from .. import blocks as b
 from .. import keys as k
 from ..key import cycled, f32, sized, u32, zero_means
 
-_PASSES = u32("metis.pass_count", 3)
+PASSES = u32("metis.pass_count", 3)
 _MEMORY = u32("metis.memory_length", sized(22, 96))
-_ROUTE = u32("metis.route_length", sized(14, 32))
+ROUTE_LENGTH = u32("metis.route_length", sized(14, 32))
 _PASS_RANK = u32("attention.pass_lora_rank", sized(5, 32))
+CONTINUATION_LIMIT = f32("metis.continuation_logit_limit", 8.0)
+SSM_EPSILON = f32("ssm.norm_epsilon", 4e-2, meaning=zero_means(lambda model: model[k.RMS_EPSILON]))
 
 
 def _stored_blocks(model: ModelView) -> int:
     """`block_count` counts the blocks of every pass."""
-    passes, blocks = model[_PASSES], model.main_block_count
-    model.require(passes and blocks % passes == 0, _PASSES, f"a divisor of the {blocks} blocks")
+    passes, blocks = model[PASSES], model.main_block_count
+    model.require(passes and blocks % passes == 0, PASSES, f"a divisor of the {blocks} blocks")
     stored, kv_heads = blocks // passes, model[k.HEAD_COUNT_KV][:blocks]
     model.require(any(kv_heads), k.HEAD_COUNT_KV, "above 0 in some block")
     model.require(kv_heads == kv_heads[:stored] * passes, k.HEAD_COUNT_KV, "the same in every pass")
@@ -24,10 +26,10 @@ def _stored_blocks(model: ModelView) -> int:
 
 
 def _depth_memory(model: ModelView, attention_blocks: int) -> Iterator[Slot]:
-    embd, memory, route = model.embd, model[_MEMORY], model[_ROUTE]
+    embd, memory, route = model.embd, model[_MEMORY], model[ROUTE_LENGTH]
     yield model.weight("depth_mem_state_write", embd, memory)
     yield model.weight("depth_mem_meta_write", route + 3, memory)
-    yield model.weight("depth_mem_entry_bias", memory, model[_PASSES] * (attention_blocks + 1))
+    yield model.weight("depth_mem_entry_bias", memory, model[PASSES] * (attention_blocks + 1))
     for name, inputs, outputs in (
         ("query", embd, memory),
         ("key", memory, memory),
@@ -51,12 +53,12 @@ def _attention(block: Block) -> Iterator[Slot]:
     yield block.weight("attn_output", block.key_length * block.heads, embd)
     yield block.weight("attn_pass_lora_down", embd, rank)
     yield block.weight("attn_pass_lora_up", rank, fused)
-    yield block.weight("attn_pass_gate", block.model[_PASSES])
+    yield block.weight("attn_pass_gate", block.model[PASSES])
 
 
 def _experts(block: Block) -> Iterator[Slot]:
     model = block.model
-    latent, route, shared = model[k.MOE_LATENT_SIZE], model[_ROUTE], model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]
+    latent, route, shared = model[k.MOE_LATENT_SIZE], model[ROUTE_LENGTH], model[k.EXPERT_SHARED_FEED_FORWARD_LENGTH]
     yield from b.latent_projections(block)
     yield b.router_weight(block, latent + route, model.experts)
     yield block.bias("ffn_gate_inp", model.experts)
@@ -70,7 +72,7 @@ def _experts(block: Block) -> Iterator[Slot]:
 
 
 def _block(block: Block) -> Iterator[Slot]:
-    streams, passes = block.model[k.HYPER_CONNECTION_COUNT], block.model[_PASSES]
+    streams, passes = block.model[k.HYPER_CONNECTION_COUNT], block.model[PASSES]
     yield from b.norms(block, "attn_norm", "ffn_norm")
     for part in ("attn", "ffn"):
         yield block.weight(f"hc_{part}_mix", streams, streams, passes)
@@ -84,24 +86,24 @@ def _block(block: Block) -> Iterator[Slot]:
     "metis16",
     keys=[
         k.RMS_EPSILON,
-        k.BLOCK_COUNT.but(sample=lambda model: 2 * model[_PASSES]),
+        k.BLOCK_COUNT.but(sample=lambda model: 2 * model[PASSES]),
         k.RECURRENT_THEN_ATTENTION,
         *k.SSM,
-        f32("ssm.norm_epsilon", 4e-2, meaning=zero_means(lambda model: model[k.RMS_EPSILON])),
+        SSM_EPSILON,
         *k.EXPERTS,
         k.EXPERT_FEED_FORWARD_LENGTH,
         k.EXPERT_SHARED_FEED_FORWARD_LENGTH.mandatory(),
         k.MOE_LATENT_SIZE.mandatory(),
         k.HYPER_CONNECTION_COUNT,
-        _PASSES,
+        PASSES,
         _MEMORY,
-        _ROUTE,
+        ROUTE_LENGTH,
         _PASS_RANK,
-        f32("metis.continuation_logit_limit", 8.0),
+        CONTINUATION_LIMIT,
     ],
     variants=[
         Variant("per-layer", {k.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 24), k.HEAD_COUNT: cycled(4, 6)}),
-        Variant("one-pass", {_PASSES: 1}),
+        Variant("one-pass", {PASSES: 1}),
     ],
     per_block=True,
 )

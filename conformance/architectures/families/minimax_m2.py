@@ -9,7 +9,8 @@ from .. import variants as v
 from ..key import sized, u32
 
 _KEYS = (k.RMS_EPSILON, k.ROPE_DIMENSION_COUNT.but(use=Use.PLAIN))
-_INDEXER_BLOCK_SIZE = u32("attention.indexer.block_size", 4)
+INDEXER_BLOCK_SIZE = u32("attention.indexer.block_size", 4)
+LOCAL_BLOCKS = u32("attention.indexer.local_blocks", 1)
 
 
 @architecture(
@@ -46,14 +47,14 @@ def _routed_blocks(model: ModelView) -> tuple[int, ...]:
         k.INDEXER_HEAD_COUNT.but(sample=lambda model: model.kv_heads),
         k.INDEXER_KEY_LENGTH,
         k.INDEXER_TOP_K.but(sample=3),
-        _INDEXER_BLOCK_SIZE,
-        u32("attention.indexer.local_blocks", 1),
+        INDEXER_BLOCK_SIZE,
+        LOCAL_BLOCKS,
         k.INDEXER_TYPES.optional(_routed_blocks),
     ],
     variants=[v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}), Variant("default-pattern", {k.INDEXER_TYPES: None})],
 )
 def minimax_m3(model: ModelView) -> Iterator[Slot]:
-    model.require(model[_INDEXER_BLOCK_SIZE], _INDEXER_BLOCK_SIZE, "above 0")
+    model.require(model[INDEXER_BLOCK_SIZE], INDEXER_BLOCK_SIZE, "above 0")
     heads, length = model[k.INDEXER_HEAD_COUNT], model[k.INDEXER_KEY_LENGTH]
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
