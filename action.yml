@@ -5,6 +5,9 @@ inputs:
   target:
     description: A llama.cpp checkout with a shared-library build in it, an install prefix, or a target's TOML file
     required: true
+  device:
+    description: The ggml device to run models on, such as CUDA0. Without it they run on the CPU.
+    default: ""
   against:
     description: The base branch's JSON report. Only what is new since then fails.
     default: ""
@@ -33,6 +36,7 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         TARGET: ${{ inputs.target }}
+        DEVICE: ${{ inputs.device }}
         AGAINST: ${{ inputs.against }}
         BASELINE: ${{ inputs.baseline }}
         PLUGIN: ${{ inputs.plugin }}
@@ -44,6 +48,6 @@ runs:
           "$PYTHON" -m venv "$venv"
           "$venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
         fi
-        "$venv/bin/gguf-conformance" run --target "$TARGET" ${PLUGIN:+--plugin "$PLUGIN"} \
+        "$venv/bin/gguf-conformance" run --target "$TARGET" ${DEVICE:+--device "$DEVICE"} ${PLUGIN:+--plugin "$PLUGIN"} \
           ${AGAINST:+--against "$AGAINST"} ${BASELINE:+--baseline "$BASELINE"} ${SHARD:+--shard "$SHARD"} \
           --json "$REPORT" --html "${REPORT%.json}.html" --markdown "$GITHUB_STEP_SUMMARY"

@@ -22,7 +22,7 @@ _Writer = Callable[[], dict[str, Any]]
 
 
 def _models(folder: Path, architectures: list[str], seed: int) -> list[_Writer]:
-    return [partial(_write_model, recipe, folder, seed) for recipe in select_recipes(architectures)]
+    return [partial(write_model_case, recipe, folder, seed) for recipe in select_recipes(architectures)]
 
 
 def _faults(folder: Path, architectures: list[str], seed: int) -> list[_Writer]:
@@ -60,7 +60,7 @@ def _write_fault(fault: Fault, folder: Path, seed: int) -> dict[str, Any]:
     }
 
 
-def _write_model(recipe: Recipe, folder: Path, seed: int) -> dict[str, Any]:
+def write_model_case(recipe: Recipe, folder: Path, seed: int) -> dict[str, Any]:
     path = folder / f"{recipe.id}.gguf"
     path.parent.mkdir(parents=True, exist_ok=True)
     write_model(recipe, path, seed)

@@ -91,7 +91,16 @@ def describe_target(report: Report) -> str:
 
 def _describe(target: TargetInfo) -> str:
     commit = f" ({target.commit})" if target.commit else ""
-    return f"{target.name} {target.version}{commit}{', a self-check' if target.self_check else ''}"
+    device = f" on {target.device}" if target.device else ""
+    device += f" ({target.device_description})" if target.device_description else ""
+    return f"{target.name} {target.version}{commit}{device}{', a self-check' if target.self_check else ''}"
+
+
+def device_properties(report: Report) -> dict[str, str]:
+    """For the formats that have no heading. Empty without `--device`."""
+    target = report.target
+    fields = {"device": target.device, "device_description": target.device_description} if target else {}
+    return {name: value for name, value in fields.items() if value}
 
 
 def remarks(report: Report) -> list[str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from xml.etree import ElementTree
 
-from .causes import suite_of
+from .causes import device_properties, suite_of
 from .display import printable, show
 from .model import Finding, Report, Result, Severity, Status
 
@@ -15,6 +15,10 @@ def render(report: Report) -> str:
     root = ElementTree.Element("testsuites", name="gguf-conformance")
     for name, results in by_suite.items():
         suite = ElementTree.SubElement(root, "testsuite", name=printable(name))
+        if device := device_properties(report):
+            properties = ElementTree.SubElement(suite, "properties")
+            for field, value in device.items():
+                ElementTree.SubElement(properties, "property", name=field, value=printable(value))
         suite.extend(_case(name, result, report.strict) for result in results)
     for element in (root, *root):
         for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):

@@ -86,13 +86,17 @@ class Outputs:
     model_digest: str
     # Each sequence that was fed, with spaces between its ids.
     token_ids: tuple[str, ...]
-    # The NMSE that rounding alone can give a model with tensors of these types.
+    # The NMSE that rounding alone can give a model with tensors of these types, in this target.
     tolerance: float
+    # What takes its place if the target's rounding may have sent a token to another expert, in all but one sequence.
+    rerouted_tolerance: float | None = None
     # A hash of the ids that the probe texts got.
     tokenized: str | None = None
     # By the output's name: its sketch, and those of the blocks' parts in the order in which they ran.
     sketches: Mapping[str, str] = field(default_factory=dict)
     blocks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # For a model with experts, by the output's name: a sketch of each sequence alone.
+    sequences: Mapping[str, tuple[str, ...]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +162,9 @@ class TargetInfo:
     self_check: bool = False
     # The argument to `--target` that selects it, if it is not the default. Each machine may have its own.
     given: str | None = field(default=None, compare=False)
+    # The ggml device that `--device` chose, and what ggml says that it is. The machines of a matrix may differ in that.
+    device: str | None = None
+    device_description: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import re
 from typing import Any
 from urllib.parse import quote
 
+from .causes import device_properties
 from .display import printable
 from .json_format import to_json
 from .model import Finding, Report, Result, Severity, State, Status
@@ -25,7 +26,7 @@ def render(report: Report) -> str:
         for each in report.results
         if not each.is_judged
     ]
-    run = {
+    run: dict[str, Any] = {
         "tool": {"driver": {**report.tool, "rules": rules}},
         "invocations": [{"executionSuccessful": report.exit_code != 2, "toolExecutionNotifications": problems}],
         "results": [
@@ -35,6 +36,8 @@ def render(report: Report) -> str:
             if finding.severity is not Severity.INFO
         ],
     }
+    if device := device_properties(report):
+        run["properties"] = device
     return to_json({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
 
 

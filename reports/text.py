@@ -134,6 +134,8 @@ def _rerun(report: Report, result: Result) -> Iterator[str]:
     tested = (report.converter if converts else None) or report.target
     if tested and tested.given:
         yield from ("--converter" if converts else "--target", tested.given)
+    if tested and tested.device and not converts:
+        yield from ("--device", tested.device)
     for plugin in report.plugins or ():
         yield from ("--plugin", plugin.given) if plugin.given else ()
     yield from ("--case", result.id)

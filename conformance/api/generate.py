@@ -11,6 +11,7 @@ from ..errors import ConformanceError
 from ..inputs import PathLike, expand, names
 from ..plugin_loading import plugged_in
 from ..reporting.verdict import make_report
+from ..suites.expected.corpus import writers_with_logits
 from ..version import VERSION
 
 MANIFEST_SCHEMA = 1
@@ -23,15 +24,21 @@ def generate(
     kind: str = "models",
     architectures: str | Iterable[str] = (),
     seed: int = 0,
+    logits: bool = False,
     plugins: PathLike | Iterable[PathLike] = (),
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
-    """Write tiny models, tiny checkpoints or the fault corpus, and `OUT/manifest.json`, with a result for each case."""
+    """Write tiny models, tiny checkpoints or the fault corpus, and `OUT/manifest.json`, with a result for each case.
+
+    `logits` adds token ids and the reference's outputs beside each tiny model.
+    """
     if kind not in WRITERS:
         raise ConformanceError(f"there is no kind '{kind}'; use {' or '.join(WRITERS)}")
+    if logits and kind != "models":
+        raise ConformanceError("--logits is for tiny models; leave out --kind")
     folder = expand(out)
     with plugged_in(plugins) as plugged, atomic_tree(folder, _MANIFEST) as staged:
-        writers = WRITERS[kind](staged, names(architectures), seed)
+        writers = (writers_with_logits if logits else WRITERS[kind])(staged, names(architectures), seed)
         entries = []
         for write in writers:
             entries.append(write())

@@ -19,13 +19,14 @@ from ..suites.bench import Settings
 from ..suites.catalogue import choose_suites, covers, suites_for
 from ..suites.runner import run_work
 from ..suites.selection import Selection
-from ..targets.choice import choose_target
+from ..targets.choice import choose_target, on_device
 from ..targets.target import Target
 
 
 def run(
     *,
     target: str | Target | None = None,
+    device: str | None = None,
     suites: str | Iterable[str] = (),
     architectures: str | Iterable[str] = (),
     cases: str | Iterable[str] = (),
@@ -62,8 +63,13 @@ def run(
 
     with plugged_in(plugins) as plugged, tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
         found, notes = choose_target(
-            target, converter, needs, Path(scratch), may_fall_back=not (expected.is_gate or strict)
+            target,
+            converter,
+            needs,
+            Path(scratch),
+            may_fall_back=not (expected.is_gate or strict or device is not None),
         )
+        found = found if device is None else on_device(found, device)
         chosen = chosen if named else suites_for(found, chosen)
         selection = Selection(found, names(architectures), names(cases), paths, lent)
         # The user's own models may be large, so they take turns, and each gets every core.

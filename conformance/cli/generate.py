@@ -13,6 +13,7 @@ def generate(
     ] = "models",
     arch: Architectures = None,
     seed: Annotated[int, Option(help="Changes the weights.")] = 0,
+    logits: Annotated[bool, Option("--logits", help="Add token ids and expected logits beside each model.")] = False,
     plugin: Plugins = None,
 ) -> None:
     """Write test cases, with a manifest.json."""
@@ -22,6 +23,6 @@ def generate(
 
     with progress_bar("generating") as progress:
         report = api.generate(
-            out, kind=kind, architectures=arch or (), seed=seed, plugins=plugin or (), progress=progress
+            out, kind=kind, architectures=arch or (), seed=seed, logits=logits, plugins=plugin or (), progress=progress
         )
     say(f"wrote {plural(len(report.results), 'case')} and manifest.json to {printable(out)}\n")

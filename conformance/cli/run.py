@@ -14,6 +14,9 @@ def run(
             help="llama-cpp-python (the default), gguf-py, reference, a build, or commands.",
         ),
     ] = None,
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="Put every block on this ggml device, such as CUDA0. Default: the CPU.")
+    ] = None,
     suite: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Such as load, resave or convert. Repeatable."),
@@ -64,6 +67,7 @@ def run(
     with progress_bar("running") as progress:
         report = api.run(
             target=target,
+            device=device,
             suites=suite or (),
             architectures=arch or (),
             cases=case or (),

@@ -31,14 +31,24 @@ def outputs_are_as_before(drift: Drift) -> Iterator[Problem]:
         raise Blocked("the earlier report's outputs are of another model or other tokens")
     if before.tokenized and after.tokenized and before.tokenized != after.tokenized:
         yield Problem("token ids", message="the probe texts get other token ids than in the earlier report")
+    # Either run may have been on a device, or in a program, that rounds more than the other.
+    tolerance = max(before.tolerance, after.tolerance)
     for name in (name for name in after.sketches if name in before.sketches):
-        if (error := estimated_nmse(before.sketches[name], after.sketches[name])) > after.tolerance:
-            where = _first_difference(before.blocks.get(name, {}), after.blocks.get(name, {}), after.tolerance)
+        error = estimated_nmse(before.sketches[name], after.sketches[name])
+        if error > tolerance and not _is_rerouted(before, after, name, error):
+            where = _first_difference(before.blocks.get(name, {}), after.blocks.get(name, {}), tolerance)
             # One subject for every kind of output, so that the cases of one cause fall together.
-            yield Problem(
-                "outputs", f"NMSE at most {after.tolerance:g}", float(f"{error:.2g}"), f"the {name} moved{where}"
-            )
+            yield Problem("outputs", f"NMSE at most {tolerance:g}", float(f"{error:.2g}"), f"the {name} moved{where}")
             return
+
+
+def _is_rerouted(before: Outputs, after: Outputs, name: str, error: float) -> bool:
+    """Rounding may tip a router in one sequence, whereas a defect shows in the other too."""
+    if error > max(before.rerouted_tolerance or 0.0, after.rerouted_tolerance or 0.0):
+        return False
+    earlier, later = ((each.sequences or {}).get(name, ()) for each in (before, after))
+    # A report without those sketches cannot tell the two apart.
+    return min(map(estimated_nmse, earlier, later), default=0.0) <= max(before.tolerance, after.tolerance)
 
 
 def _first_difference(before: Mapping[str, str], after: Mapping[str, str], tolerance: float) -> str:

@@ -24,6 +24,8 @@ def merge_reports(files: Sequence[Path]) -> Report:
     parts = [read_report(file) for file in files]
     first, results = parts[0], dict[str, Result]()
     for file, part in zip(files, parts, strict=True):
+        if part.target and first.target and part.target.device != first.target.device:
+            raise ConformanceError(f"{file} was made with another --device than {files[0]}")
         if (part.command, part.target, part.scope) != (first.command, first.target, first.scope):
             raise ConformanceError(f"{file} is of another command, target or scope than {files[0]}")
         if (part.converter, part.plugins) != (first.converter, first.plugins):

@@ -37,6 +37,8 @@ class Tolerance:
 _EXACT = Tolerance(2e-5)
 # With an F16 cache or flash attention it is off by 4e-4 in a model of 64 blocks, and by 6e-5 in any other.
 _ROUNDED = Tolerance(5e-3)
+# A device's noise is that of all outputs together, and the worst one is further off.
+_WORST_OUTPUT = 10
 # Quantized weights quantize activations too. Three outputs in four are then within 7e-4, in SmolLM2 as in tiny models.
 _OWN_MODEL = Tolerance(1e-2, share=0.75)
 # No probe keeps the routers of a user's model clear of ties.
@@ -125,13 +127,18 @@ def _output_name(case: DecodeCase, trial: Trial) -> str:
     return name
 
 
+def _for_tiny_model(check: Check, noise: float) -> Tolerance:
+    own = _ROUNDED if check.rounds else _EXACT
+    return Tolerance(max(own.nmse, _WORST_OUTPUT * noise))
+
+
 def _outcome(feeder: Feeder, check: Check) -> Outcome:
     view = feeder.trial.view
     if feeder.specimen.recipe:
-        return Outcome(check, feeder.outcome(check), _ROUNDED if check.rounds else _EXACT)
+        return Outcome(check, feeder.outcome(check), _for_tiny_model(check, feeder.trial.noise))
     assert view
     tolerance = _OWN_EXPERTS if view.experts else _OWN_MODEL
-    if indexer_chooses(view) and (check.rounds or check.setup.unified):
+    if indexer_chooses(view) and (feeder.rounds(check) or check.setup.unified):
         return Outcome(
             check, Failure("unsupported", "a tie in the model's indexer would look like a defect"), tolerance
         )

@@ -19,13 +19,21 @@ from ..targets.worker import Failure
 from .bench import Bench
 from .expected.comparison import Comparison
 from .expected.ignoring import find_ignored
+from .expected.models import comparable
 from .expected.tolerance import EXACT, tolerance_for
-from .feeding.untied import meaningful, untied
 from .observe import TOKEN_IDS
 from .selection import Selection
 from .specimens import Specimen
 from .suite import Suite, Unsupported
-from .trial import ModelCase, Trial, every_loading, failure_problem, on_loaded_model, skipped_steps_are_noted
+from .trial import (
+    NO_OUTPUTS,
+    ModelCase,
+    Trial,
+    every_loading,
+    failure_problem,
+    on_loaded_model,
+    skipped_steps_are_noted,
+)
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,7 @@ def _has_outputs(case: ModelCase) -> bool:
 def _comparable_file(bench: Bench, specimen: Specimen, rounds: bool) -> Path | None:
     """A tiny model whose outputs are defined to the last token. None if the model itself serves."""
     recipe = specimen.recipe
-    if recipe is None or (changed := untied(recipe, rounds=rounds, drafts=specimen.has_mtp, base=meaningful)) == recipe:
+    if recipe is None or (changed := comparable(recipe, rounds=rounds)) == recipe:
         return None
     write_model(changed, path := bench.shared / "compared.gguf")
     return path
@@ -158,14 +166,19 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
         raise Unsupported(trial.steps.skipped["outputs"])
     if definition_of(trial.view.architecture) is None:
         raise Unsupported(NO_PASS)
-    tolerance = tolerance_for(trial.model, trial.view)
+    tolerance = tolerance_for(trial.model, trial.view, trial.noise)
     other = bench.once(_comparable_file, case.specimen, tolerance != EXACT)
     model = open_model(other) if other else trial.model
+    # A command would be started twice more for each tensor and key that is left out.
     scratch = bench.folder if case.specimen.recipe and bench.settings.target.has_runtime else None
     outcomes, not_run = Outcomes(), trial.not_run(or_failed=False)
     not_run.pop(TOKEN_IDS, None)
     for name, actual in _outputs(trial, model).items():
         if name in not_run:
+            continue
+        if actual == [] or (isinstance(actual, Failure) and actual.kind == "unsupported"):
+            # A program may decline the comparable file alone.
+            not_run[name] = actual.message if isinstance(actual, Failure) else NO_OUTPUTS
             continue
         if isinstance(actual, Failure):
             outcomes.failed[name] = actual
@@ -182,4 +195,4 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     return judgement.run(rules, outcomes).run([skipped_steps_are_noted], not_run)
 
 
-FORWARD = Suite(name="forward", needs=({Capability.LOAD, Capability.RUNTIME},), cases=_cases, judge=judge_forward)
+FORWARD = Suite(name="forward", needs=({Capability.LOGITS},), cases=_cases, judge=judge_forward)

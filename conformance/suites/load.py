@@ -1,7 +1,7 @@
 """Suite `load`: the target loads the model, reports what we wrote, and runs it."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from ..architectures import ModelView, keys
 from ..architectures.registry import is_declared
 from ..rules.judgement import Judgement
 from ..rules.rule import Problem, rule
-from ..targets.target import Capability
+from ..targets.target import Capability, Needs
 from ..targets.worker import Failure
 from .bench import Bench
 from .observe import TOKEN_IDS
 from .recording import record
-from .suite import Suite
+from .selection import Selection
+from .suite import Suite, Unsupported
 from .trial import (
     ModelCase,
     Trial,
@@ -26,6 +27,9 @@ from .trial import (
     on_loaded_model,
     skipped_steps_are_noted,
 )
+
+_LOADING: Needs = {Capability.LOAD}
+_LOGITS: Needs = {Capability.LOGITS}
 
 _TOKEN_GETTERS = {"bos": "bos", "eos": "eos", "sep": "seperator", "pad": "padding", "mask": "mask"}
 
@@ -86,8 +90,24 @@ def outputs_are_sane(trial: Trial) -> Iterator[Problem]:
             yield Problem(name, "different", "identical", "different inputs give the same outputs")
 
 
+def _cases(selection: Selection) -> Iterator[ModelCase]:
+    """A program that gives logits has loaded the model, so it needs no command for that."""
+    needs = _LOADING if selection.target.lacking(_LOGITS) else _LOGITS
+    return (replace(case, needs=needs) for case in every_loading("load", selection))
+
+
+def _require_an_answer(trial: Trial) -> None:
+    """Without a `load` command, a model that no other command took has not been tested at all."""
+    declined = {name: each.message for name, each in trial.original.failures.items() if each.kind == "unsupported"}
+    if declined.keys() == trial.original.outputs.keys():
+        reasons = (reason for name, reason in (declined | trial.steps.skipped).items() if name != TOKEN_IDS)
+        raise Unsupported(next(reasons))
+
+
 @on_loaded_model
 def judge_load(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
+    if bench.settings.target.lacking(_LOADING):
+        _require_an_answer(trial)
     judgement = Judgement().run((getters_agree_with_the_file, model_runs, outputs_are_sane), trial)
     judgement.outputs = record(trial) if bench.settings.records_outputs else None
     return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=False))
@@ -95,8 +115,8 @@ def judge_load(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
 
 LOAD = Suite(
     name="load",
-    needs=({Capability.LOAD},),
-    cases=partial(every_loading, "load"),
+    needs=(_LOADING, _LOGITS),
+    cases=_cases,
     judge=judge_load,
     suits_large_models=True,
 )

@@ -54,6 +54,7 @@ def steps_for(
         block_length=run.block_length(view),
         state_width=run.state_width(view),
         partial_head=bool(run.partial_head(view)),
+        vocabulary=view.vocab,
     )
     steps.add(run.gives, "evaluate", evaluation, cannot_run or (None if has_trunk else "the file has no main blocks"))
     if with_mtp and architecture.mtp and has_mtp(view):

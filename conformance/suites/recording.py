@@ -11,7 +11,9 @@ from ..compare.sketches import sketch
 from ..container.scan import scan
 from ..targets.driver import Evaluation, Stage
 from ..targets.worker import Failure
+from .feeding.untied import indexer_chooses
 from .observe import TOKEN_IDS
+from .rounding import WITH_F16_SUMS
 from .trial import Trial
 
 # With this many sums, an estimate of the NMSE is usually within a fifth, and for a block within a third.
@@ -34,12 +36,16 @@ def record(trial: Trial) -> Outputs | None:
     evaluations: dict[str, Evaluation] = {name: trial.steps.calls[name][1] for name in seen}
     with closing(trial.session(trial.model.path)) as session:
         traces = {name: session.call("trace", evaluation) for name, evaluation in evaluations.items()}
+    routes = bool(trial.view and trial.view.experts)
+    apart = {name: tuple(sketch(numbers_of(each), _BLOCK_SUMS) for each in seen[name]) for name in seen if routes}
     return Outputs(
         model_digest=model_digest(trial.model, [scan(file, hashing=True) for file in trial.model.files]),
         token_ids=tuple(" ".join(map(str, each)) for each in next(iter(evaluations.values())).sequences),
         tolerance=_tolerance(trial),
+        rerouted_tolerance=_REROUTED_TOLERANCE if routes and _rounds(trial) else None,
         tokenized=tokenized and hashlib.sha256(repr([ids for ids, _ in tokenized]).encode()).hexdigest()[:16],
         sketches={name: sketch(numbers_of(b"".join(rows)), _OUTPUT_SUMS) for name, rows in seen.items()},
+        sequences=apart or None,
         # A trace only says where to look, so a build that cannot give one is still compared.
         blocks={name: _sketches(stages) for name, stages in traces.items() if not isinstance(stages, Failure)},
     )
@@ -55,6 +61,10 @@ def _sketches(stages: list[Stage]) -> dict[str, str]:
     return {label(stage): sketch(numbers_of(stage.data), _BLOCK_SUMS) for stage in told_apart}
 
 
+def _rounds(trial: Trial) -> bool:
+    return trial.noise > _F32_TOLERANCE
+
+
 def _tolerance(trial: Trial) -> float:
     """Activations are rounded to the weights' precision, and each processor tips other ones."""
     model, view = trial.model, trial.view
@@ -62,6 +72,11 @@ def _tolerance(trial: Trial) -> float:
     if (is_half or model.is_quantized) and view and view.experts:
         # That much noise can send a token to another expert.
         return _REROUTED_TOLERANCE
+    if view and _rounds(trial) and indexer_chooses(view):
+        # Each backend breaks an indexer's exact ties in its own way.
+        return _REROUTED_TOLERANCE
     if model.is_quantized:
-        return _QUANTIZED_TOLERANCE
-    return _HALF_TOLERANCE if is_half or (view and view.architecture.run.rounds_to_f16) else _F32_TOLERANCE
+        return max(_QUANTIZED_TOLERANCE, WITH_F16_SUMS * trial.noise)
+    if is_half or (view and view.architecture.run.rounds_to_f16):
+        return max(_HALF_TOLERANCE, WITH_F16_SUMS * trial.noise)
+    return max(_F32_TOLERANCE, trial.noise)

@@ -79,7 +79,9 @@ def target_answers(answer: Answer) -> Iterator[Problem]:
 def judge_reject(case: Case, bench: Bench) -> Judgement:
     fault, worker, timeout = _BY_NAME[case.id.variant], bench.worker, bench.settings.timeout
     path = fault.write(fault.draft(), bench.folder)
-    options = LoadOptions(mtp=architectures()[fault.architecture].mtp is not None)
+    options = LoadOptions(
+        mtp=architectures()[fault.architecture].mtp is not None, device=bench.settings.target.offloads_to
+    )
     loaded = worker.ask("load", str(min(path.iterdir()) if path.is_dir() else path), options, timeout=timeout)
     # Where the fault is the architecture's name, not knowing it is the refusal.
     if not (fault.rule or "").startswith("keys.architecture"):

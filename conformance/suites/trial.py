@@ -22,6 +22,7 @@ from ..targets.worker import DriverWorker, Failure
 from .bench import Bench
 from .observe import Observation, Steps, observe, steps_for
 from .probes import probes_for
+from .rounding import noise_in
 from .selection import Selection
 from .specimens import Specimen
 from .suite import Case, Unsupported
@@ -30,6 +31,8 @@ from .suite import Case, Unsupported
 _SLOW_DISK = 10e6
 # What one slow core quantizes, in weights a second.
 _SLOW_QUANTIZER = 1e6
+
+NO_OUTPUTS = "the model ran, and the target gives no outputs"
 
 _NAMED = re.compile(r"(?:tensor|key|in model:) '?([\w-]+(?:\.[\w-]+)+)|^'([^']+)':")
 
@@ -63,6 +66,8 @@ class Trial:
     original: Observation
     worker: DriverWorker
     timeout: float
+    # The NMSE that the target's own rounding may give this model. 0 if it computes in F32 throughout.
+    noise: float = 0.0
 
     def session(self, path: Location) -> Session:
         return Session(self.worker, path, self.options, self.timeout)
@@ -83,7 +88,7 @@ class Trial:
         failures = self.original.failures.items()
         absent = {name: failure.message for name, failure in failures if or_failed or failure.kind == "unsupported"}
         unseen = (name for name, output in self.original.outputs.items() if output == [])
-        return self.steps.skipped | absent | dict.fromkeys(unseen, "the model ran, and the target gives no outputs")
+        return self.steps.skipped | absent | dict.fromkeys(unseen, NO_OUTPUTS)
 
 
 def on_loaded_model(judge: Callable[[M, Trial, Bench], Judgement]) -> Callable[[M, Bench], Judgement]:
@@ -110,10 +115,11 @@ def _start_trial(bench: Bench, specimen: Specimen, options: LoadOptions) -> Tria
         recipe = specimen.recipe
         probes = probes_for(view.vocab, recipe.id if recipe else None)
         steps = steps_for(view, probes, options.mtp, main_model, recipe.variant.cannot_run if recipe else None)
-    options = options._replace(threads=bench.settings.threads)
+    options = options._replace(threads=bench.settings.threads, device=bench.settings.target.offloads_to)
     timeout = bench.settings.timeout + model.size // _SLOW_DISK
     original = observe(Session(bench.worker, model.path, options, timeout), steps.calls)
-    return Trial(model, view, options, steps, original, bench.worker, timeout)
+    noise = noise_in(view, bench.settings.target.noise) if view else 0.0
+    return Trial(model, view, options, steps, original, bench.worker, timeout, noise)
 
 
 def _open_specimen(bench: Bench, specimen: Specimen) -> tuple[Model, ModelView | None, Path | None]:

@@ -7,8 +7,11 @@ from pathlib import Path
 from ..errors import ConformanceError
 from .converter import Converter, find_converter
 from .discovery import NotInstalled, find_target
+from .driver import ROUNDED_TOLERANCE
 from .names import LLAMA_CPP_PYTHON, REFERENCE
 from .target import Capability, Needs, Target
+
+_CPU = "CPU"
 
 
 def choose_target(
@@ -22,6 +25,21 @@ def choose_target(
         return Target(found.info, f"{__package__}.driver:FileDriver", converter=found), ()
     runtime, notes = (target, ()) if isinstance(target, Target) else _runtime(target, scratch, may_fall_back)
     return replace(runtime, converter=found), notes
+
+
+def on_device(target: Target, given: str) -> Target:
+    """The target with every block on that ggml device. As in ggml, the name's case does not matter."""
+    if not target.has_runtime:
+        raise ConformanceError(f"--device is for suites that run a llama.cpp build, and {target.info.name} is not one")
+    name = next((each for each in target.devices if each.lower() == given.lower()), None)
+    if name is None:
+        listed = ", ".join(f"{each} ({description})" for each, description in target.devices.items())
+        raise ConformanceError(f"{target.info.name} has no device '{given}'; its devices are {listed}")
+    named = replace(target, info=replace(target.info, device=name, device_description=target.devices[name] or None))
+    if name == _CPU:
+        return replace(named, offloads_to=None, noise=0.0)
+    # Backends multiply F32 matrices in F16 or TF32. Only the CPU repacks weights.
+    return replace(named, offloads_to=name, noise=ROUNDED_TOLERANCE, repacks=False)
 
 
 def _converter(converter: str | None, target: str | Target | None) -> Converter:

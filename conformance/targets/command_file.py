@@ -12,8 +12,10 @@ from gguf_conformance.reports import TargetInfo
 from ..errors import ConformanceError
 from ..toml_file import allow_only, read_toml, text
 from .commands import OPERATIONS, PLACEHOLDER, UNSUPPORTED_CODE, fill
+from .driver import ROUNDED_TOLERANCE
 
 FORMAT_VERSION = 1
+_FIELDS = ("protocol", "name", "version", "profile", "refusal_codes", "tolerance", "commands")
 _PROFILES = ("llama.cpp", "spec")
 
 
@@ -23,6 +25,7 @@ class CommandFile:
     commands: dict[str, list[str]]
     refusal_codes: list[int]
     profile: str
+    tolerance: float
 
 
 def read_command_file(path: Path) -> CommandFile:
@@ -35,7 +38,7 @@ def read_command_file(path: Path) -> CommandFile:
 
 
 def _parse(document: dict[str, Any], path: Path) -> CommandFile:
-    allow_only(document, ("protocol", "name", "version", "profile", "refusal_codes", "commands"), "the top level")
+    allow_only(document, _FIELDS, "the top level")
     if document.get("protocol", FORMAT_VERSION) != FORMAT_VERSION:
         raise ValueError(f"it has protocol {document['protocol']!r}, and this release reads {FORMAT_VERSION}")
     if (profile := document.get("profile", "spec")) not in _PROFILES:
@@ -45,13 +48,17 @@ def _parse(document: dict[str, Any], path: Path) -> CommandFile:
         type(code) is int and 0 < code < 256 and code != UNSUPPORTED_CODE for code in codes
     ):
         raise ValueError(f"refusal_codes must list exit codes from 1 to 255, other than {UNSUPPORTED_CODE}")
+    tolerance = document.get("tolerance", ROUNDED_TOLERANCE)
+    if type(tolerance) not in (int, float) or not 0 <= tolerance < 1:
+        raise ValueError("tolerance must be an NMSE from 0 to below 1, such as 1e-4")
     if not isinstance(commands := document.get("commands"), dict) or not commands:
         raise ValueError("it needs a [commands] table")
     allow_only(commands, tuple(OPERATIONS), "[commands]")
     name = text(document, "name", "the top level") if "name" in document else path.stem
     info = TargetInfo(name=name, version=str(document.get("version", "unknown")), given=str(path))
     folder = path.absolute().parent
-    return CommandFile(info, {each: _command(each, words, folder) for each, words in commands.items()}, codes, profile)
+    resolved = {each: _command(each, words, folder) for each, words in commands.items()}
+    return CommandFile(info, resolved, codes, profile, tolerance)
 
 
 def _command(operation: str, words: object, folder: Path) -> list[str]:

@@ -3,16 +3,20 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
+from array import array
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from .driver import CannotDo, Crashed, Evaluation, FileDriver, LoadOptions, Refused
+from .driver import CannotDo, Crashed, Evaluation, FileDriver, LoadOptions, Refused, with_finite_floor
 
 # The placeholders that each operation's command must have.
 OPERATIONS = {
     "load": ("model",),
     "run": ("model",),
+    "logits": ("model", "tokens", "out"),
     "resave": ("model", "out"),
     "convert": ("source", "out"),
     "quantize": ("model", "out", "type"),
@@ -41,8 +45,10 @@ class ProgramDriver:
 
 
 class CommandDriver(FileDriver):
-    def __init__(self, commands: Mapping[str, Sequence[str]], refusal_codes: Sequence[int]) -> None:
+    def __init__(self, commands: Mapping[str, Sequence[str]], refusal_codes: Sequence[int], scratch: str) -> None:
         self.commands, self.refusal_codes, self.path = commands, refusal_codes, ""
+        # The run removes this folder, with whatever a killed worker leaves in it.
+        self.scratch = scratch
 
     def load(self, path: str, options: LoadOptions) -> dict[str, Any]:
         self.path = path
@@ -53,8 +59,27 @@ class CommandDriver(FileDriver):
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
         if evaluation.draft:
             raise CannotDo("a command cannot be asked to draft")
-        self._call("run", model=self.path)
-        return []
+        if "run" in self.commands or "logits" not in self.commands:
+            self._call("run", model=self.path)
+        try:
+            return [self._logits(evaluation, tokens) for tokens in evaluation.sequences]
+        except CannotDo:
+            # The model did run, so it is run again after it has been saved, quantized or split.
+            if "run" in self.commands:
+                return []
+            raise
+
+    def _logits(self, evaluation: Evaluation, tokens: Sequence[int]) -> bytes:
+        if evaluation.gives != "logits":
+            raise CannotDo(f"a command cannot be asked for {evaluation.gives}")
+        if reason := evaluation.beyond_token_ids:
+            raise CannotDo(reason)
+        # A new folder each time, so that no file of an earlier call is taken for this one's.
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            out = Path(folder, "logits.f32")
+            self._call("logits", model=self.path, tokens=",".join(map(str, tokens)), out=str(out))
+            logits = _read_logits(out, len(tokens), evaluation.vocabulary)
+        return with_finite_floor(logits) if evaluation.partial_head else logits
 
     def save(self, path: str) -> None:
         self._call("resave", model=self.path, out=path)
@@ -81,3 +106,20 @@ class CommandDriver(FileDriver):
             raise Refused(said or f"exit code {code}")
         if code:
             raise Crashed(code, said)
+
+
+def _read_logits(path: Path, rows: int, width: int) -> bytes:
+    """In this machine's byte order."""
+    if not path.is_file():
+        raise Refused("the logits command exits with 0, and writes no file at {out}")
+    size, wanted = path.stat().st_size, 4 * rows * width
+    if size != wanted:
+        mistakes = {4 * width: "one row", 2 * wanted: "float64", wanted // 2: "float16"}
+        hint = f", as for {mistakes[size]}" if size in mistakes else ""
+        raise Refused(
+            f"the logits command writes {size} bytes{hint}; {rows} rows of {width} float32 logits take {wanted}"
+        )
+    logits = array("f", path.read_bytes())
+    if sys.byteorder == "big":
+        logits.byteswap()
+    return logits.tobytes()

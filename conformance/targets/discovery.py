@@ -47,10 +47,18 @@ def find_target(name: str, scratch: Path) -> Target:
         return surveyed(_llama_cpp(info, build.include, build.libraries, scratch))
     if path.suffix.lower() == ".toml":
         described = read_command_file(path)
-        arguments = (described.commands, described.refusal_codes)
+        arguments = (described.commands, described.refusal_codes, str(scratch))
         lacks = frozenset(OPERATIONS) - set(described.commands)
         driver = f"{__package__}.commands:CommandDriver"
-        return Target(described.info, driver, arguments, profile=described.profile, lacks=lacks)
+        return Target(
+            described.info,
+            driver,
+            arguments,
+            has_logits_command="logits" in described.commands,
+            noise=described.tolerance,
+            profile=described.profile,
+            lacks=lacks,
+        )
     raise ConformanceError(
         f"unknown target '{name}'; use {LLAMA_CPP_PYTHON}, {GGUF_PY}, {REFERENCE}, a folder with a llama.cpp build, "
         "or a .toml file of commands"
@@ -67,7 +75,8 @@ def surveyed(target: Target) -> Target:
         raise ConformanceError(f"{target.info.name} cannot be used: {error}") from None
     finally:
         worker.close()
-    return replace(target, info=replace(target.info, commit=survey["commit"]), architectures=survey["architectures"])
+    info = replace(target.info, commit=survey["commit"])
+    return replace(target, info=info, architectures=survey["architectures"], devices=survey.get("devices", {}))
 
 
 def installed_package() -> tuple[Path, str]:

@@ -1,8 +1,15 @@
 """What a worker process can be asked to do. Workers import this, so it imports little."""
 
+from array import array
+from math import inf
 from typing import Any, NamedTuple, Protocol
 
 from .script import Output, Script
+
+# The NMSE allowed for an F32 model where activations or the cache may be rounded to F16. docs/targets.md has the noise.
+ROUNDED_TOLERANCE = 1e-4
+# Stands for the logit of a token that the head does not cover.
+_RULED_OUT = -1e30
 
 
 class Refused(Exception):
@@ -23,6 +30,8 @@ class LoadOptions(NamedTuple):
     repack: bool = False
     threads: int = 1
     vocabulary_only: bool = False
+    # The ggml device that takes every block. None is the CPU.
+    device: str | None = None
 
 
 class Adapters(NamedTuple):
@@ -52,6 +61,25 @@ class Evaluation(NamedTuple):
     state_width: int = 0
     partial_head: bool = False
     adapters: Adapters = Adapters()
+    # The number of logits for a position, for a driver that cannot ask the model.
+    vocabulary: int = 0
+
+    @property
+    def beyond_token_ids(self) -> str | None:
+        """Why the model and a list of token ids do not say all there is to say about this evaluation."""
+        if self.draft:
+            return "MTP logits need the hidden states of the main blocks"
+        if self.main_model:
+            return "the model needs a main model beside it"
+        if self.process == "encode-decode":
+            return "the model needs one text for its encoder and one for its decoder"
+        if self.takes != "tokens" or self.process not in ("decode", "encode"):
+            return "the model is fed features or embeddings, and not token ids alone"
+        return None
+
+
+def with_finite_floor(logits: bytes) -> bytes:
+    return array("f", (_RULED_OUT if logit == -inf else logit for logit in array("f", logits))).tobytes()
 
 
 class Stage(NamedTuple):
@@ -68,7 +96,10 @@ class Driver(Protocol):
     """Holds at most one loaded model."""
 
     def survey(self) -> dict[str, Any]:
-        """`commit`; and `architectures`, which maps each name to whether it can be saved. Either may be None."""
+        """`commit`; and `architectures`, which maps each name to whether it can be saved. Either may be None.
+
+        A runtime adds `devices`, which maps each name to a description.
+        """
 
     def load(self, path: str, options: LoadOptions) -> dict[str, Any]:
         """Load a model in place of the last, and return what its getters say."""

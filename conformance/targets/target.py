@@ -1,7 +1,7 @@
 """An implementation under test, and a model loaded in it."""
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any
 
@@ -26,9 +26,10 @@ class Capability(StrEnum):
     SPLIT = auto()
     MERGE = auto()
     CONVERT = auto()
+    LOGITS = auto()
     # Loading a model from several files.
     SHARDS = auto()
-    # Giving token ids and outputs, which a command cannot.
+    # Giving token ids and every kind of output, however a model is fed, which a command cannot.
     RUNTIME = auto()
 
 
@@ -46,6 +47,12 @@ class Target:
     # Whether each architecture that it knows can be saved; None if it does not say.
     architectures: Mapping[str, bool] | None = None
     has_runtime: bool = False
+    has_logits_command: bool = False
+    # The description of each ggml device that can take a model's blocks, and the one that does if not the CPU.
+    devices: Mapping[str, str] = field(default_factory=dict)
+    offloads_to: str | None = None
+    # The NMSE that its own rounding may give an F32 model. 0 if it computes in F32 throughout.
+    noise: float = 0.0
     # Whether it has a default mode that repacks weights.
     repacks: bool = False
     # Whether it is held to llama.cpp's loader rules, or to the format alone.
@@ -64,6 +71,8 @@ class Target:
             return "the specification says nothing of shards"
         if Capability.RUNTIME in needs and not self.has_runtime:
             return "the target gives no token ids or outputs"
+        if Capability.LOGITS in needs and not (self.has_runtime or self.has_logits_command):
+            return "the target gives no logits"
         if absent := self.lacks.intersection(needs):
             return f"the target has no {min(absent)} operation"
         if architecture is None or self.architectures is None:

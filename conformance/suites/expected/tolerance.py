@@ -9,6 +9,7 @@ from ...architectures import ModelView
 from ...compare.outputs import Numbers, nmse, numbers_of
 from ...container import Model
 from ...reference.forward import Array
+from ..rounding import WITH_F16_SUMS
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,11 @@ def as_given(expected: Array) -> Numbers:
     return numbers_of(expected.astype(np.float32).tobytes())
 
 
-def tolerance_for(model: Model, view: ModelView) -> Tolerance:
-    """ggml rounds activations to the precision of the weights that they are multiplied with."""
+def tolerance_for(model: Model, view: ModelView, noise: float = 0.0) -> Tolerance:
+    """ggml rounds activations to the precision of the weights that they are multiplied with.
+
+    `noise` is what the target's own rounding may add.
+    """
     types = {tensor.type_name for tensor in model.tensors.values()}
     if model.is_quantized:
         limit = _QUANTIZED
@@ -45,6 +49,8 @@ def tolerance_for(model: Model, view: ModelView) -> Tolerance:
         limit = _BRAIN_FLOAT
     elif "F16" in types or view.architecture.run.rounds_to_f16:
         limit = _HALF
+    elif noise > EXACT.nmse:
+        return Tolerance(noise, by_median=bool(view.experts))
     else:
         return EXACT
-    return Tolerance(limit, by_median=bool(view.experts))
+    return Tolerance(max(limit, WITH_F16_SUMS * noise), by_median=bool(view.experts))

@@ -30,8 +30,13 @@ class Feeder:
     evaluation: Evaluation
     _loaded: tuple[Location, Session] | None = None
 
+    def rounds(self, check: Check) -> bool:
+        """A device may round to F16 in every check."""
+        return check.rounds or self.trial.noise > 0
+
     def outcome(self, check: Check) -> Errors | Failure:
-        path = self.bench.once(_untied_file, self.specimen, check.rounds, check.setup.draft) or self.trial.model.path
+        changed = self.bench.once(_untied_file, self.specimen, self.rounds(check), check.setup.draft)
+        path = changed or self.trial.model.path
         references, key = self.bench.once(_references), (path, check.reference)
         if key not in references:
             references[key] = self._play(path, *check.reference)
@@ -62,7 +67,8 @@ def _references(bench: Bench) -> dict[object, Played]:
 
 def _untied_file(bench: Bench, specimen: Specimen, rounds: bool, drafts: bool) -> Path | None:
     """None if the model itself serves."""
-    if (recipe := specimen.recipe) is None or (changed := untied(recipe, rounds=rounds, drafts=drafts)) == recipe:
+    recipe, noisy = specimen.recipe, bench.settings.target.noise > 0
+    if recipe is None or (changed := untied(recipe, rounds=rounds, drafts=drafts, noisy=noisy)) == recipe:
         return None
     if rounds and changed == untied(recipe, rounds=False, drafts=drafts):
         return bench.once(_untied_file, specimen, False, drafts)

@@ -46,12 +46,18 @@ def meaningful(recipe: Recipe) -> Recipe:
     return _with(recipe, values)
 
 
-def untied(recipe: Recipe, *, rounds: bool, drafts: bool, base: Callable[[Recipe], Recipe] = feedable) -> Recipe:
-    """For a check that `rounds`, all is picked that could tie. For the others, it is enough that no two are equal."""
+def untied(
+    recipe: Recipe, *, rounds: bool, drafts: bool, noisy: bool = False, base: Callable[[Recipe], Recipe] = feedable
+) -> Recipe:
+    """For a check that `rounds`, all is picked that could tie. For the others, it is enough that no two are equal.
+
+    A `noisy` target rounds more than the cache does, which is more than the probes' margin allows for.
+    """
     changed = base(recipe)
     changed = _with(changed, _untied_indexer(changed, rounds))
     # The probes keep routers clear of ties only in the model as it was, and with its own hidden states.
-    if rounds and (drafts or changed != recipe) and (experts := start(changed.architecture, changed.variant).experts):
+    may_tie = rounds and (drafts or noisy or changed != recipe)
+    if may_tie and (experts := start(changed.architecture, changed.variant).experts):
         dense = _with(changed, {keys.EXPERT_USED_COUNT: experts, **recipe.architecture.run.to_use_every_expert})
         # A loader may take only one count.
         with suppress(KeyFault):

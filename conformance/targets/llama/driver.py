@@ -7,6 +7,7 @@ from typing import Any
 
 from ..driver import CannotDo, Evaluation, LoadOptions, Refused, Stage
 from ..script import Output, Script
+from .devices import Devices
 from .evaluate import evaluate
 from .library import ARCH_NAME, ARCH_SUPPORTS_SAVE, Library
 from .play import play
@@ -28,6 +29,7 @@ _MOST_ARCHITECTURES = 4096
 class LlamaDriver:
     def __init__(self, bindings: str, folder: str) -> None:
         self.lib = Library(bindings, folder)
+        self.devices = Devices(self.lib)
         self.folder = folder
         self.model: Any = None
         self.options = LoadOptions()
@@ -37,7 +39,7 @@ class LlamaDriver:
         commit = lib.text(lib.ggml_commit()) if lib.has("ggml_commit") else None
         # pip builds from a tree without git's own files, which the build takes for local changes.
         commit = commit.removesuffix("-dirty") if commit and commit != "unknown" else None
-        return {"commit": commit, "architectures": self._architectures()}
+        return {"commit": commit, "architectures": self._architectures(), "devices": self.devices.descriptions()}
 
     def _architectures(self) -> dict[str, bool] | None:
         if not self.lib.has(ARCH_NAME):
@@ -65,7 +67,7 @@ class LlamaDriver:
 
     def _open(self, path: str, options: LoadOptions) -> Any:
         params = self.lib.llama_model_default_params()
-        params.n_gpu_layers = 0
+        self.devices.place(params, options.device)
         params.vocab_only = options.vocabulary_only
         if hasattr(params, "use_extra_bufts") and not options.repack:
             params.use_extra_bufts = False
@@ -118,7 +120,7 @@ class LlamaDriver:
 
     @contextmanager
     def _main_model(self, path: str | None) -> Iterator[Any]:
-        model = self._open(path, LoadOptions()) if path else None
+        model = self._open(path, LoadOptions(device=self.options.device)) if path else None
         try:
             yield model
         finally:

@@ -1,18 +1,13 @@
 """Run a loaded model on fixed inputs. This runs in the worker."""
 
-from array import array
 from collections.abc import Sequence
 from contextlib import ExitStack
-from math import inf
 from typing import Any
 
-from ..driver import Evaluation, Refused
+from ..driver import Evaluation, Refused, with_finite_floor
 from .adapters import LoadedAdapters
 from .context import Context
 from .library import Library
-
-# Stands for the logit of a token that the head does not cover.
-_RULED_OUT = -1e30
 
 
 def evaluate(
@@ -29,7 +24,7 @@ def evaluate(
             lender = {"ctx_other": context(main_model).handle} if main_model else {}
             main = context(model, embeddings=evaluation.gives == "embeddings", **lender, **watching)
             outputs = [_run(main, evaluation, tokens) for tokens in adapters.over(evaluation.sequences, main)]
-            return list(map(_with_finite_floor, outputs)) if evaluation.partial_head else outputs
+            return list(map(with_finite_floor, outputs)) if evaluation.partial_head else outputs
         trunk = context(main_model or model) if main_model or evaluation.has_trunk else None
         if trunk:
             lib.llama_set_embeddings_nextn(trunk.handle, True, False)
@@ -68,10 +63,6 @@ def _encoded_features(context: Context, tokens: Sequence[int], width: int) -> li
     if not all(states):
         raise Refused("the encoder gives no hidden state for the decoder")
     return [[*state[0:given], *[0.0] * taken][:taken] for state in states]
-
-
-def _with_finite_floor(logits: bytes) -> bytes:
-    return array("f", (_RULED_OUT if logit == -inf else logit for logit in array("f", logits))).tobytes()
 
 
 def _draft(trunk: Context | None, head: Context, tokens: Sequence[int], shares_cache: bool) -> bytes:

@@ -16,6 +16,7 @@ _HEADERS = ("ggml.h", "ggml-backend.h", "ggml-cpu.h", "gguf.h", "llama.h")
 # A build that lacks one of these can do less, and says so when the step comes.
 FUNCTIONS = re.compile(
     r"ggml_(commit|backend_load_all_from_path|backend_reg_count|get_name|nbytes|nelements|backend_tensor_get)"
+    r"|ggml_backend_dev_(count|get|name|description|type)"
     r"|llama_(backend_init|init_from_model|free|context_default_params|(de)?tokenize|(en|de)code|process)"
     r"|llama_model_(default_params|load_from_file|save_to_file|free|get_vocab|chat_template|n_\w+|rope_\w+)"
     r"|llama_model_(quantize(_default_params)?|has_\w+|is_\w+|decoder_start_token)"

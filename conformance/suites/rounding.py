@@ -1,0 +1,13 @@
+"""What a target that rounds, such as a GPU or a program with an F16 cache, may do to an F32 model's outputs."""
+
+from ..architectures import ModelView
+
+# A target's noise is stated for a model of up to this many blocks, as nearly every tiny one is.
+_SHALLOW = 4
+# With weights that are not F32, a backend may also keep the sums of a matrix product in F16.
+WITH_F16_SUMS = 10
+
+
+def noise_in(view: ModelView, noise: float) -> float:
+    """Each block adds its own rounding."""
+    return noise * max(1, view.block_count / _SHALLOW)
