@@ -11,7 +11,7 @@ PASSES = u32("metis.pass_count", 3)
 _MEMORY = u32("metis.memory_length", sized(22, 96))
 ROUTE_LENGTH = u32("metis.route_length", sized(14, 32))
 _PASS_RANK = u32("attention.pass_lora_rank", sized(5, 32))
-CONTINUATION_LIMIT = f32("metis.continuation_logit_limit", 8.0)
+CONTINUATION_LIMIT = f32("metis.continuation_logit_limit", 0.5)
 SSM_EPSILON = f32("ssm.norm_epsilon", 4e-2, meaning=zero_means(lambda model: model[k.RMS_EPSILON]))
 
 

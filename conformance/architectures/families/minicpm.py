@@ -26,7 +26,7 @@ def _default_residual_scale(model: ModelView) -> float:
         k.LOGIT_SCALE.optional(lambda model: 256 / model.embd if model.embd else 1.0),
         k.ROPE_SCALING_FINETUNED.but(sample=False, inert=True, meaning=lambda model, finetuned: True),
     ],
-    variants=[v.MOE, v.LONGROPE],
+    variants=[v.MOE, v.LONGROPE, v.LONGROPE_SHORT],
     tokenizer="spm",
 )
 # Refact's loader takes experts and RoPE factors, and its graph uses neither.
