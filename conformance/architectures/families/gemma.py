@@ -1,20 +1,27 @@
 """Gemma, Gemma 2, Gemma 3 and Gemma 3n."""
 
+import math
 from collections.abc import Iterator
 
 from .. import (
     REQUIRED,
     Block,
     ModelView,
+    Run,
     Slot,
+    Use,
+    Variant,
     architecture,
 )
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
+from ..key import cycled, f32_array, u32
+
+_RUN = Run(has_gelu=True)
 
 
-@architecture("gemma", keys=[k.RMS_EPSILON], tokenizer="spm")
+@architecture("gemma", keys=[k.RMS_EPSILON], tokenizer="spm", run=_RUN)
 def gemma(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
@@ -24,7 +31,11 @@ def gemma(model: ModelView) -> Iterator[Slot]:
 
 
 # With this many blocks, attention is scaled by each head's share of the embedding, not by the key length.
-_GEMMA2_27B_BLOCKS = 46
+GEMMA2_27B_BLOCKS, GEMMA3_27B_BLOCKS = 46, 62
+
+
+def _27b(blocks: int) -> Variant:
+    return v.deep("27b", blocks).but({k.KEY_LENGTH: 6, k.VALUE_LENGTH: 6, k.ROPE_FREQ_BASE: 100.0})
 
 
 @architecture(
@@ -37,11 +48,12 @@ _GEMMA2_27B_BLOCKS = 46
         k.FINAL_LOGIT_SOFTCAPPING,
         *k.SAME_SLIDING_HEADS,
     ],
-    variants=[v.deep("27b", _GEMMA2_27B_BLOCKS).but({k.KEY_LENGTH: 6, k.VALUE_LENGTH: 6, k.ROPE_FREQ_BASE: 100.0})],
+    variants=[_27b(GEMMA2_27B_BLOCKS)],
     tokenizer="spm",
+    run=_RUN,
 )
 def gemma2(model: ModelView) -> Iterator[Slot]:
-    model.require(model.heads or model.main_block_count != _GEMMA2_27B_BLOCKS, k.HEAD_COUNT, "above 0")
+    model.require(model.heads or model.main_block_count != GEMMA2_27B_BLOCKS, k.HEAD_COUNT, "above 0")
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
         yield from b.norms(block, *b.SANDWICH_NORMS)
@@ -64,8 +76,10 @@ def gemma2(model: ModelView) -> Iterator[Slot]:
         v.YARN,
         v.SLIDING_ARRAY,
         v.MINIMAL.but({k.SLIDING_WINDOW: 5, k.BLOCK_COUNT: 7}, name="default-pattern"),
+        _27b(GEMMA3_27B_BLOCKS),
     ],
     tokenizer="spm",
+    run=_RUN,
 )
 def gemma3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
@@ -80,6 +94,28 @@ _ALTUP_STREAMS = 4
 _LAUREL_RANK = 64
 _PER_LAYER_EMBD = 256
 _BLOCKS_WITH_CACHE = 20
+_SPARSE_BLOCKS = 10
+# The 95th percentile of the normal distribution.
+_SPARSE_CUTOFF = 1.6448533535003662
+
+# The converter writes these too, and the loader does not read them. The defaults are what it has built in.
+ACTIVE_STREAM = u32("altup.active_idx", 1, 0, use=Use.ALL_KEYS, inert=True)
+# How many standard deviations above its mean the gate opens. Minus infinity in a block that is not sparse.
+SPARSITY_CUTOFF = f32_array(
+    "activation_sparsity_scale",
+    cycled(0.5, 1.0),
+    lambda model: tuple(_SPARSE_CUTOFF if index < _SPARSE_BLOCKS else -math.inf for index in range(model.block_count)),
+    use=Use.ALL_KEYS,
+    inert=True,
+)
+_UNREAD_KEYS = (
+    ACTIVE_STREAM,
+    SPARSITY_CUTOFF,
+    k.FINAL_LOGIT_SOFTCAPPING.but(use=Use.ALL_KEYS, inert=True),
+    k.SHARED_KV_LAYERS.optional(
+        lambda model: max(model.block_count - _BLOCKS_WITH_CACHE, 0), use=Use.NAMED, inert=True
+    ),
+)
 
 
 def _altup_and_laurel(block: Block) -> Iterator[Slot]:
@@ -94,13 +130,23 @@ def _altup_and_laurel(block: Block) -> Iterator[Slot]:
 
 @architecture(
     "gemma3n",
-    keys=[k.RMS_EPSILON, k.SLIDING_WINDOW, k.sliding_period(5), k.ROPE_FREQ_BASE_SWA, *k.SAME_SLIDING_HEADS],
+    keys=[
+        k.RMS_EPSILON,
+        k.SLIDING_WINDOW,
+        k.sliding_period(5),
+        k.ROPE_FREQ_BASE_SWA,
+        *k.SAME_SLIDING_HEADS,
+        *_UNREAD_KEYS,
+    ],
     variants=[
         v.SLIDING_ARRAY,
-        # One whole period of blocks that share a cache. Quantized, since the per-layer embedding grows with each.
-        v.deep("default-pattern", _BLOCKS_WITH_CACHE + 5).but(tensor_type="Q8_0"),
+        Variant("shared-cache", {k.BLOCK_COUNT: 4, k.SHARED_KV_LAYERS: 2}),
+        # One whole period of blocks that share a cache. In F16, since the per-layer embedding grows with each.
+        # A narrow sparse FFN would leave a single unit open, and so amplify the rounding.
+        v.deep("default-pattern", _BLOCKS_WITH_CACHE + 5).but({k.FEED_FORWARD_LENGTH: 200}, tensor_type="F16"),
     ],
     tokenizer="spm",
+    run=_RUN,
     cache_blocks=lambda model: range(min(model.block_count, _BLOCKS_WITH_CACHE)),
 )
 def gemma3n(model: ModelView) -> Iterator[Slot]:
