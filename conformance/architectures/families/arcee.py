@@ -21,8 +21,15 @@ def arcee(model: ModelView) -> Iterator[Slot]:
         yield from b.ffn(block)
 
 
-# Every fourth block has no RoPE.
-@architecture("smollm3", keys=_KEYS, variants=[v.MINIMAL.but({k.BLOCK_COUNT: 4}, name="default-pattern")])
+# The converter writes the pattern. The loader does not read it, and leaves RoPE out of every fourth block.
+_UNREAD_ROPE_PATTERN = k.ROPE_PATTERN.optional(
+    lambda model: tuple(int(index % 4 != 3) for index in range(model.main_block_count)), use=Use.ALL_KEYS, inert=True
+)
+
+
+@architecture(
+    "smollm3", keys=[*_KEYS, _UNREAD_ROPE_PATTERN], variants=[v.MINIMAL.but({k.BLOCK_COUNT: 4}, name="default-pattern")]
+)
 def smollm3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
@@ -50,7 +57,8 @@ def pangu_embedded(model: ModelView) -> Iterator[Slot]:
         yield from b.gated_ffn(block)
 
 
-_XIELU = {
+# Each key, with its sample in the variant that has scalars.
+XIELU = {
     f32_array(f"xielu.{name}", cycled(*samples, main=True), length="main blocks", prefixed=False): samples[0]
     for name, samples in (
         ("alpha_n", (0.75, 0.875)),
@@ -61,7 +69,7 @@ _XIELU = {
 }
 
 
-@architecture("apertus", keys=[*_KEYS, *_XIELU], variants=[v.LONGROPE, Variant("scalar-xielu").but({**_XIELU})])
+@architecture("apertus", keys=[*_KEYS, *XIELU], variants=[v.LONGROPE, Variant("scalar-xielu").but({**XIELU})])
 def apertus(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:

@@ -7,10 +7,15 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
-
 # Baichuan has RoPE with 32 blocks, ALiBi with 40, and otherwise no positions.
+BLOCKS_OF_7B, BLOCKS_OF_13B = 32, 40
+
+
 @architecture(
-    "baichuan", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS], variants=[v.deep("7b", 32), v.deep("13b", 40)], tokenizer="spm"
+    "baichuan",
+    keys=[k.RMS_EPSILON, *k.SQUARE_HEADS],
+    variants=[v.deep("7b", BLOCKS_OF_7B), v.deep("13b", BLOCKS_OF_13B)],
+    tokenizer="spm",
 )
 @architecture("xverse", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS], tokenizer="spm")
 @architecture("internlm2", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS], tokenizer="spm")
@@ -50,7 +55,8 @@ def exaone(model: ModelView) -> Iterator[Slot]:
         yield from b.gated_ffn(block)
 
 
-@architecture("qwen", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING])
+# The fused projection has keys and values for every head.
+@architecture("qwen", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.HEAD_COUNT_KV.pinned()])
 def qwen(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:

@@ -27,6 +27,8 @@ from .. import variants as v
     variants=[
         v.DEFAULT_PATTERN,
         v.SLIDING_PERIOD,
+        Variant("sigmoid", {k.EXPERT_GATING_FUNC: k.SIGMOID}),
+        Variant("unnormalized", {k.EXPERT_WEIGHTS_NORM: False}),
         Variant("derived-widths", {k.EXPERT_FEED_FORWARD_LENGTH: 0, k.EXPERT_SHARED_FEED_FORWARD_LENGTH: None}),
     ],
     mtp=Mtp(),

@@ -11,6 +11,9 @@ from ..key import flag, sized
 # From this size on the loader takes the model for Command R+.
 _PLUS_BLOCKS = 64
 
+# Whether Chameleon's norms come after attention and the feed-forward network, and not before.
+SWIN_NORM = flag("swin_norm", True, False)
+
 
 def _head_norms(block: Block, *, need: Need = REQUIRED, bias: Need | None = None) -> Iterator[Slot]:
     for name, heads in (("attn_q_norm", block.heads), ("attn_k_norm", block.kv_heads)):
@@ -80,7 +83,7 @@ def stablelm(model: ModelView) -> Iterator[Slot]:
         k.HEAD_COUNT.but(sample=sized(2, 4)),
         k.HEAD_COUNT_KV.but(sample=sized(1, 2)),
         k.ROPE_DIMENSION_COUNT_SWA.but(sample=4),
-        flag("swin_norm", True, False),
+        SWIN_NORM,
     ],
     tokenizer="chameleon",
 )

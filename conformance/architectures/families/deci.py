@@ -18,9 +18,15 @@ _PRUNED = Variant(
         k.FEED_FORWARD_LENGTH: (80, 112, 96, 0, 72),
     },
 )
+_ATTENTION_ONLY = Variant("attention-only", {k.BLOCK_COUNT: 3, k.FEED_FORWARD_LENGTH: (80, 0, 96)})
 
 
-@architecture("deci", keys=[k.RMS_EPSILON, k.FULL_ROPE], variants=[v.PER_LAYER, _PRUNED, v.LONGROPE], per_block=True)
+@architecture(
+    "deci",
+    keys=[k.RMS_EPSILON, k.FULL_ROPE],
+    variants=[v.PER_LAYER, _PRUNED, _ATTENTION_ONLY, v.LONGROPE],
+    per_block=True,
+)
 def deci(model: ModelView) -> Iterator[Slot]:
     b.require_full_rope(model)
     yield from b.embeddings(model)

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, ModelView, Slot, Use, architecture
+from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, ModelView, Run, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
+from .. import variants as v
 from ..key import f32
+
+# Despite its name, it scales the attention scores.
+SCORE_SCALE = f32("attention.output_scale", 0.25, 0.08838834764831845)
+ROUTER_SOFTCAPPING = f32("router_logit_softcapping", 1.5, 30.0)
+YARN_EXTRAPOLATION = f32("rope.scaling.yarn_ext_factor", 0.5, -1.0, use=Use.ALL_KEYS)
 
 
 def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
@@ -26,17 +32,19 @@ def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
         k.EXPERT_FEED_FORWARD_LENGTH.optional(0),
         k.LOGIT_SCALE.optional(0.5773502691896257),
         k.EMBEDDING_SCALE.optional(78.38367176906169),
-        f32("attention.output_scale", 0.25, 0.08838834764831845),
+        SCORE_SCALE,
         k.ATTENTION_LOGIT_SOFTCAPPING.optional(30.0),
-        f32("router_logit_softcapping", 1.5, 30.0),
+        ROUTER_SOFTCAPPING,
         k.FINAL_LOGIT_SOFTCAPPING.optional(0.0),
         k.TEMPERATURE_LENGTH,
-        f32("rope.scaling.yarn_ext_factor", 0.5, -1.0, use=Use.ALL_KEYS),
+        YARN_EXTRAPOLATION,
         f32("rope.scaling.yarn_attn_factor", 1.125, 1.0, use=Use.ALL_KEYS),
         k.YARN_BETA_FAST.optional(8.0),
         k.YARN_BETA_SLOW,
     ],
+    variants=[v.YARN],
     tokenizer="spm",
+    run=Run(has_gelu=True),
 )
 def grok(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
@@ -61,7 +69,12 @@ def dbrx(model: ModelView) -> Iterator[Slot]:
         yield from b.experts(block, block.ff)
 
 
-@architecture("arctic", keys=[k.RMS_EPSILON, *k.SQUARE_HEADS, *k.EXPERTS], tokenizer="spm")
+@architecture(
+    "arctic",
+    keys=[k.RMS_EPSILON, *k.SQUARE_HEADS, *k.EXPERTS],
+    variants=[Variant("top-1", {k.EXPERT_USED_COUNT: 1})],
+    tokenizer="spm",
+)
 def arctic(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:
