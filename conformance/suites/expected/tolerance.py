@@ -30,6 +30,8 @@ EXACT = Tolerance(1e-6)
 _HALF = 1e-4
 _BRAIN_FLOAT = 2e-3
 _QUANTIZED = 2e-2
+# Each GELU from ggml's table adds about 3e-8, which later blocks amplify: 4 of Gemma 4's have come to 2e-6.
+_FEW_GELUS = 3
 
 
 def as_given(expected: Array) -> Numbers:
@@ -42,12 +44,12 @@ def tolerance_for(model: Model, view: ModelView, noise: float = 0.0) -> Toleranc
 
     `noise` is what the target's own rounding may add.
     """
-    types = {tensor.type_name for tensor in model.tensors.values()}
+    types, run = {tensor.type_name for tensor in model.tensors.values()}, view.architecture.run
     if model.is_quantized:
         limit = _QUANTIZED
     elif "BF16" in types:
         limit = _BRAIN_FLOAT
-    elif "F16" in types or view.architecture.run.rounds_to_f16:
+    elif "F16" in types or run.rounds_to_f16 or (run.has_gelu and view.main_block_count > _FEW_GELUS):
         limit = _HALF
     elif noise > EXACT.nmse:
         return Tolerance(noise, by_median=bool(view.experts))
