@@ -66,7 +66,7 @@ def moshi(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 def kokoro(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """ALBERT: narrow embeddings, which the file pads to the full width, and one block's weights for every block."""
     positions, shared = model.lookup("position_embd", model.positions), model.block(0)
-    x = model.embed(tokens)[:, : positions.shape[-1]] + positions
+    x: f.Array = model.embed(tokens)[:, : positions.shape[-1]] + positions
     x = model.linear("token_embd_proj", f.layer_norm(model, "token_embd_norm", x))
     for block in model.blocks:
         x = f.layer_norm(
