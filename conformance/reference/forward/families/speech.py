@@ -69,9 +69,8 @@ def kokoro(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x: f.Array = model.embed(tokens)[:, : positions.shape[-1]] + positions
     x = model.linear("token_embd_proj", f.layer_norm(model, "token_embd_norm", x))
     for block in model.blocks:
-        x = f.layer_norm(
-            shared, "attn_output_norm", x + f.attention(shared, x, rope=None, mask=f.visible(shared, causal=False))
-        )
+        attended = f.attention(shared, x, rope=None, mask=f.visible(shared, causal=False))
+        x = f.layer_norm(shared, "attn_output_norm", x + attended)
         x = block.record(f.layer_norm(shared, "layer_output_norm", x + f.ffn(shared, x, f.gelu)))
     return x
 
