@@ -53,6 +53,7 @@ def compress(block: BlockWeights, x: Array) -> tuple[Array, Array]:
 def expand(block: BlockWeights, latent: Array, shared: Array, query_shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Each head's keys and values, from one up-projection or from one for each."""
     _, heads, key_length = query_shape
+    own: Array
     if block.has("attn_k_b"):
         # The keys' projection is stored transposed, for those who apply it to the queries instead.
         own, v = (latent @ block.weight("attn_k_b")).swapaxes(0, 1), per_head(block.linear("attn_v_b", latent), heads)
