@@ -9,7 +9,7 @@ from .arrays import Array, Mask
 from .attention import per_head, visible
 from .experts import highest
 from .latent import query_latent
-from .norms import layer_norm
+from .norms import Norm, layer_norm, rms_norm
 from .operations import Activation, relu, softmax
 from .weights import BlockWeights, Weights
 
@@ -20,9 +20,11 @@ Selector = Callable[[BlockWeights, Array], Mask]
 KEY_EPSILON = 1e-6
 
 
-def lightning_indexer(block: BlockWeights, x: Array, turn: Activation, epsilon: float = KEY_EPSILON) -> Mask:
-    """That of DeepSeek V3.2. `turn` is its RoPE."""
-    q, k = index_queries(block, query_latent(block, x)), index_keys(block, x, epsilon)
+def lightning_indexer(
+    block: BlockWeights, x: Array, turn: Activation, epsilon: float = KEY_EPSILON, norm: Norm = rms_norm
+) -> Mask:
+    """That of DeepSeek V3.2. `turn` is its RoPE, and `norm` that of the query latent."""
+    q, k = index_queries(block, query_latent(block, x, norm)), index_keys(block, x, epsilon)
     scores = index_scores(turn(q), turn(k[:, None])[:, 0], block.linear("indexer.proj", x))
     return best_of(visible(block), scores, block[keys.INDEXER_TOP_K])
 

@@ -7,9 +7,21 @@ import numpy as np
 
 from .arrays import Array, Mask
 from .attention import attend, per_head, visible
-from .norms import rms_norm
+from .definition import Departure
+from .norms import Norm, rms_norm
 from .rope import Pairing, Rope, rope_of
-from .weights import BlockWeights
+from .weights import BlockWeights, Weights
+
+_FIXED_EPSILON = 1e-6
+
+RMS_EPSILON_IN_LATENT_NORMS = Departure(
+    "rms-epsilon-in-latent-norms", "the target normalizes the query and key latents with the RMS epsilon, not 1e-6"
+)
+
+
+def fixed_epsilon_norm(owner: Weights, stem: str, x: Array) -> Array:
+    """The `norm` of DeepSeek V2's latents, and of the models that kept its code, whatever their other epsilon is."""
+    return rms_norm(owner, stem, x, None if owner.departs(RMS_EPSILON_IN_LATENT_NORMS) else _FIXED_EPSILON)
 
 
 def latent_attention(
@@ -21,10 +33,11 @@ def latent_attention(
     mask: Mask | None = None,
     gate: Array | float = 1.0,
     temperature: Array | float = 1.0,
+    norm: Norm = rms_norm,
 ) -> Array:
     """RoPE turns the end of each head. `temperature` multiplies the queries, and `gate` what the heads put out."""
-    q = latent_queries(block, x, block.sizes.heads) * temperature
-    k, v = expand(block, *compress(block, x), q.shape)
+    q = latent_queries(block, x, block.sizes.heads, norm) * temperature
+    k, v = expand(block, *compress(block, x, norm), q.shape)
     if rope:
         turn = rope_of(block, rope) if isinstance(rope, Pairing) else rope
         q, k = turn.tail(q), turn.tail(k)
@@ -33,21 +46,22 @@ def latent_attention(
     return block.linear("attn_output", gate * attend(q, k, v, mask, scale, sinks=sinks))
 
 
-def query_latent(block: BlockWeights, x: Array) -> Array:
-    return rms_norm(block, "attn_q_a_norm", block.linear("attn_q_a", x))
+def query_latent(block: BlockWeights, x: Array, norm: Norm = rms_norm) -> Array:
+    return norm(block, "attn_q_a_norm", block.linear("attn_q_a", x))
 
 
-def latent_queries(block: BlockWeights, x: Array, heads: int) -> Array:
+def latent_queries(block: BlockWeights, x: Array, heads: int, norm: Norm = rms_norm) -> Array:
     """Through a latent of their own, if the model has a query rank."""
-    q = block.linear("attn_q_b", query_latent(block, x)) if block.has("attn_q_a") else block.linear("attn_q", x)
-    return per_head(q, heads)
+    if block.has("attn_q_a"):
+        return per_head(block.linear("attn_q_b", query_latent(block, x, norm)), heads)
+    return per_head(block.linear("attn_q", x), heads)
 
 
-def compress(block: BlockWeights, x: Array) -> tuple[Array, Array]:
+def compress(block: BlockWeights, x: Array, norm: Norm = rms_norm) -> tuple[Array, Array]:
     """The normed latent, and the end of the key, which all heads share."""
     rank = block.sizes.measure("attn_kv_a_norm.weight", 0, 0)
     latent, shared = np.split(block.linear("attn_kv_a_mqa", x), [rank], axis=-1)
-    return rms_norm(block, "attn_kv_a_norm", latent), shared
+    return norm(block, "attn_kv_a_norm", latent), shared
 
 
 def expand(block: BlockWeights, latent: Array, shared: Array, query_shape: tuple[int, ...]) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from ....architectures import keys as k
 from ... import forward as f
 from .. import hyper_connections as hc
 from ..indexer import Selector, lightning_indexer
-from ..latent import latent_attention
+from ..latent import fixed_epsilon_norm, latent_attention
 
 YARN_MAGNITUDE_TWICE = f.Departure(
     "yarn-magnitude-twice", "the target multiplies the attention scores by a magnitude that is RoPE's alone"
@@ -33,7 +33,9 @@ def rope_and_sharpness(block: f.BlockWeights) -> tuple[f.Rope, float]:
     return replace(rope, magnitude=magnitude), moved**2
 
 
-def attention(block: f.BlockWeights, x: f.Array, select: Selector | None = None) -> f.Array:
+def attention(
+    block: f.BlockWeights, x: f.Array, select: Selector | None = None, norm: f.Norm = fixed_epsilon_norm
+) -> f.Array:
     rope, sharpness = rope_and_sharpness(block)
     # This key is llama.cpp's own, and there it multiplies all of each query and key as well.
     again = block[k.ROPE_SCALING_ATTN_FACTOR]
@@ -41,7 +43,8 @@ def attention(block: f.BlockWeights, x: f.Array, select: Selector | None = None)
         again = rope.magnitude * (1.0 if rope.yarn else f.yarn_magnitude(rope.factor))
     growth = block.get(k.TEMPERATURE_SCALE, 0.0)
     temperature = sharpness * again**2 * (f.temperature(block, growth, block[k.TEMPERATURE_LENGTH]) if growth else 1.0)
-    return latent_attention(block, x, rope=rope, temperature=temperature, mask=select(block, x) if select else None)
+    mask = select(block, x) if select else None
+    return latent_attention(block, x, rope=rope, temperature=temperature, mask=mask, norm=norm)
 
 
 def draft_block(model: f.ModelWeights, tokens: f.Tokens, states: f.Array, mixer: f.Layer, ffn: f.Layer) -> f.Array:
@@ -73,13 +76,13 @@ def mistral4(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return f.decoder(model, tokens, attention, f.dense_or_experts)
 
 
-@f.draft("deepseek2", "xing4_0")
+@f.draft("deepseek2")
 def deepseek2_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
     return draft_block(model, tokens, states, attention, f.dense_or_experts)
 
 
 def select_tokens(block: f.BlockWeights, x: f.Array) -> f.Mask:
-    return lightning_indexer(block, x, replace(rope_and_sharpness(block)[0], pairing=f.HALVES))
+    return lightning_indexer(block, x, replace(rope_and_sharpness(block)[0], pairing=f.HALVES), norm=fixed_epsilon_norm)
 
 
 @f.forward("deepseek32", after=f.TRANSFORMERS)
@@ -96,6 +99,8 @@ def deepseek32_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> 
 
 _XING_MIXING_LIMIT = 30.0
 
+xing_attention = partial(attention, norm=f.rms_norm)
+
 
 def xing_connection(owner: f.Weights, stem: str, streams: f.Array) -> hc.Connection:
     """DeepSeek's, but with the mixing clamped and transposed, and with the epsilon only in its divisors."""
@@ -109,5 +114,10 @@ def xing_connection(owner: f.Weights, stem: str, streams: f.Array) -> hc.Connect
 def xing4_0(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     streams = hc.spread(model, model.embed(tokens))
     for block in model.blocks:
-        streams = hc.hyper_block(block, streams, attention, f.dense_or_experts, xing_connection)
+        streams = hc.hyper_block(block, streams, xing_attention, f.dense_or_experts, xing_connection)
     return model.head(f.rms_norm(model, "output_norm", hc.merge(model, streams)))
+
+
+@f.draft("xing4_0")
+def xing4_0_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
+    return draft_block(model, tokens, states, xing_attention, f.dense_or_experts)

@@ -67,7 +67,7 @@ def experts(block: f.BlockWeights, x: f.Array, routing: f.Routing) -> f.Array:
 def v4_compress(block: f.BlockWeights, stem: str, x: f.Array) -> f.Array:
     ratio = block.own(own.RATIOS)
     values = indexer.in_pools(block.linear(f"{stem}_kv", x), ratio)
-    gates = indexer.in_pools(block.linear(f"{stem}_gate", x), ratio) + block.weight(f"{stem}_ape")
+    gates: f.Array = indexer.in_pools(block.linear(f"{stem}_gate", x), ratio) + block.weight(f"{stem}_ape")
     if ratio == _SPARSE_RATIO:
         values, gates = _overlapping(values, 0.0), _overlapping(gates, -np.inf)
     return turn_pools(block, f.rms_norm(block, f"{stem}_norm", indexer.pooled(values, gates)))

@@ -10,7 +10,7 @@ from ... import forward as f
 from .. import hyper_connections as hc
 from .. import indexer
 from ..delta_net import kimi_delta_attention
-from ..latent import latent_attention, query_latent
+from ..latent import fixed_epsilon_norm, latent_attention, query_latent
 from . import deepseek2
 
 ABSENT_SHARED_EXPERTS_ADD_SILU = f.Departure(
@@ -41,7 +41,7 @@ def glm4moe_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.A
 
 
 def select_tokens(block: f.BlockWeights, x: f.Array) -> f.Mask:
-    return indexer.lightning_indexer(block, x, deepseek2.rope_and_sharpness(block)[0])
+    return indexer.lightning_indexer(block, x, deepseek2.rope_and_sharpness(block)[0], norm=fixed_epsilon_norm)
 
 
 @f.forward("glm-dsa", after=f.TRANSFORMERS)

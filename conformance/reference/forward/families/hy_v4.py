@@ -7,7 +7,7 @@ from ....architectures.families.hy_v4 import WRITE_MAGNITUDE
 from ... import forward as f
 from .. import hyper_connections as hc
 from ..indexer import Selector, lightning_indexer, reusing
-from ..latent import latent_attention
+from ..latent import fixed_epsilon_norm, latent_attention
 from .deepseek2 import rope_and_sharpness
 
 
@@ -19,13 +19,13 @@ def independent_connection(owner: f.Weights, stem: str, streams: f.Array) -> hc.
 
 
 def select_tokens(block: f.BlockWeights, x: f.Array) -> f.Mask:
-    return lightning_indexer(block, x, rope_and_sharpness(block)[0].tail, block[k.RMS_EPSILON])
+    return lightning_indexer(block, x, rope_and_sharpness(block)[0].tail, block[k.RMS_EPSILON], fixed_epsilon_norm)
 
 
 def attention(block: f.BlockWeights, x: f.Array, select: Selector) -> f.Array:
     (rope, sharpness), gate = rope_and_sharpness(block), f.sigmoid(block.linear("attn_gate", x))
     mask = select(block, x) if block[k.INDEXER_TOP_K] else None
-    return latent_attention(block, x, rope=rope, temperature=sharpness, mask=mask, gate=gate)
+    return latent_attention(block, x, rope=rope, temperature=sharpness, mask=mask, gate=gate, norm=fixed_epsilon_norm)
 
 
 def ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
