@@ -10,9 +10,9 @@ from ..key import MAX_BLOCKS, u32
 from .qwen import qwen3
 from .qwen35 import KEYS, qwen35
 
-_ROUTING_BLOCKS = u32("decision.routing_block_count", 1)
-_JOINT_BLOCKS = k.DECISION_BLOCK_COUNT.mandatory(sample=2)
-_HEADS = u32("decision.head_count", 2)
+ROUTING_BLOCKS = u32("decision.routing_block_count", 1)
+JOINT_BLOCKS = k.DECISION_BLOCK_COUNT.mandatory(sample=2)
+HEADS = u32("decision.head_count", 2)
 # The output is one score for each position, whatever the file says.
 _HEAD_KEYS = (k.NORM_EPSILON, k.EMBEDDING_LENGTH_OUT.but(inert=True, meaning=lambda model, _: 1))
 _PROJECTIONS = ("memory", "question", "option_question", "global", "option_context", "option_lexical")
@@ -30,14 +30,14 @@ def _attention(owner: Namespace, name: str, width: int) -> Iterator[Slot]:
 
 def _clef_blocks(model: ModelView, width: int) -> Iterator[Slot]:
     """In routing blocks the options read the prompt; in joint blocks the questions also read one another."""
-    for key in (_ROUTING_BLOCKS, _JOINT_BLOCKS):
+    for key in (ROUTING_BLOCKS, JOINT_BLOCKS):
         model.require(model[key] <= MAX_BLOCKS, key, f"at most {MAX_BLOCKS}")
-    count = model[_ROUTING_BLOCKS] + model[_JOINT_BLOCKS]
-    model.require(count, _JOINT_BLOCKS, "above 0, if there is no routing block")
+    count = model[ROUTING_BLOCKS] + model[JOINT_BLOCKS]
+    model.require(count, JOINT_BLOCKS, "above 0, if there is no routing block")
     ff = model.measure("dec.blk.0.ffn_up.weight", 1, 96 if model.wide else 36)
     for index in range(count):
         block = Namespace(model, f"dec.blk.{index}.", None, mtp=False)
-        if index < model[_ROUTING_BLOCKS]:
+        if index < model[ROUTING_BLOCKS]:
             yield from b.norms(block, "cross_attn_norm_kv", size=width, bias=REQUIRED)
         else:
             yield from _attention(block, "attn", width)
@@ -49,7 +49,7 @@ def _clef_blocks(model: ModelView, width: int) -> Iterator[Slot]:
 
 @architecture(
     "clef",
-    keys=[*KEYS, *_HEAD_KEYS, _ROUTING_BLOCKS, _JOINT_BLOCKS, _HEADS],
+    keys=[*KEYS, *_HEAD_KEYS, ROUTING_BLOCKS, JOINT_BLOCKS, HEADS],
     variants=[
         v.RECURRENT_ARRAY,
         Variant(
@@ -61,9 +61,9 @@ def _clef_blocks(model: ModelView, width: int) -> Iterator[Slot]:
 )
 def clef(model: ModelView) -> Iterator[Slot]:
     head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.proj_memory.weight")
-    model.require(model[_HEADS], _HEADS, "above 0")
+    model.require(model[HEADS], HEADS, "above 0")
     if head.has("proj_memory.weight"):
-        model.require(width % model[_HEADS] == 0, _HEADS, f"a divisor of the head's width, {width}")
+        model.require(width % model[HEADS] == 0, HEADS, f"a divisor of the head's width, {width}")
     yield from qwen35(model)
     yield from _clef_blocks(model, width)
     yield b.token_type_table(model, width, 3)

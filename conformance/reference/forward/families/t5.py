@@ -81,6 +81,8 @@ def t5(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
         x = x + _attention(block, "cross_attn", x, encoded, f.visible(block, causal=False), 0.0)
         x = block.record(x + _ffn(block, x))
     x = f.rms_norm(model, "dec.output_norm", x)
-    if not model.has("output") and not model.departs(TIED_HEAD_UNSCALED):
+    # Only the original T5 scales. A later one, which has a gate, may be saved with a tied head too.
+    is_original = not model.has("output") and not model.has("enc.blk.0.ffn_gate")
+    if is_original and not model.departs(TIED_HEAD_UNSCALED):
         x = x / math.sqrt(x.shape[-1])
     return model.head(x)
