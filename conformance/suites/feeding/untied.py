@@ -43,6 +43,9 @@ def meaningful(recipe: Recipe) -> Recipe:
         ):
             # Latent keys have one rotary part in every block, and a shift would look for a shorter one elsewhere.
             values[keys.ROPE_DIMENSION_COUNT_SWA] = None
+        if architecture.run.process == "cache-features":
+            # Features are fed with a position in time alone, which other sections of M-RoPE do not see.
+            values |= {keys.ROPE_SECTIONS: None, keys.ROPE_SECTION_ORDER: None}
     return _with(recipe, values)
 
 
