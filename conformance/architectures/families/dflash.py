@@ -12,27 +12,27 @@ from .dflash_heads import BLOCK_SIZE, HEAD_KEYS, HEAD_VARIANTS, head, state_widt
 from .eagle3 import TARGET, TARGET_LAYERS, draft_head, has_reduced_vocabulary
 
 
-def _is_deepseek(model: ModelView) -> bool:
+def is_deepseek(model: ModelView) -> bool:
     return model[k.HYPER_CONNECTION_COUNT] > 0
 
 
-def _is_mistral(model: ModelView) -> bool:
-    return not _is_deepseek(model) and model.stored(k.KV_LORA_RANK) is not None
+def is_mistral(model: ModelView) -> bool:
+    return not is_deepseek(model) and model.stored(k.KV_LORA_RANK) is not None
 
 
 def _has_pattern(model: ModelView) -> bool:
     """Every block of the other backbones slides."""
-    return not _is_deepseek(model) and not _is_mistral(model) and model[k.SLIDING_WINDOW] > 0
+    return not is_deepseek(model) and not is_mistral(model) and model[k.SLIDING_WINDOW] > 0
 
 
-_OUTPUT_GROUPS = u32("attention.output_group_count", 2)
+OUTPUT_GROUPS = u32("attention.output_group_count", 2)
 _OUTPUT_RANK = u32("attention.output_lora_rank", sized(12, 32))
-_SINGLE_PASS = flag("hyper_connection.single_pass", True, False, use=Use.NAMED)
+SINGLE_PASS = flag("hyper_connection.single_pass", True, False, use=Use.NAMED)
 # The loader takes nothing but zeros, and so keeps nothing of it.
 _COMPRESS_RATIOS = u32_array("attention.compress_ratios", 0, 0, form=Form.PADDED, inert=True)
 _DEEPSEEK_KEYS: tuple[Key[Any], ...] = (
-    *(k.Q_LORA_RANK, _OUTPUT_GROUPS, _OUTPUT_RANK, _COMPRESS_RATIOS),
-    *(k.HYPER_CONNECTION_SINKHORN_ITERATIONS, k.HYPER_CONNECTION_EPSILON, _SINGLE_PASS),
+    *(k.Q_LORA_RANK, OUTPUT_GROUPS, _OUTPUT_RANK, _COMPRESS_RATIOS),
+    *(k.HYPER_CONNECTION_SINKHORN_ITERATIONS, k.HYPER_CONNECTION_EPSILON, SINGLE_PASS),
     *(k.EXPERT_FEED_FORWARD_LENGTH, k.EXPERT_SHARED_COUNT),
     *(k.EXPERT_WEIGHTS_SCALE.mandatory(), k.EXPERT_WEIGHTS_NORM.mandatory()),
     k.EXPERT_GATING_FUNC.but(sample=k.SQRT_SOFTPLUS, choices=(k.SQRT_SOFTPLUS,)),
@@ -40,6 +40,14 @@ _DEEPSEEK_KEYS: tuple[Key[Any], ...] = (
     k.INHERITED_SHARED_CLAMP,
 )
 _MISTRAL_KEYS: tuple[Key[Any], ...] = (k.KEY_LENGTH_MLA, k.VALUE_LENGTH_MLA, k.YARN_LOG_MULTIPLIER.but(use=Use.PLAIN))
+ACTIVATION = text(
+    "hidden_activation",
+    "gelu",
+    "silu",
+    use=Use.ALL_KEYS,
+    choices=("silu", "gelu", "gelu_pytorch_tanh", "swigluoai"),
+    meaning=lambda model, name: name.removesuffix("_pytorch_tanh"),
+)
 
 _KEYS: tuple[Key[Any], ...] = (
     k.RMS_EPSILON,
@@ -47,14 +55,7 @@ _KEYS: tuple[Key[Any], ...] = (
     *HEAD_KEYS,
     *(k.EMBEDDING_SCALE, k.ATTENTION_SCALE, k.ATTENTION_VALUE_SCALE, k.LOGIT_SCALE),
     k.FINAL_LOGIT_SOFTCAPPING.optional(0.0),
-    text(
-        "hidden_activation",
-        "gelu",
-        "silu",
-        use=Use.ALL_KEYS,
-        choices=("silu", "gelu", "gelu_pytorch_tanh", "swigluoai"),
-        meaning=lambda model, name: name.removesuffix("_pytorch_tanh"),
-    ),
+    ACTIVATION,
     k.OPTIONAL_SECTIONS,
     k.section_order(any),
     k.ROPE_PATTERN.but(use=Use.ALL_KEYS),
@@ -63,9 +64,9 @@ _KEYS: tuple[Key[Any], ...] = (
     *k.SAME_SLIDING_HEADS,
     k.HYPER_CONNECTION_COUNT.optional(0, use=Use.NAMED),
     # Its presence selects the backbone, so 0 is not the same as absent.
-    k.KV_LORA_RANK.optional(None, use=Use.NAMED, when=lambda model: not _is_deepseek(model)),
-    *(key.but(when=_is_deepseek) for key in _DEEPSEEK_KEYS),
-    *(key.but(when=_is_mistral) for key in _MISTRAL_KEYS),
+    k.KV_LORA_RANK.optional(None, use=Use.NAMED, when=lambda model: not is_deepseek(model)),
+    *(key.but(when=is_deepseek) for key in _DEEPSEEK_KEYS),
+    *(key.but(when=is_mistral) for key in _MISTRAL_KEYS),
 )
 
 _ONE_KV_HEAD = Variant("", {k.HEAD_COUNT_KV: 1, k.ROPE_DIMENSION_COUNT: 8}, layouts=("dspark",))
@@ -79,7 +80,7 @@ def _feature_width(model: ModelView) -> int:
 
 def _window(model: ModelView) -> int:
     """Where a block of tokens shares the window of its first, the loader widens that by one."""
-    return model[k.SLIDING_WINDOW] + (_is_mistral(model) or model[_SINGLE_PASS])
+    return model[k.SLIDING_WINDOW] + (is_mistral(model) or model[SINGLE_PASS])
 
 
 def _own_block(block: Block) -> Iterator[Slot]:
@@ -99,16 +100,16 @@ def _own_block(block: Block) -> Iterator[Slot]:
 
 def _deepseek_ends(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.SLIDING_WINDOW], k.SLIDING_WINDOW, "above 0")
-    model.require(model[_OUTPUT_GROUPS], _OUTPUT_GROUPS, "above 0")
+    model.require(model[OUTPUT_GROUPS], OUTPUT_GROUPS, "above 0")
     model.require(not any(model[_COMPRESS_RATIOS]), _COMPRESS_RATIOS, "0 for every block")
-    if not model[_SINGLE_PASS]:
+    if not model[SINGLE_PASS]:
         yield from b.hyper_connection_head(model)
 
 
 def _deepseek_block(block: Block) -> Iterator[Slot]:
     model, embd = block.model, block.embd
     length, q_rank = model[k.KEY_LENGTH_SWA], model[k.Q_LORA_RANK]
-    groups, rank = model[_OUTPUT_GROUPS], model[_OUTPUT_RANK]
+    groups, rank = model[OUTPUT_GROUPS], model[_OUTPUT_RANK]
     yield block.weight("attn_sinks", block.heads)
     yield block.weight("attn_q_a", embd, q_rank)
     yield block.weight("attn_q_a_norm", q_rank)
@@ -152,7 +153,7 @@ def _mistral_block(block: Block) -> Iterator[Slot]:
         Variant("borrowed-embedding", exclude=("token_embd.weight",)),
         Variant("temporal-rope", {k.ROPE_SECTIONS: (8, 0, 0, 0)}),
         _DEEPSEEK,
-        _DEEPSEEK.but({_SINGLE_PASS: True}, name="deepseek41"),
+        _DEEPSEEK.but({SINGLE_PASS: True}, name="deepseek41"),
         _MISTRAL,
     ],
     run=Run(
@@ -170,12 +171,12 @@ def dflash(model: ModelView) -> Iterator[Slot]:
     yield model.weight("fc", _feature_width(model), model.embd, scaled_as="fc")
     yield from b.norms(model, "enc.output_norm")
     yield from draft_head(model)
-    yield from head(model, recurrent=_is_mistral(model))
+    yield from head(model, recurrent=is_mistral(model))
     backbone = _own_block
-    if _is_deepseek(model):
+    if is_deepseek(model):
         backbone = _deepseek_block
         yield from _deepseek_ends(model)
-    elif _is_mistral(model):
+    elif is_mistral(model):
         backbone = _mistral_block
         yield from _mistral_ends(model)
     for block in model.blocks:

@@ -36,6 +36,7 @@ _CONV_KERNEL = u32("conv_kernel_size", 2, 0, use=Use.NAMED)
 _CONV_GROUP = u32("conv_group_size", 8, 0, use=Use.NAMED)
 _SELECTOR_RANK = u32("selector_rank", sized(10, 32), 0, use=Use.NAMED)
 _SELECTOR_TOP_K = u32("selector_top_k", 3, 0, use=Use.NAMED)
+SAMPLE_FROM_ANCHOR = _TextFlag("sample_from_anchor", ValueType.BOOL, False, True, when=_has_markov_head)
 
 _SCORER: KeyDetails = {"prefixed": False, "when": _has_scorer}
 # Its presence selects the scorer, so 0 is not the same as absent.
@@ -48,7 +49,7 @@ _FF = u32("lilicorr.mlp_hidden_size", sized(36, 96), **_SCORER)
 
 HEAD_KEYS: tuple[Key[Any], ...] = (
     *(BLOCK_SIZE, _CONV_KERNEL, _CONV_GROUP, _SELECTOR_RANK, _SELECTOR_TOP_K),
-    _TextFlag("sample_from_anchor", ValueType.BOOL, False, True, when=_has_markov_head),
+    SAMPLE_FROM_ANCHOR,
     *(_WIDTH, _CANDIDATES, _HEADS, _BLOCKS, _FACTORS, _FF),
     f32("lilicorr.vector_eps", 1e-4, **_SCORER),
     f32("lilicorr.logit_scale", 6.0, **_SCORER),
