@@ -1,14 +1,18 @@
 """gpt-oss."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from .. import OPTIONAL, REQUIRED, ModelView, Slot, Use, Variant, architecture
+from .. import OPTIONAL, REQUIRED, Key, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
 # The converter writes these, and this loader reads none of them.
-_RAMP = (k.YARN_TRUNCATE, *(beta.but(use=Use.NAMED, inert=True) for beta in (k.YARN_BETA_FAST, k.YARN_BETA_SLOW)))
+_RAMP: tuple[Key[Any], ...] = (
+    k.YARN_TRUNCATE,
+    *(beta.but(use=Use.NAMED, inert=True) for beta in (k.YARN_BETA_FAST, k.YARN_BETA_SLOW)),
+)
 # With this original context, neither end of the ramp is cut off at the first pair.
 _YARN_RAMP = v.YARN.but({k.ROPE_SCALING_ORIGINAL_CONTEXT: 512, **{key: key.sample for key in _RAMP}}, name="yarn-ramp")
 

@@ -27,7 +27,7 @@ def mamba2(block: Weights, x: Array, *, epsilon: float | None = None) -> Array:
     inner, groups = block[keys.SSM_INNER_SIZE], block[keys.SSM_GROUP_COUNT]
     gate, xbc, step = np.split(block.linear("ssm_in", x), [inner, -block[keys.SSM_TIME_STEP_RANK]], axis=-1)
     x, b, c = np.split(convolved(block, xbc), [inner, inner + groups * block[keys.SSM_STATE_SIZE]], axis=-1)
-    y = scan(block, x, step + block.tensor("ssm_dt.bias"), b, c, groups) * silu(gate)
+    y: Array = scan(block, x, step + block.tensor("ssm_dt.bias"), b, c, groups) * silu(gate)
     if block.has("ssm_norm"):
         y = rms_norm(block, "ssm_norm", per_head(y, groups), epsilon).reshape(y.shape)
     return block.linear("ssm_out", y)

@@ -17,7 +17,8 @@ class _Adapted(f.BlockWeights):
 
     def linear(self, stem: str, x: f.Array, *, bias: bool = True) -> f.Array:
         parts = ("attn_q", "attn_k", "attn_v") if stem == "attn_qkv" else (stem,)
-        return super().linear(stem, x, bias=bias) + np.concatenate([self._low_rank(part, x) for part in parts], axis=-1)
+        added: f.Array = np.concatenate([self._low_rank(part, x) for part in parts], axis=-1)
+        return super().linear(stem, x, bias=bias) + added
 
     def _low_rank(self, stem: str, x: f.Array) -> f.Array:
         down, up = self.tensor(f"{stem}.lora_a"), self.tensor(f"{stem}.lora_b")

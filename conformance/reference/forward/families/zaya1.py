@@ -14,7 +14,7 @@ FIRST_VALUE_UNBIASED = f.Departure(
 def _convolved(block: f.BlockWeights, heads: f.Array) -> f.Array:
     """Two taps on each channel, then two on each head. Only the input of the first is padded."""
     padded = np.pad(heads.reshape(len(heads), -1), ((1, 0), (0, 0)))
-    x = causal_convolution(padded, block.weight("ssm_conv1d")) + block.tensor("ssm_conv1d.bias")
+    x: f.Array = causal_convolution(padded, block.weight("ssm_conv1d")) + block.tensor("ssm_conv1d.bias")
     x = f.per_head(x, heads.shape[1]).swapaxes(0, 1)
     earlier, own = block.weight("cca_conv_grp").swapaxes(-1, -2)
     y: f.Array = (x[:, :-1] @ earlier + x[:, 1:] @ own).swapaxes(0, 1)
@@ -54,7 +54,7 @@ def _joined(block: f.BlockWeights, half: str, x: f.Array, added: f.Array) -> f.A
 
 @f.forward("zaya1", after=f.TRANSFORMERS)
 def zaya1(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    x = (model.embed(tokens) + model.tensor("res_scale_in.bias")) * model.weight("res_scale_in")
+    x: f.Array = (model.embed(tokens) + model.tensor("res_scale_in.bias")) * model.weight("res_scale_in")
     router_state: f.Array = np.zeros(())
     for block in model.blocks:
         x = _joined(block, "attn", x, _attention(block, f.rms_norm(block, "attn_norm", x)))
