@@ -1,8 +1,9 @@
 """T5, and its encoder alone."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from .. import EMBEDDER, OPTIONAL, RARE, UNCHECKED, ModelView, Namespace, Run, Slot, Use, Variant, architecture
+from .. import EMBEDDER, OPTIONAL, RARE, UNCHECKED, Key, ModelView, Namespace, Run, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -14,7 +15,7 @@ DECODER_START = u32("decoder_start_token_id", 7, 0xFFFFFFFF)
 # T5 does not scale its scores. With longer heads, those of a tiny model are so large that they magnify all rounding.
 _SHORT_HEADS = tuple(key.but(sample=sized(6, 12)) for key in (k.KEY_LENGTH, k.VALUE_LENGTH))
 # The queries are sized by the KV heads.
-_KEYS = (k.RMS_EPSILON, BUCKETS, *_SHORT_HEADS, k.HEAD_COUNT_KV.pinned(), k.LATE_CHARSMAP)
+_KEYS: tuple[Key[Any], ...] = (k.RMS_EPSILON, BUCKETS, *_SHORT_HEADS, k.HEAD_COUNT_KV.pinned(), k.LATE_CHARSMAP)
 
 # The decoder's weights take the scales that a `blk.N` of the same index would have.
 SCALED_AS = {"attn_o": "attn_output"} | {

@@ -39,7 +39,8 @@ def _option_score(model: f.ModelWeights, hidden: f.Array) -> f.Array:
     option = np.zeros_like(memory[:1])
     for block in blocks[:routing]:
         option = _head_block(block, option, f.layer_norm(block, "cross_attn_norm_kv", memory))
-    question = f.layer_norm(head, "option_summary_norm", option) + head.linear("proj_global", hidden[-1:])
+    summary = f.layer_norm(head, "option_summary_norm", option)
+    question: f.Array = summary + head.linear("proj_global", hidden[-1:])
     question = question + model.lookup("token_types", np.zeros(1, int))
     for block in blocks[routing:]:
         question = _head_block(block, question + _attention(block, "attn", question), memory)

@@ -12,8 +12,9 @@ def _convolution(owner: f.Weights, stem: str, x: f.Array) -> f.Array:
     kernel = owner.weight(stem)
     reach = kernel.shape[-1] // 2
     windows = sliding_window_view(np.pad(x, ((reach, reach), (0, 0))), kernel.shape[-1], axis=0)
-    y = (windows * kernel[:, 0]).sum(axis=-1) if kernel.shape[1] == 1 else np.tensordot(windows, kernel, [(1, 2)] * 2)
-    result: f.Array = y + owner.tensor(f"{stem}.bias").ravel()
+    is_depthwise, bias = kernel.shape[1] == 1, owner.tensor(f"{stem}.bias").ravel()
+    y = (windows * kernel[:, 0]).sum(axis=-1) if is_depthwise else np.tensordot(windows, kernel, ((1, 2), (1, 2)))
+    result: f.Array = y + bias
     return result
 
 
