@@ -8,6 +8,7 @@ from ....architectures import keys as k
 from ....architectures.families.minimax_m2 import INDEXER_BLOCK_SIZE, LOCAL_BLOCKS
 from ... import forward as f
 from ..indexer import best_of
+from .gpt_oss import clamped_unit
 
 DENSE_ATTENTION = f.Departure("dense-attention", "the target attends to all keys, not to those that the indexer picks")
 
@@ -41,12 +42,6 @@ def _sparse_attention(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.attention(block, x, rope=f.HALVES, qk_norm=f.rms_norm, mask=_picked_keys(block, x) if is_sparse else None)
 
 
-def _swiglu_oai(gate: f.Array, up: f.Array) -> f.Array:
-    gate = np.minimum(gate, 7.0)
-    result: f.Array = gate * f.sigmoid(1.702 * gate) * (np.clip(up, -7.0, 7.0) + 1.0)
-    return result
-
-
 @f.forward("minimax-m3", after=f.TRANSFORMERS)
 def minimax_m3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return f.decoder(model, tokens, _sparse_attention, partial(f.dense_or_experts, unit=_swiglu_oai))
+    return f.decoder(model, tokens, _sparse_attention, partial(f.dense_or_experts, unit=clamped_unit))
