@@ -7,7 +7,7 @@ import numpy as np
 from ....architectures import keys as k
 from ... import forward as f
 from ..delta_net import kimi_delta_attention
-from ..latent import latent_attention
+from ..latent import fixed_epsilon_norm, latent_attention
 from ..mrope import has_sections
 
 MROPE_OVER_HALVES = f.Departure(
@@ -31,7 +31,7 @@ def bailingmoe2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 def _gated_latent_attention(block: f.BlockWeights, x: f.Array) -> f.Array:
     pairing = f.HALVES if has_sections(block) and block.departs(MROPE_OVER_HALVES) else f.NEIGHBOURS
     gate = np.repeat(f.sigmoid(block.linear("attn_gate", x)), block[k.VALUE_LENGTH_MLA], axis=-1)
-    return latent_attention(block, x, rope=pairing, gate=gate)
+    return latent_attention(block, x, rope=pairing, gate=gate, norm=fixed_epsilon_norm)
 
 
 def _mixer(block: f.BlockWeights, x: f.Array) -> f.Array:

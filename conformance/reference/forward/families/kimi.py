@@ -9,7 +9,7 @@ from ....architectures.families.kimi import GATE_CAP, RESIDUAL_BLOCK_SIZE, UP_CA
 from ... import forward as f
 from ..delta_net import kimi_delta_attention
 from ..indexer import Selector, lightning_indexer, reusing
-from ..latent import compress, expand, latent_attention, latent_queries
+from ..latent import compress, expand, fixed_epsilon_norm, latent_attention, latent_queries
 
 SHARED_KEY_FIRST = f.Departure(
     "shared-key-first", "the target puts the part of a key that all heads share first, and that of a query last"
@@ -27,11 +27,12 @@ def _mixer(block: f.BlockWeights, x: f.Array, select: Selector | None = None) ->
         return y / block.tensor("attn_output.scale") if is_unscaled else y
     gate = f.sigmoid(block.linear("attn_gate", x)) if block.has("attn_gate") else 1.0
     if block.has("attn_kv_b") and block.departs(SHARED_KEY_FIRST):
-        q = latent_queries(block, x, block.sizes.heads)
-        key, v = expand(block, *compress(block, x), q.shape)
+        q = latent_queries(block, x, block.sizes.heads, fixed_epsilon_norm)
+        key, v = expand(block, *compress(block, x, fixed_epsilon_norm), q.shape)
         key = np.roll(key, block.sizes.rope_length, axis=-1)
         return block.linear("attn_output", gate * f.attend(q, key, v, f.visible(block)))
-    return latent_attention(block, x, rope=None, gate=gate, mask=select(block, x) if select else None)
+    mask = select(block, x) if select else None
+    return latent_attention(block, x, rope=None, gate=gate, mask=mask, norm=fixed_epsilon_norm)
 
 
 def _dense_or_experts(block: f.BlockWeights, x: f.Array) -> f.Array:
@@ -90,5 +91,7 @@ def kimi_k3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.forward("kimi-k31")
 def kimi_k31(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    indexer = partial(lightning_indexer, turn=lambda heads: heads, epsilon=model[k.NORM_EPSILON])
+    indexer = partial(
+        lightning_indexer, turn=lambda heads: heads, epsilon=model[k.NORM_EPSILON], norm=fixed_epsilon_norm
+    )
     return _k3_decoder(model, tokens, reusing(indexer) if model[k.INDEXER_TOP_K] else None)
