@@ -58,7 +58,13 @@ def _latent_attention(block: Block) -> Iterator[Slot]:
     yield from b.latent_attention(block)
 
 
-@architecture("minicpm3", keys=[*_EXPANDED_LATENT, k.Q_LORA_RANK], variants=[v.LONGROPE], tokenizer="spm")
+@architecture(
+    "minicpm3",
+    # The embedding is scaled by 12, beside which the usual epsilon has no effect.
+    keys=[*_EXPANDED_LATENT, k.RMS_EPSILON.but(sample=0.25), k.Q_LORA_RANK],
+    variants=[v.LONGROPE],
+    tokenizer="spm",
+)
 def minicpm3(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.Q_LORA_RANK], k.Q_LORA_RANK, "above 0")
     yield from b.embeddings(model)
