@@ -23,6 +23,8 @@ from .trial import Trial, require_support
 _TOLERANCE = 2e-6
 # A graph that rounds to F16 whatever the weights' type gives up to 1e-5 over 50 sequences.
 _ROUNDED_TOLERANCE = 2e-4
+# On a device both runs are noisy: t5 gives 2e-4, and the others up to 1e-5.
+_OVER_NOISE = 10
 # Other probes to try, where only some sequences disagree. Their numbers are clear of those that models start with.
 _SPARE_PROBES = (1000, 1001)
 
@@ -70,12 +72,13 @@ class Rig:
     def tolerance(self) -> float:
         view = self.trial.view
         own = _ROUNDED_TOLERANCE if view and view.architecture.run.rounds_to_f16 else _TOLERANCE
-        return max(own, self.trial.noise)
+        return max(own, _OVER_NOISE * self.trial.noise)
 
     @property
     def least_felt(self) -> float:
         """The NMSE by which a delta must move the outputs for its matrix to count as checked."""
-        return 50 * self.tolerance
+        # Few deltas would reach fifty times a device's tolerance.
+        return (5 if self.trial.noise else 50) * self.tolerance
 
     @property
     def evaluation(self) -> Evaluation:

@@ -13,7 +13,7 @@ from ..targets.driver import Evaluation, Stage
 from ..targets.worker import Failure
 from .feeding.untied import indexer_chooses
 from .observe import TOKEN_IDS
-from .rounding import WITH_F16_SUMS
+from .rounding import WITH_F16_SUMS, noise_in
 from .trial import Trial
 
 # With this many sums, an estimate of the NMSE is usually within a fifth, and for a block within a third.
@@ -76,7 +76,9 @@ def _tolerance(trial: Trial) -> float:
         # Each backend breaks an indexer's exact ties in its own way.
         return _REROUTED_TOLERANCE
     if model.is_quantized:
-        return max(_QUANTIZED_TOLERANCE, WITH_F16_SUMS * trial.noise)
+        # The CPU quantizes activations and a device may not, so every block sets the two further apart.
+        apart = noise_in(view, _QUANTIZED_TOLERANCE) if view and _rounds(trial) else _QUANTIZED_TOLERANCE
+        return max(apart, WITH_F16_SUMS * trial.noise)
     if is_half or (view and view.architecture.run.rounds_to_f16):
         return max(_HALF_TOLERANCE, WITH_F16_SUMS * trial.noise)
     return max(_F32_TOLERANCE, trial.noise)
