@@ -166,7 +166,7 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
         raise Unsupported(trial.steps.skipped["outputs"])
     if definition_of(trial.view.architecture) is None:
         raise Unsupported(NO_PASS)
-    tolerance = tolerance_for(trial.model, trial.view, trial.noise)
+    tolerance = tolerance_for(trial.model, trial.view, trial.noise, chosen_probes=case.specimen.recipe is not None)
     other = bench.once(_comparable_file, case.specimen, tolerance != EXACT)
     model = open_model(other) if other else trial.model
     # A command would be started twice more for each tensor and key that is left out.

@@ -3,11 +3,11 @@
 from ..architectures import ModelView
 
 # A target's noise is stated for a model of up to this many blocks, as nearly every tiny one is.
-_SHALLOW = 4
+SHALLOW = 4
 # With weights that are not F32, a backend may also keep the sums of a matrix product in F16.
 WITH_F16_SUMS = 10
 
 
 def noise_in(view: ModelView, noise: float) -> float:
     """Each block adds its own rounding."""
-    return noise * max(1, view.block_count / _SHALLOW)
+    return noise * max(1, view.block_count / SHALLOW)

@@ -9,6 +9,20 @@ from gguf_conformance.targets.llama.driver import LlamaDriver
 SETTINGS = {"rope-base": {"rope_freq_base": 5000.0}, "exact": {"type_k": 0, "type_v": 0}}
 
 
+class SpoiltLlama(LlamaDriver):
+    """Gives zeros for the last quarter of those sequences' positions."""
+
+    def __init__(self, bindings, folder, *spoilt):
+        super().__init__(bindings, folder)
+        self.spoilt = spoilt
+
+    def evaluate(self, evaluation):
+        outputs = enumerate(super().evaluate(evaluation))
+        return [
+            rows[: len(rows) * 3 // 4].ljust(len(rows), b"\0") if at in self.spoilt else rows for at, rows in outputs
+        ]
+
+
 class ScaledLlama(LlamaDriver):
     """Multiplies each sequence's outputs by its factor."""
 

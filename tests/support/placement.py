@@ -34,7 +34,8 @@ def watched(build, folder):
     """A build as a target, and a function that gives the buffers that have held products since it was last called."""
     target, log = find_target(str(build), folder), Path(folder, "buffers.txt")
     bindings, libraries = target.arguments
-    write_bindings(build / "include", Path(bindings), re.compile(f"{FUNCTIONS.pattern}|ggml_backend_buffer_name"))
+    functions = re.compile(f"{FUNCTIONS.pattern}|ggml_backend_buffer_name|struct ggml_tensor")
+    write_bindings(build / "include", Path(bindings), functions)
 
     def buffers():
         names = set(log.read_text().split())

@@ -101,3 +101,14 @@ def test_only_a_router_that_rounding_may_tip_excuses_one_sequence(llama, tmp_pat
     case = {"cases": f"load/llama/{model}", "architectures": "llama"}
     base = written(tmp_path / "base.json", run(target=llama, **case))
     assert run(target=scaled(llama, factors, noise), against=base, **case).exit_code == (0 if passes else 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "spoilt", "noise", "passes"),
+    [("moe", (0,), 1e-4, True), ("moe", (0, 1), 1e-4, False), ("moe", (0,), 0, False), ("plain", (0,), 1e-4, False)],
+)
+def test_forward_excuses_no_more(llama, model, spoilt, noise, passes):
+    driver, arguments = "tests.support.logits:SpoiltLlama", (*llama.arguments, *spoilt)
+    target = replace(llama, driver=driver, arguments=arguments, noise=noise)
+    made = run(target=target, cases=f"forward/llama/{model}", architectures="llama")
+    assert subjects(made) == ({} if passes else {"forward.outputs": ["logits"]})

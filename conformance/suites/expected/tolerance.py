@@ -9,7 +9,7 @@ from ...architectures import ModelView
 from ...compare.outputs import Numbers, nmse, numbers_of
 from ...container import Model
 from ...reference.forward import Array
-from ..rounding import WITH_F16_SUMS
+from ..rounding import SHALLOW, WITH_F16_SUMS
 
 
 @dataclass(frozen=True)
@@ -17,13 +17,19 @@ class Tolerance:
     nmse: float
     # Rounding may send a token to another expert, so the error is that of the median position.
     by_median: bool = False
+    # Where that is rare, the error is that of the best sequence, which a fault in a few positions of each still spoils.
+    by_best_sequence: bool = False
 
     def error(self, expected: Sequence[Array], actual: Sequence[bytes]) -> float:
         wanted, given = as_given(np.concatenate(expected)), numbers_of(b"".join(actual))
-        if not self.by_median or wanted.shape != given.shape or not np.isfinite(given).all():
+        if wanted.shape != given.shape or not np.isfinite(given).all():
             return nmse(wanted, given)
-        rows = sum(map(len, expected))
-        return float(np.median(list(map(nmse, np.split(wanted, rows), np.split(given, rows)))))
+        if self.by_best_sequence:
+            return min(map(nmse, map(as_given, expected), map(numbers_of, actual)))
+        if self.by_median:
+            rows = sum(map(len, expected))
+            return float(np.median(list(map(nmse, np.split(wanted, rows), np.split(given, rows)))))
+        return nmse(wanted, given)
 
 
 EXACT = Tolerance(1e-6)
@@ -39,10 +45,10 @@ def as_given(expected: Array) -> Numbers:
     return numbers_of(expected.astype(np.float32).tobytes())
 
 
-def tolerance_for(model: Model, view: ModelView, noise: float = 0.0) -> Tolerance:
+def tolerance_for(model: Model, view: ModelView, noise: float = 0.0, *, chosen_probes: bool = False) -> Tolerance:
     """ggml rounds activations to the precision of the weights that they are multiplied with.
 
-    `noise` is what the target's own rounding may add.
+    `noise` is what the target's own rounding may add. A tiny model's `chosen_probes` give its routers a margin.
     """
     types, run = {tensor.type_name for tensor in model.tensors.values()}, view.architecture.run
     if model.is_quantized:
@@ -52,7 +58,9 @@ def tolerance_for(model: Model, view: ModelView, noise: float = 0.0) -> Toleranc
     elif "F16" in types or run.rounds_to_f16 or (run.has_gelu and view.main_block_count > _FEW_GELUS):
         limit = _HALF
     elif noise > EXACT.nmse:
-        return Tolerance(noise, by_median=bool(view.experts))
+        # The margin shrinks with the number of blocks.
+        seldom = chosen_probes and view.block_count <= SHALLOW
+        return Tolerance(noise, bool(view.experts) and not seldom, bool(view.experts) and seldom)
     else:
         return EXACT
     return Tolerance(max(limit, WITH_F16_SUMS * noise), by_median=bool(view.experts))
