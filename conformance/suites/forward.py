@@ -1,6 +1,6 @@
 """Suite `forward`: the target computes what the reference forward pass does."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,7 @@ from gguf_conformance.generators.plan import start
 from gguf_conformance.reports import Deviation, Severity
 
 from ..container import Model, open_model
-from ..reference.forward import Departure, NoReference
+from ..reference.forward import NoReference
 from ..reference.forward.definition import NO_PASS, definition_of
 from ..rules.judgement import Judgement
 from ..rules.rule import Problem, rule
@@ -18,8 +18,8 @@ from ..targets.target import Capability
 from ..targets.worker import Failure
 from .bench import Bench
 from .expected.comparison import Comparison
-from .expected.ignoring import find_ignored
 from .expected.models import comparable
+from .expected.outcome import Outcome, outcome_of
 from .expected.tolerance import EXACT, tolerance_for
 from .observe import TOKEN_IDS
 from .selection import Selection
@@ -34,17 +34,6 @@ from .trial import (
     on_loaded_model,
     skipped_steps_are_noted,
 )
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How one output compares, and what is to blame."""
-
-    deviation: Deviation
-    ignored: Sequence[str] = ()
-    departures: Sequence[Departure] = ()
-    # What is left once those are allowed for, if it is still too much.
-    unexplained: Deviation | None = None
 
 
 @dataclass(frozen=True)
@@ -99,14 +88,35 @@ def definition_is_followed(outcomes: Outcomes) -> Iterator[Problem]:
     """
     blamed = {departure: each for each in reversed(outcomes.compared.items()) for departure in each[1].departures}
     for departure, (name, outcome) in blamed.items():
-        found = outcome.deviation
-        yield Problem(departure.name, _allowed(found), f"{found.nmse:.1e}", departure.says, _where(name, found))
+        if not departure.slight:
+            found = outcome.deviation
+            yield Problem(departure.name, _allowed(found), f"{found.nmse:.1e}", departure.says, _where(name, found))
+
+
+@rule("forward.slight-departure", Severity.WARNING)
+def definition_is_followed_closely(outcomes: Outcomes) -> Iterator[Problem]:
+    """The target follows a model's definition even where that makes next to no difference to a published model.
+
+    An example is a norm whose epsilon is built in as 1e-6, in a model whose other epsilon is 1e-6 too. The outputs are
+    held against the reference with the same departure.
+    """
+    taken = dict.fromkeys(departure for outcome in outcomes.compared.values() for departure in outcome.departures)
+    return (Problem(departure.name, message=departure.says) for departure in taken if departure.slight)
 
 
 @rule("forward.run", Severity.ERROR)
 def outputs_are_given(outcomes: Outcomes) -> Iterator[Problem]:
     """The target computes each output without failing, crashing or hanging."""
     return (failure_problem(name, failure, f"computing the {name}") for name, failure in outcomes.failed.items())
+
+
+_RULES = (
+    outputs_are_given,
+    outputs_are_the_references,
+    nothing_is_ignored,
+    definition_is_followed,
+    definition_is_followed_closely,
+)
 
 
 def _cases(selection: Selection) -> Iterator[ModelCase]:
@@ -140,26 +150,6 @@ def _outputs(trial: Trial, model: Model) -> Mapping[str, list[bytes] | Failure]:
         return {name: session.call(*call) for name, call in calls.items()}
 
 
-def _outcome(comparison: Comparison, scratch: Path | None) -> Outcome:
-    """`scratch` is for copies of the model, which are made only of a tiny one."""
-    model, limit = comparison.model, comparison.tolerance.nmse
-    as_defined = comparison.attempt(model)
-    if comparison.agrees(as_defined):
-        return Outcome(Deviation(nmse=as_defined.error, tolerance=limit))
-    deviation = Deviation(nmse=as_defined.error, tolerance=limit, blocks=comparison.block_errors(as_defined))
-    nearest, ignored = comparison.nearest(model, as_defined), list[str]()
-    if scratch and not comparison.agrees(nearest):
-        found = find_ignored(comparison, as_defined, scratch)
-        if ignored := found.subjects:
-            nearest = comparison.nearest(found.rest, comparison.attempt(found.rest))
-    if comparison.agrees(nearest):
-        return Outcome(deviation, ignored, nearest.departures)
-    blocks = deviation.blocks if nearest is as_defined else comparison.block_errors(nearest)
-    return Outcome(
-        deviation, ignored, nearest.departures, Deviation(nmse=nearest.error, tolerance=limit, blocks=blocks)
-    )
-
-
 @on_loaded_model
 def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     if trial.view is None:
@@ -185,14 +175,13 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
             continue
         try:
             comparison = Comparison(trial, model, trial.steps.calls[name][1], actual, tolerance)
-            outcomes.compared[name] = _outcome(comparison, scratch)
+            outcomes.compared[name] = outcome_of(comparison, scratch)
         except NoReference as reason:
             not_run[name] = str(reason)
     if not outcomes.compared and not outcomes.failed:
         raise Unsupported(list(not_run.values())[-1])
-    rules = (outputs_are_given, outputs_are_the_references, nothing_is_ignored, definition_is_followed)
     judgement = Judgement(deviations={name: each.deviation for name, each in outcomes.compared.items()} or None)
-    return judgement.run(rules, outcomes).run([skipped_steps_are_noted], not_run)
+    return judgement.run(_RULES, outcomes).run([skipped_steps_are_noted], not_run)
 
 
 FORWARD = Suite(name="forward", needs=({Capability.LOGITS},), cases=_cases, judge=judge_forward)

@@ -45,6 +45,8 @@ class Departure:
     name: str
     # What an implementation does, in a sentence that starts with "the target".
     says: str
+    # It changes next to nothing with the hparams of the published models, and shows only with those of a tiny one.
+    slight: bool = False
 
 
 @dataclass(frozen=True)

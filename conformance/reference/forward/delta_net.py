@@ -17,7 +17,9 @@ from .weights import BlockWeights
 _L2_EPSILON = 1e-6
 
 RMS_EPSILON_IN_L2_NORM = Departure(
-    "rms-epsilon-in-l2-norm", "the target normalizes the delta rule's queries and keys with the RMS epsilon, not 1e-6"
+    "rms-epsilon-in-l2-norm",
+    "the target normalizes the delta rule's queries and keys with the RMS epsilon, not 1e-6",
+    slight=True,
 )
 
 

@@ -15,7 +15,9 @@ from .weights import BlockWeights, Weights
 _FIXED_EPSILON = 1e-6
 
 RMS_EPSILON_IN_LATENT_NORMS = Departure(
-    "rms-epsilon-in-latent-norms", "the target normalizes the query and key latents with the RMS epsilon, not 1e-6"
+    "rms-epsilon-in-latent-norms",
+    "the target normalizes the query and key latents with the RMS epsilon, not 1e-6",
+    slight=True,
 )
 
 

@@ -1,7 +1,7 @@
 """Find the optional tensors and hparams that a target takes no notice of, by leaving each out of a tiny model."""
 
-from collections.abc import Collection
-from contextlib import closing
+from collections.abc import Collection, Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,27 +17,33 @@ from .comparison import Attempt, Comparison
 class Ignored:
     # Those that make a difference to the reference. A tensor is named without its block.
     subjects: list[str]
-    # The file without all that the target ignores.
+    # The file without those.
     rest: Model
 
 
 def find_ignored(comparison: Comparison, as_defined: Attempt, folder: Path) -> Ignored:
     model, path = comparison.model, folder / "without-ignored.gguf"
-    subjects, left_out = [], set[str]()
+    unnoticed = {}
     for subject, names in _optional(model, as_defined).items():
-        lesser = _without(model, names, path)
+        _without(model, names, path)
         with closing(comparison.trial.session(path)) as session:
-            if session.call("evaluate", comparison.evaluation) != comparison.actual:
-                continue
-        try:
-            outputs = comparison.attempt(lesser).computed.outputs
-        except (KeyFault, NoReference):
-            continue
-        left_out |= names
-        given = [each.astype("f").tobytes() for each in outputs]
-        if comparison.tolerance.error(as_defined.computed.outputs, given) > _NO_DIFFERENCE:
-            subjects.append(subject)
-    return Ignored(subjects, _without(model, left_out, path))
+            if session.call("evaluate", comparison.evaluation) == comparison.actual:
+                unnoticed[subject] = names
+
+    def file_without(subjects: Iterable[str]) -> Model:
+        return _without(model, {name for subject in subjects for name in unnoticed[subject]}, path)
+
+    # A key may go unnoticed only because another is ignored, so all that can be put back without a change is cleared.
+    blamed = list(unnoticed)
+    with suppress(KeyFault, NoReference):
+        bare = [each.astype("f").tobytes() for each in comparison.attempt(file_without(blamed)).computed.outputs]
+        for subject in unnoticed:
+            others = [each for each in blamed if each != subject]
+            outputs = comparison.attempt(file_without(others)).computed.outputs
+            if comparison.tolerance.error(outputs, bare) <= _NO_DIFFERENCE:
+                blamed = others
+        return Ignored(blamed, file_without(blamed))
+    return Ignored([], model)
 
 
 # What the rounding of outputs to float32 comes to is a hundred times less.

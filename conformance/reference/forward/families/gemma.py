@@ -16,7 +16,9 @@ ONE_SIDED_WINDOW = f.Departure(
     "the target limits a bidirectional sliding window only towards the past, and to its whole length",
 )
 SAMPLE_DEVIATION = f.Departure(
-    "sample-deviation", "the target divides by one less than the width in the deviation that sets the sparsity cutoff"
+    "sample-deviation",
+    "the target divides by one less than the width in the deviation that sets the sparsity cutoff",
+    slight=True,
 )
 
 geglu_ffn = partial(f.gated_ffn, unit=f.geglu)

@@ -11,7 +11,9 @@ from ... import forward as f
 from ..convolution import causal_convolution
 
 GATE_EPSILON = f.Departure(
-    "message-gate-epsilon", "the target norms a message gate's inputs with 1e-6, not with the file's epsilon"
+    "message-gate-epsilon",
+    "the target norms a message gate's inputs with 1e-6, not with the file's epsilon",
+    slight=True,
 )
 
 # That of the clips and of attention over depth, whatever the file's is.

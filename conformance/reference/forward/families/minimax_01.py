@@ -9,7 +9,9 @@ from ... import forward as f
 _LIGHTNING_EPSILON = 1e-6
 
 RMS_EPSILON_IN_LIGHTNING_NORM = f.Departure(
-    "rms-epsilon-in-lightning-norm", "the target norms the output of lightning attention with the RMS epsilon, not 1e-6"
+    "rms-epsilon-in-lightning-norm",
+    "the target norms the output of lightning attention with the RMS epsilon, not 1e-6",
+    slight=True,
 )
 
 

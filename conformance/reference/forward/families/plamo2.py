@@ -11,7 +11,9 @@ from ..decoder import sandwich_block
 from ..state_space import convolved, scan
 from .mamba import suffixless_norm
 
-QK_EPSILON = f.Departure("qk-norm-epsilon", "the target norms queries and keys with the file's epsilon, not with 1e-6")
+QK_EPSILON = f.Departure(
+    "qk-norm-epsilon", "the target norms queries and keys with the file's epsilon, not with 1e-6", slight=True
+)
 
 _stack = partial(f.decoder, feed_forward=f.fused_gated_ffn, norm=suffixless_norm, wiring=sandwich_block)
 
