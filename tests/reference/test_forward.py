@@ -47,6 +47,7 @@ def test_shards_and_parts_give_the_same(recipe_id, tmp_path, monkeypatch):
     expected = logits(whole)
     split(whole, tmp_path / "part", max_tensors=5)
     monkeypatch.setattr(storage, "_WEIGHTS_AT_ONCE", 1000)
+    monkeypatch.setattr(storage, "_WEIGHTS_KEPT", 0)
     np.testing.assert_allclose(logits(next(tmp_path.glob("part-00001-*"))), expected, atol=1e-10)
 
 
@@ -58,8 +59,8 @@ def test_a_missing_tensor_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("small", "large"),
     [
-        ({keys.BLOCK_COUNT: 2}, {keys.BLOCK_COUNT: 20}),
-        ({keys.BLOCK_COUNT: 1, keys.EXPERT_COUNT: 4}, {keys.BLOCK_COUNT: 1, keys.EXPERT_COUNT: 40}),
+        ({keys.BLOCK_COUNT: 6}, {keys.BLOCK_COUNT: 30}),
+        ({keys.BLOCK_COUNT: 1, keys.EXPERT_COUNT: 6}, {keys.BLOCK_COUNT: 1, keys.EXPERT_COUNT: 30}),
     ],
     ids=["blocks", "experts"],
 )

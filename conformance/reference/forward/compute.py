@@ -1,6 +1,7 @@
 """Run an architecture's forward pass on a file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from .arrays import Array, Tokens
 from .definition import NO_PASS, Definition, Departure, NoReference, definition_of
 from .hadamard import hadamard_of
 from .inputs import stand_ins
+from .storage import Storage
 from .weights import ModelWeights, Pass
 
 
@@ -29,13 +31,17 @@ class Computed:
     offered: frozenset[Departure]
 
 
-@dataclass(frozen=True)
 class Reference:
     """A model, ready to be computed."""
 
-    model: Model
-    view: ModelView
-    departures: frozenset[Departure] = frozenset()
+    def __init__(self, model: Model, view: ModelView, departures: frozenset[Departure] = frozenset()) -> None:
+        self.view, self.departures, self._storage = view, departures, Storage(model)
+
+    def departing(self, departures: Iterable[Departure]) -> "Reference":
+        """The same model, computed with these."""
+        other = copy(self)
+        other.departures = frozenset(departures)
+        return other
 
     def main(self, sequences: Sequence[Sequence[int]], main_model: Model | None = None) -> Computed:
         """The logits, or for an embedding model the embeddings. A draft model may borrow from its `main_model`."""
@@ -69,7 +75,7 @@ class Reference:
         return run, head(ModelWeights(run), tokens[first:], states[first - 1 :])
 
     def _start(self, positions: Tokens) -> Pass:
-        return Pass(self.view, self.model.tensors, hadamard_of(self.view), positions, self.departures)
+        return Pass(self.view, self._storage, hadamard_of(self.view), positions, self.departures)
 
     @property
     def _definition(self) -> Definition:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -14,7 +13,7 @@ from ...container import TensorInfo
 from .arrays import Array, Tokens
 from .definition import Departure, NoReference
 from .hadamard import Hadamard
-from .storage import in_parts, read, read_rows, row_count
+from .storage import Storage, row_count
 
 T = TypeVar("T")
 
@@ -24,7 +23,7 @@ class Pass:
     """One sequence on its way through one model."""
 
     view: ModelView
-    tensors: Mapping[str, TensorInfo]
+    storage: Storage
     hadamard: Hadamard | None
     positions: Tokens
     departures: frozenset[Departure] = frozenset()
@@ -48,7 +47,7 @@ class Weights:
     """Those under one prefix. A *stem* is a tensor's name without that prefix and without `.weight`."""
 
     def __init__(self, run: Pass, prefix: str = "") -> None:
-        self.run, self.view, self.prefix = run, run.view, prefix
+        self.run, self.view, self.storage, self.prefix = run, run.view, run.storage, prefix
 
     @property
     def model(self) -> ModelWeights:
@@ -72,17 +71,17 @@ class Weights:
 
     def has(self, name: str) -> bool:
         """Takes a stem, or a name with its suffix."""
-        return self.prefix + name in self.run.tensors or f"{self.prefix}{name}.weight" in self.run.tensors
+        return self.prefix + name in self.storage.tensors or f"{self.prefix}{name}.weight" in self.storage.tensors
 
     def tensor(self, name: str) -> Array:
         """In numpy's order, with the row length last."""
-        return read(self._stored(name))
+        return self.storage.whole(self._stored(name))
 
     def weight(self, stem: str) -> Array:
         return self.tensor(f"{stem}.weight")
 
     def optional(self, name: str, otherwise: float) -> Array | float:
-        return self.tensor(name) if self.prefix + name in self.run.tensors else otherwise
+        return self.tensor(name) if self.prefix + name in self.storage.tensors else otherwise
 
     def linear(self, stem: str, x: Array, *, bias: bool = True) -> Array:
         """The product with the weight, then its scale and its bias if it has them."""
@@ -95,7 +94,7 @@ class Weights:
         if self.run.hadamard:
             x = self.run.hadamard.fold(stored.name, x)
         rows = (0, row_count(stored)) if matrix is None else (matrix * stored.shape[1], (matrix + 1) * stored.shape[1])
-        return np.concatenate([x @ part.T for part in in_parts(stored, *rows)], axis=-1)
+        return np.concatenate([x @ part.T for part in self.storage.in_parts(stored, *rows)], axis=-1)
 
     def expert(self, stem: str, number: int, x: Array) -> Array:
         """`linear`, for one of the experts that a tensor holds."""
@@ -108,14 +107,14 @@ class Weights:
         """Rows of a table."""
         stored, (first, last) = self._stored(f"{stem}.weight"), (int(ids.min()), int(ids.max()))
         if (last - first) * stored.shape[0] < _WEIGHTS_IN_ONE_READ:
-            rows = read_rows(stored, first, last + 1)[ids - first]
+            rows = self.storage.rows(stored, first, last + 1)[ids - first]
         else:
-            rows = np.concatenate([read_rows(stored, each, each + 1) for each in ids.ravel().tolist()])
+            rows = np.concatenate([self.storage.rows(stored, each, each + 1) for each in ids.ravel().tolist()])
         rows = rows.reshape(*ids.shape, -1)
         return self.run.hadamard.restore(stored.name, rows) if self.run.hadamard else rows
 
     def _stored(self, name: str) -> TensorInfo:
-        if (stored := self.run.tensors.get(self.prefix + name)) is None:
+        if (stored := self.storage.tensors.get(self.prefix + name)) is None:
             raise NoReference(f"the file has no {self.prefix}{name}")
         self.run.used.add(stored.name)
         return stored

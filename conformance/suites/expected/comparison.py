@@ -24,6 +24,7 @@ from .tolerance import Tolerance, as_given
 class Attempt:
     """The reference's outputs for one reading of a file, and how far the target's are from them."""
 
+    reference: Reference
     computed: Computed
     error: float
     departures: Sequence[Departure] = ()
@@ -38,11 +39,18 @@ class Comparison:
     actual: list[bytes]
     tolerance: Tolerance
 
-    def attempt(self, model: Model, departures: Sequence[Departure] = ()) -> Attempt:
-        reference, run = Reference(model, view_of(model), frozenset(departures)), self.evaluation
+    def attempt(self, model: Model) -> Attempt:
+        """By the definition, on this reading of the file."""
+        return self._attempt(Reference(model, view_of(model)), ())
+
+    def again(self, attempt: Attempt, departures: Sequence[Departure]) -> Attempt:
+        return self._attempt(attempt.reference.departing(departures), departures)
+
+    def _attempt(self, reference: Reference, departures: Sequence[Departure]) -> Attempt:
+        run = self.evaluation
         compute = reference.draft if run.draft else reference.main
         computed = compute(run.sequences, open_model(Path(run.main_model)) if run.main_model else None)
-        return Attempt(computed, self.tolerance.error(computed.outputs, self.actual), departures)
+        return Attempt(reference, computed, self.tolerance.error(computed.outputs, self.actual), departures)
 
     def agrees(self, attempt: Attempt) -> bool:
         return attempt.error <= self.tolerance.nmse

@@ -25,13 +25,14 @@ def find_ignored(comparison: Comparison, as_defined: Attempt, folder: Path) -> I
     model, path = comparison.model, folder / "without-ignored.gguf"
     unnoticed = {}
     for subject, names in _optional(model, as_defined).items():
-        _without(model, names, path)
+        _save_without(model, names, path)
         with closing(comparison.trial.session(path)) as session:
             if session.call("evaluate", comparison.evaluation) == comparison.actual:
                 unnoticed[subject] = names
 
     def file_without(subjects: Iterable[str]) -> Model:
-        return _without(model, {name for subject in subjects for name in unnoticed[subject]}, path)
+        _save_without(model, {name for subject in subjects for name in unnoticed[subject]}, path)
+        return open_model(path)
 
     # A key may go unnoticed only because another is ignored, so all that can be put back without a change is cleared.
     blamed = list(unnoticed)
@@ -62,7 +63,6 @@ def _optional(model: Model, as_defined: Attempt) -> dict[str, set[str]]:
     return found
 
 
-def _without(model: Model, names: Collection[str], path: Path) -> Model:
+def _save_without(model: Model, names: Collection[str], path: Path) -> None:
     tensors = [Tensor.copy_of(tensor) for name, tensor in model.tensors.items() if name not in names]
     save(path, {name: value for name, value in model.metadata.items() if name not in names}, tensors)
-    return open_model(path)

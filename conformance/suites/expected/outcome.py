@@ -7,7 +7,6 @@ from pathlib import Path
 
 from gguf_conformance.reports import Deviation
 
-from ...container import Model
 from ...reference.forward import Departure
 from .comparison import Attempt, Comparison
 from .ignoring import find_ignored
@@ -30,29 +29,28 @@ class Outcome:
 
 def outcome_of(comparison: Comparison, scratch: Path | None) -> Outcome:
     """`scratch` is for copies of the model, which are made only of a tiny one."""
-    model, ignored = comparison.model, list[str]()
-    as_defined = comparison.attempt(model)
-    nearest = _nearest(comparison, model, as_defined)
+    as_defined, ignored = comparison.attempt(comparison.model), list[str]()
+    nearest = _nearest(comparison, as_defined)
     if scratch and not comparison.agrees(nearest):
         found = find_ignored(comparison, as_defined, scratch)
         if ignored := found.subjects:
-            nearest = _nearest(comparison, found.rest, comparison.attempt(found.rest))
+            nearest = _nearest(comparison, comparison.attempt(found.rest))
     slight = [departure for departure in nearest.departures if departure.slight]
     if not ignored and len(slight) == len(nearest.departures):
         judged = nearest
     else:
-        judged = comparison.attempt(model, slight) if slight else as_defined
+        judged = comparison.again(as_defined, slight) if slight else as_defined
     unexplained = None if comparison.agrees(nearest) else comparison.deviation(nearest)
     return Outcome(comparison.deviation(judged), ignored, nearest.departures, unexplained)
 
 
-def _nearest(comparison: Comparison, model: Model, as_defined: Attempt) -> Attempt:
+def _nearest(comparison: Comparison, as_defined: Attempt) -> Attempt:
     """With the fewest departures that make the outputs agree, or else with those that keep them together longest."""
     attempts = [as_defined]
     for departures in _subsets(sorted(as_defined.computed.offered, key=lambda each: each.name)):
         if comparison.agrees(attempts[-1]):
             break
-        attempts.append(comparison.attempt(model, departures))
+        attempts.append(comparison.again(as_defined, departures))
     if comparison.agrees(attempts[-1]):
         return attempts[-1]
     lengths = [_blocks_that_agree(comparison.deviation(attempt)) for attempt in attempts]
