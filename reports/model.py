@@ -95,7 +95,7 @@ class Outputs:
     # By the output's name: its sketch, and those of the blocks' parts in the order in which they ran.
     sketches: Mapping[str, str] = field(default_factory=dict)
     blocks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    # For a model with experts, by the output's name: a sketch of each sequence alone.
+    # For a model with experts, by the output's name: a sketch of each sequence alone, and of some spare ones.
     sequences: Mapping[str, tuple[str, ...]] | None = None
 
 

@@ -15,7 +15,7 @@ from ..container.remote import Location
 from ..targets.driver import Adapters, Evaluation
 from ..targets.worker import Failure
 from .feeding.untied import indexer_chooses
-from .probes import numbered_probes
+from .probes import spare_probes
 from .trial import Trial, require_support
 
 # The NMSE up to which two runs agree. They round differently, by 1e-12 as a rule. ggml takes GELU from an F16 table,
@@ -25,8 +25,6 @@ _TOLERANCE = 2e-6
 _ROUNDED_TOLERANCE = 2e-4
 # On a device both runs are noisy: t5 gives 2e-4, and the others up to 1e-5.
 _OVER_NOISE = 10
-# Other probes to try, where only some sequences disagree. Their numbers are clear of those that models start with.
-_SPARE_PROBES = (1000, 1001)
 
 # Adapters that are in force together, each with its scale.
 InForce = Sequence[tuple[Lora, float]]
@@ -104,7 +102,7 @@ class Rig:
         """
         assert self.trial.view
         path = self._merge(label, history[-1])
-        spare = (numbered_probes(self.trial.view.vocab, number) for number in _SPARE_PROBES)
+        spare = spare_probes(self.trial.view.vocab)
         # A device's rounding tips so many that one sequence which agrees has to be enough.
         often_tipped = self.trial.noise > 0 and (self.trial.view.experts > 0 or indexer_chooses(self.trial.view))
         first: Gap | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gguf_conformance.generators.models import write_model
@@ -22,6 +22,7 @@ from .expected.models import comparable
 from .expected.outcome import Outcome, outcome_of
 from .expected.tolerance import EXACT, tolerance_for
 from .observe import TOKEN_IDS
+from .rounding import on_spare_probes
 from .selection import Selection
 from .specimens import Specimen
 from .suite import Suite, Unsupported
@@ -150,6 +151,20 @@ def _outputs(trial: Trial, model: Model) -> Mapping[str, list[bytes] | Failure]:
         return {name: session.call(*call) for name, call in calls.items()}
 
 
+def _outcome(comparison: Comparison, scratch: Path | None) -> Outcome:
+    """Rounding may tip a router in both sequences, whereas a defect shows again on other tokens."""
+    outcome = outcome_of(comparison, scratch)
+    if not (outcome.unexplained and comparison.tolerance.by_best_sequence):
+        return outcome
+    evaluation = on_spare_probes(comparison.evaluation)
+    with closing(comparison.trial.session(comparison.model.path)) as session:
+        actual = session.call("evaluate", evaluation)
+    if not actual or isinstance(actual, Failure):
+        return outcome
+    again = outcome_of(replace(comparison, evaluation=evaluation, actual=actual), scratch)
+    return outcome if again.unexplained else again
+
+
 @on_loaded_model
 def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     if trial.view is None:
@@ -175,7 +190,7 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
             continue
         try:
             comparison = Comparison(trial, model, trial.steps.calls[name][1], actual, tolerance)
-            outcomes.compared[name] = outcome_of(comparison, scratch)
+            outcomes.compared[name] = _outcome(comparison, scratch)
         except NoReference as reason:
             not_run[name] = str(reason)
     if not outcomes.compared and not outcomes.failed:

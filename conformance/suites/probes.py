@@ -9,6 +9,8 @@ from gguf_conformance.fixtures import FOLDER
 
 # Several times the tiny models' windows and indexer selections, and far enough for a wrong RoPE base to show.
 PROBE_LENGTH = 32
+# Their numbers are clear of those that models start with.
+_SPARE = (1000, 1001)
 
 Probes = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -24,6 +26,11 @@ def numbered_probes(vocabulary_size: int, number: int) -> Probes:
     stream = hashlib.shake_128(f"probes/{number}".encode()).digest(8 * PROBE_LENGTH)
     ids = tuple(word % max(vocabulary_size, 1) for (word,) in struct.iter_unpack("<I", stream))
     return ids[:PROBE_LENGTH], ids[PROBE_LENGTH:]
+
+
+def spare_probes(vocabulary_size: int) -> list[Probes]:
+    """Other tokens to try, where rounding may have tipped a router."""
+    return [numbered_probes(vocabulary_size, number) for number in _SPARE]
 
 
 def probes_for(vocabulary_size: int, recipe_id: str | None) -> Probes:

@@ -10,10 +10,11 @@ from ..compare.outputs import numbers_of
 from ..compare.sketches import sketch
 from ..container.scan import scan
 from ..targets.driver import Evaluation, Stage
+from ..targets.target import Session
 from ..targets.worker import Failure
 from .feeding.untied import indexer_chooses
 from .observe import TOKEN_IDS
-from .rounding import WITH_F16_SUMS, noise_in
+from .rounding import WITH_F16_SUMS, noise_in, on_spare_probes
 from .trial import Trial
 
 # With this many sums, an estimate of the NMSE is usually within a fifth, and for a block within a third.
@@ -34,10 +35,10 @@ def record(trial: Trial) -> Outputs | None:
     if not seen:
         return None
     evaluations: dict[str, Evaluation] = {name: trial.steps.calls[name][1] for name in seen}
+    routes = bool(trial.view and trial.view.experts) and _tolerance(trial) < _REROUTED_TOLERANCE
     with closing(trial.session(trial.model.path)) as session:
         traces = {name: session.call("trace", evaluation) for name, evaluation in evaluations.items()}
-    routes = bool(trial.view and trial.view.experts)
-    apart = {name: tuple(sketch(numbers_of(each), _BLOCK_SUMS) for each in seen[name]) for name in seen if routes}
+        apart = {name: _each_sequence(session, evaluations[name], seen[name]) for name in seen if routes}
     return Outputs(
         model_digest=model_digest(trial.model, [scan(file, hashing=True) for file in trial.model.files]),
         token_ids=tuple(" ".join(map(str, each)) for each in next(iter(evaluations.values())).sequences),
@@ -48,6 +49,14 @@ def record(trial: Trial) -> Outputs | None:
         sequences=apart or None,
         # A trace only says where to look, so a build that cannot give one is still compared.
         blocks={name: _sketches(stages) for name, stages in traces.items() if not isinstance(stages, Failure)},
+    )
+
+
+def _each_sequence(session: Session, evaluation: Evaluation, outputs: list[bytes]) -> tuple[str, ...]:
+    """With spare ones, so that some sequence is left in which a device tips no router."""
+    more = session.call("evaluate", on_spare_probes(evaluation))
+    return tuple(
+        sketch(numbers_of(each), _BLOCK_SUMS) for each in outputs + ([] if isinstance(more, Failure) else more)
     )
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from array import array
+from itertools import cycle
 
 from gguf_conformance.targets.llama.driver import LlamaDriver
 
@@ -10,7 +11,7 @@ SETTINGS = {"rope-base": {"rope_freq_base": 5000.0}, "exact": {"type_k": 0, "typ
 
 
 class SpoiltLlama(LlamaDriver):
-    """Gives zeros for the last quarter of those sequences' positions."""
+    """Gives zeros for the last quarter of the positions, in the sequences with those indices in a call."""
 
     def __init__(self, bindings, folder, *spoilt):
         super().__init__(bindings, folder)
@@ -24,14 +25,14 @@ class SpoiltLlama(LlamaDriver):
 
 
 class ScaledLlama(LlamaDriver):
-    """Multiplies each sequence's outputs by its factor."""
+    """Multiplies each sequence's outputs by the next of the factors, in a cycle."""
 
     def __init__(self, bindings, folder, *factors):
         super().__init__(bindings, folder)
         self.factors = factors
 
     def evaluate(self, evaluation):
-        outputs = zip(self.factors, super().evaluate(evaluation), strict=True)
+        outputs = zip(cycle(self.factors), super().evaluate(evaluation))
         return [array("f", (factor * each for each in array("f", rows))).tobytes() for factor, rows in outputs]
 
 

@@ -91,13 +91,14 @@ def test_outputs_are_held_to_the_wider_of_two_tolerances(llama, tmp_path, noisy)
     [
         ("moe", (1.1, 1), 1e-4, True),
         ("moe", (1, 1.1), 1e-4, True),
+        ("moe", (1.1, 1.1, 1.1, 1), 1e-4, True),
         ("moe", (1.1, 1.1), 1e-4, False),
         ("moe", (1, 3), 1e-4, False),
         ("moe", (1, 1.1), 0, False),
         ("plain", (1, 1.1), 1e-4, False),
     ],
 )
-def test_only_a_router_that_rounding_may_tip_excuses_one_sequence(llama, tmp_path, model, factors, noise, passes):
+def test_only_a_router_that_rounding_may_tip_excuses_some_sequences(llama, tmp_path, model, factors, noise, passes):
     case = {"cases": f"load/llama/{model}", "architectures": "llama"}
     base = written(tmp_path / "base.json", run(target=llama, **case))
     assert run(target=scaled(llama, factors, noise), against=base, **case).exit_code == (0 if passes else 1)
@@ -105,7 +106,14 @@ def test_only_a_router_that_rounding_may_tip_excuses_one_sequence(llama, tmp_pat
 
 @pytest.mark.parametrize(
     ("model", "spoilt", "noise", "passes"),
-    [("moe", (0,), 1e-4, True), ("moe", (0, 1), 1e-4, False), ("moe", (0,), 0, False), ("plain", (0,), 1e-4, False)],
+    [
+        ("moe", (0,), 1e-4, True),
+        # The spare probes are four sequences.
+        ("moe", (0, 1, 2), 1e-4, True),
+        ("moe", (0, 1, 2, 3), 1e-4, False),
+        ("moe", (0,), 0, False),
+        ("plain", (0,), 1e-4, False),
+    ],
 )
 def test_forward_excuses_no_more(llama, model, spoilt, noise, passes):
     driver, arguments = "tests.support.logits:SpoiltLlama", (*llama.arguments, *spoilt)
