@@ -64,6 +64,10 @@ DEFAULT_PATTERN = MINIMAL.but({keys.SLIDING_WINDOW: 5, keys.BLOCK_COUNT: 5}, nam
 INHERITED_ROPE = Variant("inherited-rope", {keys.ROPE_FREQ_BASE_SWA: None, keys.ROPE_DIMENSION_COUNT: 8})
 # At the usual betas, YaRN's ramp starts at the first pair of a tiny head whatever `beta_fast` is.
 YARN_BETAS = YARN.but({keys.YARN_BETA_FAST: 8.0, keys.YARN_BETA_SLOW: 2.0})
+# With this original context, neither end of the ramp is cut off at the first pair.
+YARN_RAMP = YARN.but(
+    {keys.ROPE_SCALING_ORIGINAL_CONTEXT: 512, **{key: key.sample for key in keys.UNREAD_YARN_RAMP}}, name="yarn-ramp"
+)
 ROPE_ARRAYS = (UNIFORM_ARRAYS.but({keys.ROPE_ARRAY: 1}), Variant("short-rope-pattern", {keys.ROPE_ARRAY: (0,)}))
 PER_LAYER_HEADS = Variant("per-layer", {keys.HEAD_COUNT: cycled(4, 6), keys.HEAD_COUNT_KV: cycled(2, 1)})
 PER_LAYER_EXPERTS = Variant("per-layer", {keys.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 28)})

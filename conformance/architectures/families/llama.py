@@ -33,12 +33,13 @@ _TOKENIZERS = (
 
 @architecture(
     "llama",
-    keys=[k.RMS_EPSILON, k.STATED_VOCAB_SIZE, k.FULL_ROPE],
+    keys=[k.RMS_EPSILON, k.STATED_VOCAB_SIZE, k.FULL_ROPE, *k.UNREAD_YARN_RAMP],
     variants=[
         *v.ENCODINGS,
         *_TOKENIZERS,
         v.MOE,
         v.YARN,
+        v.YARN_RAMP,
         v.LONGROPE,
         v.LONGROPE_SHORT,
         v.HADAMARD,
