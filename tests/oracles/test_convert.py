@@ -1,8 +1,6 @@
-"""Our converter against transformers, by way of llama.cpp, and against llama.cpp's own converter."""
+"""Our converter against transformers, by way of llama.cpp and the reference, and against llama.cpp's own converter."""
 
 import re
-import subprocess
-import sys
 from contextlib import closing
 
 import numpy as np
@@ -17,9 +15,9 @@ from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.reference.checkpoints.checkpoint import open_checkpoint
 from gguf_conformance.targets.driver import Evaluation, LoadOptions
 from gguf_conformance.targets.worker import Failure
-from tests.support.checkpoints import converted, edit_json, real_checkpoint, tiny
+from tests.support.checkpoints import by_the_script, converted, edit_json, real_checkpoint, tiny
 from tests.support.findings import subjects
-from tests.support.oracles import missing_oracle
+from tests.support.tiny_transformers.running import architecture_of, outputs_of, pretrained, reference_error
 
 pytestmark = pytest.mark.slow
 
@@ -27,17 +25,6 @@ pytestmark = pytest.mark.slow
 TOKENS = (1, 270, 33, 301, 5, 120, 288, 77, 264, 9, 199, 310)
 # transformers runs the assistant only inside another model's generation; it is held against the script below.
 RUNNABLE = [case.id for case in FAMILY_CASES if case.architecture != "gemma4-assistant"]
-
-
-@pytest.fixture(scope="module")
-def transformers():
-    try:
-        import torch
-        import transformers
-    except ImportError as error:
-        missing_oracle(f"{error}; run `make oracles`")
-    torch.set_num_threads(1)
-    return transformers
 
 
 @pytest.fixture(scope="module")
@@ -53,30 +40,28 @@ def ask(llama):
         yield call
 
 
-def error_against_transformers(transformers, ask, source, path, tokens):
-    """The NMSE of llama.cpp's logits, or of BERT's hidden states."""
-    import torch
-
-    is_bert = view_of(open_model(path)).architecture.name == "bert"
-    loader = transformers.AutoModel if is_bert else transformers.AutoModelForCausalLM
-    model, loading = loader.from_pretrained(
-        source, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
-    )
-    assert not [name for name in loading["missing_keys"] if not name.startswith("pooler.")]
-    with torch.no_grad():
-        output = model.eval()(torch.tensor([tokens]), use_cache=False)
-    expected = (output.last_hidden_state if is_bert else output.logits).numpy().ravel().astype(np.float64)
-    evaluation = Evaluation((tuple(tokens),), *(("encode", "tokens", "embeddings") if is_bert else ()))
+def llama_cpp_error(ask, source, path, tokens):
+    """The NMSE against transformers of llama.cpp's logits, or of BERT's hidden states."""
+    architecture = architecture_of(path)
+    how = architecture.run
+    expected = outputs_of(pretrained(source, architecture), tokens, how.gives).ravel()
+    evaluation = Evaluation((tuple(tokens),), how.process, how.takes, how.gives)
     actual = np.frombuffer(ask(path, "evaluate", evaluation)[0], np.float32)
     error = np.sum((actual - expected) ** 2) / np.sum(expected**2)
     print(f"NMSE {source.parent.name}/{source.name} {error:.1e}")
     return error
 
 
+def assert_both_match_transformers(ask, source):
+    path = converted(source)
+    assert llama_cpp_error(ask, source, path, TOKENS) < 1e-5
+    assert reference_error(pretrained(source, architecture_of(path)), path, TOKENS) < 1e-6
+
+
 @pytest.mark.parametrize("case_id", [*RUNNABLE, "deepseek2/no-scoring-func", "llama/tied-head-stored", "llama/bf16"])
 def test_outputs_match_transformers(transformers, ask, tmp_path, case_id):
     source = tiny(case_id, tmp_path)
-    assert error_against_transformers(transformers, ask, source, converted(source), TOKENS) < 1e-5
+    assert_both_match_transformers(ask, source)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +78,7 @@ def test_outputs_match_transformers(transformers, ask, tmp_path, case_id):
 def test_other_settings_match_transformers(transformers, ask, tmp_path, case_id, settings):
     source = tiny(case_id, tmp_path)
     edit_json(source / "config.json", settings)
-    assert error_against_transformers(transformers, ask, source, converted(source), TOKENS) < 1e-5
+    assert_both_match_transformers(ask, source)
 
 
 @pytest.mark.parametrize("name", ["gpt-2", "llama-bpe", "llama-spm", "qwen2", "deepseek-coder", "starcoder"])
@@ -110,7 +95,7 @@ def test_a_checkpoint_saved_by_transformers_has_the_same_outputs(transformers, a
     model = transformers.AutoModelForCausalLM.from_pretrained(source)
     (source / "model.safetensors").unlink()
     model.save_pretrained(source, max_shard_size="200KB")
-    assert error_against_transformers(transformers, ask, source, converted(source), TOKENS) < 1e-5
+    assert_both_match_transformers(ask, source)
 
 
 @pytest.mark.parametrize(
@@ -161,15 +146,8 @@ def test_real_checkpoints(transformers, ask, tmp_path, name):
         texts = [re.sub("[\uac00-\ud7a3]", "", text) for text in texts]
     expected = [tokenizer(text).input_ids for text in texts]
     assert [ids for ids, _ in ask(path, "tokenize", texts)] == expected
-    assert error_against_transformers(transformers, ask, source, path, expected[0][:16]) < 1e-5
+    assert llama_cpp_error(ask, source, path, expected[0][:16]) < 1e-5
     path.unlink()
-
-
-def by_the_script(llama_source, source, out, *options):
-    command = [sys.executable, llama_source / "convert_hf_to_gguf.py", source, "--outfile", out, *options]
-    finished = subprocess.run(command, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr[-2000:]
-    return out
 
 
 def contents(path):

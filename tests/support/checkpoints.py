@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +13,7 @@ _HUB = {
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
     "distilgpt2": ("distilbert/distilgpt2", "2290a62682d06624634c1f46a6ad5be0f47f38aa"),
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"),
+    "t5": ("google-t5/t5-small", "df1b051c49625cf57a3d0d8d3863ed4d13564fe4"),
 }
 
 
@@ -20,7 +23,7 @@ def real_checkpoint(name):
 
     repository, revision = _HUB[name]
     try:
-        patterns = ["*.json", "*.txt", "model.safetensors"]
+        patterns = ["*.json", "*.txt", "spiece.model", "model.safetensors"]
         return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
     except OSError as error:
         missing_oracle(f"cannot download {repository}: {error}")
@@ -34,6 +37,13 @@ def converted(source, **options):
     """The GGUF of a tiny checkpoint, beside its folder."""
     out = source.with_name(f"{source.name}-{os.urandom(4).hex()}.gguf")
     convert(source, out, **{"type": "f32", **options})
+    return out
+
+
+def by_the_script(llama_source, source, out, *options):
+    command = [sys.executable, llama_source / "convert_hf_to_gguf.py", source, "--outfile", out, *options]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr[-2000:]
     return out
 
 

@@ -1,0 +1,1 @@
+"""Tiny random checkpoints of transformers' own classes, converted by llama.cpp's script."""
