@@ -1,6 +1,7 @@
 """Keys of ordinary, latent and sparse attention, and of RoPE."""
 
 from collections.abc import Callable
+from typing import Any
 
 from ...container.values import ValueType
 from ..key import Form, Ints, Key, Use, cycled, f32, flag, flag_array, sized, u32
@@ -48,7 +49,10 @@ YARN_TRUNCATE = flag("rope.scaling.yarn_truncate", False, True, use=Use.NAMED, i
 YARN_BETA_FAST = f32("rope.scaling.yarn_beta_fast", 24.0, 32.0, use=Use.ALL_KEYS)
 YARN_BETA_SLOW = f32("rope.scaling.yarn_beta_slow", 2.0, 1.0, use=Use.ALL_KEYS)
 # The converter writes these for any architecture, and most loaders read none of them.
-UNREAD_YARN_RAMP = (YARN_TRUNCATE, *(beta.but(use=Use.NAMED, inert=True) for beta in (YARN_BETA_FAST, YARN_BETA_SLOW)))
+UNREAD_YARN_RAMP: tuple[Key[Any], ...] = (
+    YARN_TRUNCATE,
+    *(beta.but(use=Use.NAMED, inert=True) for beta in (YARN_BETA_FAST, YARN_BETA_SLOW)),
+)
 
 Q_LORA_RANK = u32("attention.q_lora_rank", sized(28, 96))
 KV_LORA_RANK = u32("attention.kv_lora_rank", sized(24, 128))
