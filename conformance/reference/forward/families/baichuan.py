@@ -35,6 +35,7 @@ def plamo(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return f.decoder(model, tokens, _attention, wiring=parallel_block)
 
 
-@f.forward("exaone", "qwen", after="ml-explore/mlx-lm")
+@f.forward("exaone", after=f.TRANSFORMERS)
+@f.forward("qwen", after="ml-explore/mlx-lm")
 def exaone(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return f.decoder(model, tokens, _attention)

@@ -23,7 +23,7 @@ def bailingmoe(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return f.decoder(model, tokens, partial(f.attention, rope=f.NEIGHBOURS), f.dense_or_experts)
 
 
-@f.forward("bailingmoe2", after="sgl-project/sglang")
+@f.forward("bailingmoe2", after=f.TRANSFORMERS)
 def bailingmoe2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return f.decoder(model, tokens, partial(f.attention, rope=f.HALVES, qk_norm=f.rms_norm), f.dense_or_experts)
 
