@@ -54,8 +54,6 @@ class Run:
     partial_head: Callable[[ModelView], object] = _nothing
     # Whether the graph rounds activations to F16 whatever the weights' type, as ggml's general convolution does.
     rounds_to_f16: bool = False
-    # Whether every block has a GELU, which ggml takes from a table of F16 values.
-    has_gelu: bool = False
     # "in-parts" goes on from a cache. "whole" needs all of a text in one batch, as every encoder does.
     # "alone" also takes no other text in that batch.
     fed: Literal["in-parts", "whole", "alone"] = "in-parts"

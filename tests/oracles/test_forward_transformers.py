@@ -71,4 +71,4 @@ def test_each_class_that_both_know_has_a_case_or_a_reason(transformers, script):
 def test_a_pass_is_said_to_follow_transformers_only_if_it_has_a_case():
     definitions = {name: definition_of(architectures()[name]) for name in built_in()}
     labelled = {name for name, definition in definitions.items() if definition and definition.after == TRANSFORMERS}
-    assert labelled == {case.architecture for case in CASES}
+    assert labelled == {case.architecture for case in (*CASES, *(case for case, _ in drafts.ASSISTANTS))}

@@ -1,5 +1,6 @@
 """The reference forward pass, without a target. tests/oracles holds it against transformers and llama.cpp."""
 
+import cProfile
 import tracemalloc
 
 import numpy as np
@@ -11,12 +12,12 @@ from gguf_conformance.architectures.registry import architectures, view_of
 from gguf_conformance.container import open_model
 from gguf_conformance.generators.models import write_model
 from gguf_conformance.generators.recipes import Recipe, find_recipe
-from gguf_conformance.reference.forward import NoReference, storage
+from gguf_conformance.reference.forward import NoReference, exact_gelu, gelu, storage
 from gguf_conformance.reference.forward.compute import Reference
 from gguf_conformance.reference.forward.definition import definition_of
 from tests.support.catalogue import sampled_architectures
 from tests.support.drafts import Draft
-from tests.support.sensitivity import unexplained_and_stale
+from tests.support.sensitivity import Case, unexplained_and_stale
 
 TOKENS = (1, 270, 33, 301, 5, 120, 288, 77)
 
@@ -28,16 +29,27 @@ def logits(path):
 
 def test_coverage():
     defined = {name: definition_of(each) for name, each in architectures().items()}
-    assert sum(map(bool, defined.values())) >= 145
+    assert [name for name, definition in defined.items() if definition is None] == []
     drafting = [name for name, each in architectures().items() if each.mtp and each.mtp.drafts]
-    assert [name for name in drafting if not (defined[name] and defined[name].draft)] == []
+    assert [name for name in drafting if not defined[name].draft] == []
+
+
+@pytest.mark.slow
+def test_a_pass_says_whether_it_has_a_gelu(tmp_path):
+    """Or a deep model would be held to a tolerance that ggml's table cannot meet."""
+
+    def calls_gelu(name):
+        case = Case(find_recipe(f"{name}/plain"), tmp_path)
+        with cProfile.Profile() as profile:
+            case.compute(case.view)
+        return any(each.code in (gelu.__code__, exact_gelu.__code__) for each in profile.getstats())
+
+    assert [name for name, each in architectures().items() if calls_gelu(name) != definition_of(each).has_gelu] == []
 
 
 @sampled_architectures
 def test_each_tensor_and_hparam_moves_the_outputs_or_has_a_reason(name, tmp_path):
     """tests/support/unmoved/ has the reasons."""
-    if definition_of(architectures()[name]) is None:
-        pytest.skip("it has no forward pass")
     assert unexplained_and_stale(name, tmp_path) == ([], [])
 
 

@@ -2,7 +2,6 @@
 
 import string
 from collections.abc import Iterator
-from dataclasses import replace
 
 from .. import EMBEDDER, OPTIONAL, RARE, REQUIRED, Block, ModelView, Need, Slot, Use, Variant, architecture
 from .. import blocks as b
@@ -10,7 +9,6 @@ from .. import keys as k
 from .. import variants as v
 
 ENCODER_KEYS = (*k.HEADS_FILL_EMBEDDING, k.CAUSAL.but(use=Use.PLAIN), k.POOLING_TYPE.but(use=Use.PLAIN))
-_RUN = replace(EMBEDDER, has_gelu=True)
 _KEYS = (k.NORM_EPSILON, *ENCODER_KEYS, k.TOKEN_TYPE_COUNT.but(use=Use.MINIMAL))
 
 
@@ -50,7 +48,7 @@ def _embeddings(model: ModelView, *, types: Need = OPTIONAL) -> Iterator[Slot]:
     keys=[*_KEYS, k.LATE_CHARSMAP],
     variants=[*v.CHARSMAP_APART, _MASK_TOKEN],
     tokenizer="unigram",
-    run=_RUN,
+    run=EMBEDDER,
 )
 def jina_bert_v3(model: ModelView) -> Iterator[Slot]:
     yield from _embeddings(model)
@@ -59,7 +57,7 @@ def jina_bert_v3(model: ModelView) -> Iterator[Slot]:
         yield from b.ffn(block, bias=OPTIONAL)
 
 
-@architecture("bert", keys=_KEYS, variants=v.ENCODINGS, tokenizer="wordpiece", run=_RUN)
+@architecture("bert", keys=_KEYS, variants=v.ENCODINGS, tokenizer="wordpiece", run=EMBEDDER)
 def bert(model: ModelView) -> Iterator[Slot]:
     yield from jina_bert_v3(model)
     yield b.position_table(model)
@@ -80,7 +78,7 @@ def nomic_bert(model: ModelView) -> Iterator[Slot]:
     keys=[*_KEYS, k.LATE_CHARSMAP, k.MOE_EVERY_N_LAYERS, *k.EXPERTS],
     variants=[*v.CHARSMAP_APART, _MASK_TOKEN],
     tokenizer="unigram",
-    run=_RUN,
+    run=EMBEDDER,
 )
 def nomic_bert_moe(model: ModelView) -> Iterator[Slot]:
     period = model[k.MOE_EVERY_N_LAYERS]
@@ -118,7 +116,7 @@ def _jina_ffn(block: Block) -> Iterator[Slot]:
         Variant("code", {k.HEAD_COUNT_KV: None}, include=_CODE_NORMS, exclude=("*.ffn_gate.weight",)),
     ],
     tokenizer="wordpiece",
-    run=_RUN,
+    run=EMBEDDER,
 )
 def jina_bert_v2(model: ModelView) -> Iterator[Slot]:
     yield from _embeddings(model, types=REQUIRED)

@@ -7,7 +7,6 @@ from .. import (
     REQUIRED,
     Block,
     ModelView,
-    Run,
     Slot,
     Use,
     Variant,
@@ -18,10 +17,8 @@ from .. import keys as k
 from .. import variants as v
 from ..key import cycled, f32_array, u32
 
-_RUN = Run(has_gelu=True)
 
-
-@architecture("gemma", keys=[k.RMS_EPSILON], tokenizer="spm", run=_RUN)
+@architecture("gemma", keys=[k.RMS_EPSILON], tokenizer="spm")
 def gemma(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     for block in model.blocks:
@@ -50,7 +47,6 @@ def _27b(blocks: int) -> Variant:
     ],
     variants=[_27b(GEMMA2_27B_BLOCKS)],
     tokenizer="spm",
-    run=_RUN,
 )
 def gemma2(model: ModelView) -> Iterator[Slot]:
     model.require(model.heads or model.main_block_count != GEMMA2_27B_BLOCKS, k.HEAD_COUNT, "above 0")
@@ -79,7 +75,6 @@ def gemma2(model: ModelView) -> Iterator[Slot]:
         _27b(GEMMA3_27B_BLOCKS),
     ],
     tokenizer="spm",
-    run=_RUN,
 )
 def gemma3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
@@ -146,7 +141,6 @@ def _altup_and_laurel(block: Block) -> Iterator[Slot]:
         v.deep("default-pattern", _BLOCKS_WITH_CACHE + 5).but({k.FEED_FORWARD_LENGTH: 200}, tensor_type="F16"),
     ],
     tokenizer="spm",
-    run=_RUN,
     cache_blocks=lambda model: range(min(model.block_count, _BLOCKS_WITH_CACHE)),
 )
 def gemma3n(model: ModelView) -> Iterator[Slot]:

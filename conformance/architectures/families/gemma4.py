@@ -10,7 +10,6 @@ from .. import (
     MainModel,
     ModelView,
     Mtp,
-    Run,
     Slot,
     Use,
     Variant,
@@ -77,7 +76,6 @@ def _attention(block: Block) -> Iterator[Slot]:
     per_block=True,
     tokenizer="gemma4",
     cache_blocks=_cache_blocks,
-    run=Run(has_gelu=True),
 )
 def gemma4(model: ModelView) -> Iterator[Slot]:
     b.require_square_sliding_heads(model)

@@ -1,7 +1,6 @@
 """EmbeddingGemma 1 and 2."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from .. import EMBEDDER, OPTIONAL, REQUIRED, ModelView, Slot, Use, architecture
 from .. import blocks as b
@@ -19,7 +18,6 @@ _KEYS = (
     # Attention is never causal, whatever the file says.
     k.CAUSAL.but(inert=True),
 )
-_RUN = replace(EMBEDDER, has_gelu=True)
 _VARIANTS = (
     v.SLIDING_ARRAY,
     # Enough blocks for the default pattern to have one that does not slide, which the graph needs.
@@ -38,7 +36,7 @@ _DENSE_3_OUT = u32("dense_3_feat_out", lambda model: model.embd, 0)
     keys=[*_KEYS, _DENSE_2_IN, _DENSE_2_OUT, _DENSE_3_IN, _DENSE_3_OUT],
     variants=_VARIANTS,
     tokenizer="spm",
-    run=_RUN,
+    run=EMBEDDER,
 )
 def gemma_embedding(model: ModelView) -> Iterator[Slot]:
     for key in (_DENSE_2_IN, _DENSE_3_OUT):
@@ -56,7 +54,7 @@ def gemma_embedding(model: ModelView) -> Iterator[Slot]:
     variants=[*_VARIANTS, v.PER_LAYER_HEADS],
     per_block=True,
     tokenizer="gemma4",
-    run=_RUN,
+    run=EMBEDDER,
 )
 def gemma_embedding2(model: ModelView) -> Iterator[Slot]:
     b.require_square_sliding_heads(model)

@@ -1,20 +1,11 @@
 """gpt-oss."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from .. import OPTIONAL, REQUIRED, Key, ModelView, Slot, Use, Variant, architecture
+from .. import OPTIONAL, REQUIRED, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
-
-# The converter writes these, and this loader reads none of them.
-_RAMP: tuple[Key[Any], ...] = (
-    k.YARN_TRUNCATE,
-    *(beta.but(use=Use.NAMED, inert=True) for beta in (k.YARN_BETA_FAST, k.YARN_BETA_SLOW)),
-)
-# With this original context, neither end of the ramp is cut off at the first pair.
-_YARN_RAMP = v.YARN.but({k.ROPE_SCALING_ORIGINAL_CONTEXT: 512, **{key: key.sample for key in _RAMP}}, name="yarn-ramp")
 
 
 @architecture(
@@ -27,11 +18,11 @@ _YARN_RAMP = v.YARN.but({k.ROPE_SCALING_ORIGINAL_CONTEXT: 512, **{key: key.sampl
         *k.sliding_keys(2),
         k.FULL_ROPE,
         *k.SAME_SLIDING_HEADS,
-        *_RAMP,
+        *k.UNREAD_YARN_RAMP,
     ],
     variants=[
         Variant("sliding-period", {k.SLIDING_WINDOW_PATTERN: 3, k.BLOCK_COUNT: 3}),
-        _YARN_RAMP,
+        v.YARN_RAMP,
     ],
 )
 def gpt_oss(model: ModelView) -> Iterator[Slot]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, ModelView, Run, Slot, Use, Variant, architecture
+from .. import OPTIONAL, REQUIRED, TOLERATED, UNCHECKED, Block, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -44,7 +44,6 @@ def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
     ],
     variants=[v.YARN],
     tokenizer="spm",
-    run=Run(has_gelu=True),
 )
 def grok(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts, k.EXPERT_COUNT, "above 0")

@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -51,29 +51,31 @@ class Departure:
 
 @dataclass(frozen=True)
 class Definition:
-    main: Main | None
-    draft: Draft | None
-    # What `main` was written from: transformers, the `owner/name` of a repository, or llama.cpp.
-    after: str
+    main: Main | None = None
+    draft: Draft | None = None
+    # What it was written from: transformers, the `owner/name` of a repository, or llama.cpp.
+    after: str = LLAMA_CPP
+    # ggml takes GELU from a table of F16 values, which is noise that a deep model amplifies.
+    has_gelu: bool = False
 
 
-def forward(*architectures: str, after: str = LLAMA_CPP) -> Callable[[Main], Main]:
+def forward(*architectures: str, after: str = LLAMA_CPP, has_gelu: bool = False) -> Callable[[Main], Main]:
     """Declare the pass through the main blocks."""
     declared = sys._getframe(1).f_globals.setdefault(_MAIN, {})
 
     def declare(main: Main) -> Main:
-        declared.update(dict.fromkeys(architectures, (main, after)))
+        declared.update(dict.fromkeys(architectures, Definition(main, None, after, has_gelu)))
         return main
 
     return declare
 
 
-def draft(*architectures: str) -> Callable[[Draft], Draft]:
-    """Declare the pass through the MTP block."""
+def draft(*architectures: str, after: str = LLAMA_CPP, has_gelu: bool = False) -> Callable[[Draft], Draft]:
+    """Declare the pass through the MTP block. The keywords are for an architecture that has no main blocks."""
     declared = sys._getframe(1).f_globals.setdefault(_DRAFT, {})
 
     def declare(head: Draft) -> Draft:
-        declared.update(dict.fromkeys(architectures, head))
+        declared.update(dict.fromkeys(architectures, Definition(None, head, after, has_gelu)))
         return head
 
     return declare
@@ -84,10 +86,10 @@ def definition_of(architecture: Architecture) -> Definition | None:
     """From beside a plugin's declaration, or else from the module in `families/` named as the declaration's is."""
     name = architecture.name
     for declared in (getattr(architecture.declaration, "__globals__", {}), _built_in_family(name)):
-        main, after = declared.get(_MAIN, {}).get(name, (None, LLAMA_CPP))
-        head = declared.get(_DRAFT, {}).get(name)
+        main: Definition | None = declared.get(_MAIN, {}).get(name)
+        head: Definition | None = declared.get(_DRAFT, {}).get(name)
         if main or head:
-            return Definition(main, head, after)
+            return replace(main, draft=head.draft) if main and head else main or head
     return None
 
 

@@ -1,4 +1,4 @@
-"""How far a target's outputs may be from the reference's. docs/forward.md has the noise behind each figure."""
+"""How far a target's outputs may be from the reference's. docs/suites/forward.md has the noise behind each figure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from ...architectures import ModelView
 from ...compare.outputs import Numbers, nmse, numbers_of
 from ...container import Model
 from ...reference.forward import Array
+from ...reference.forward.definition import definition_of
 from ..rounding import SHALLOW, WITH_F16_SUMS
 
 
@@ -45,6 +46,11 @@ def as_given(expected: Array) -> Numbers:
     return numbers_of(expected.astype(np.float32).tobytes())
 
 
+def _has_many_gelus(view: ModelView) -> bool:
+    definition = definition_of(view.architecture)
+    return definition is not None and definition.has_gelu and view.block_count > _FEW_GELUS
+
+
 def tolerance_for(model: Model, view: ModelView, noise: float = 0.0, *, chosen_probes: bool = False) -> Tolerance:
     """ggml rounds activations to the precision of the weights that they are multiplied with.
 
@@ -55,7 +61,7 @@ def tolerance_for(model: Model, view: ModelView, noise: float = 0.0, *, chosen_p
         limit = _QUANTIZED
     elif "BF16" in types:
         limit = _BRAIN_FLOAT
-    elif "F16" in types or run.rounds_to_f16 or (run.has_gelu and view.main_block_count > _FEW_GELUS):
+    elif "F16" in types or run.rounds_to_f16 or _has_many_gelus(view):
         limit = _HALF
     elif noise > EXACT.nmse:
         # The margin shrinks with the number of blocks.

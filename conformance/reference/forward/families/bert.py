@@ -38,13 +38,13 @@ def _encoder(model: f.ModelWeights, x: f.Array, attention: f.Layer, feed_forward
     return x
 
 
-@f.forward("bert", after=f.TRANSFORMERS)
+@f.forward("bert", after=f.TRANSFORMERS, has_gelu=True)
 def bert(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = model.embed(tokens) + model.lookup("position_embd", model.positions)
     return _encoder(model, x, partial(attention_both_ways, rope=None), _gelu_ffn)
 
 
-@f.forward("jina-bert-v3", after=f.TRANSFORMERS)
+@f.forward("jina-bert-v3", after=f.TRANSFORMERS, has_gelu=True)
 def jina_bert_v3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return _encoder(model, model.embed(tokens), attention_both_ways, _gelu_ffn)
 
@@ -65,7 +65,7 @@ def _dense_or_ungated_experts(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.mix(x, f.route(block, block.linear("ffn_gate_inp", x)), expert)
 
 
-@f.forward("nomic-bert-moe", after="vllm-project/vllm")
+@f.forward("nomic-bert-moe", after="vllm-project/vllm", has_gelu=True)
 def nomic_bert_moe(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return _encoder(model, model.embed(tokens), attention_both_ways, _dense_or_ungated_experts)
 
@@ -91,6 +91,6 @@ def _jina_ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.fused_gated_ffn(block, x, exact_geglu)
 
 
-@f.forward("jina-bert-v2", after="huggingface/text-embeddings-inference")
+@f.forward("jina-bert-v2", after="huggingface/text-embeddings-inference", has_gelu=True)
 def jina_bert_v2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return _encoder(model, model.embed(tokens), _jina_attention, _jina_ffn)

@@ -53,7 +53,7 @@ def _option_score(model: f.ModelWeights, hidden: f.Array) -> f.Array:
     return score * float(scale)
 
 
-@f.forward("clef")
+@f.forward("clef", has_gelu=True)
 def clef(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """A row for each option that the tokens could hold, which leaves one row of 0."""
     x = model.embed(tokens)
@@ -66,7 +66,7 @@ def clef(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return scores
 
 
-@f.forward("vllm-decision2")
+@f.forward("vllm-decision2", has_gelu=True)
 def vllm_decision2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """The first token stands for the question and for every option."""
     x = model.embed(tokens)

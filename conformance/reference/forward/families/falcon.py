@@ -5,7 +5,7 @@ from .bert import norm_across_heads
 from .gpt2 import stack, stated_alibi
 
 
-@f.forward("falcon", after=f.TRANSFORMERS)
+@f.forward("falcon", after=f.TRANSFORMERS, has_gelu=True)
 def falcon(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """Attention and the FFN run side by side. In the larger models attention has a norm of its own."""
     x = model.embed(tokens)
@@ -26,7 +26,7 @@ def _mpt_ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.ffn(block, x, lambda up: f.exact_gelu(up) / block.optional("ffn.act.scales", 1.0))
 
 
-@f.forward("mpt", after=f.TRANSFORMERS)
+@f.forward("mpt", after=f.TRANSFORMERS, has_gelu=True)
 def mpt(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = model.embed(tokens)
     if model.has("position_embd"):

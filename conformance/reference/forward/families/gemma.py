@@ -60,12 +60,12 @@ def _decoder(model: f.ModelWeights, tokens: f.Tokens, attention: f.Layer, wiring
     return capped_logits(model, x)
 
 
-@f.forward("gemma", after=f.TRANSFORMERS)
+@f.forward("gemma", after=f.TRANSFORMERS, has_gelu=True)
 def gemma(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return _decoder(model, tokens, partial(f.attention, rope=f.HALVES), pre_norm_block)
 
 
-@f.forward("gemma2", after=f.TRANSFORMERS)
+@f.forward("gemma2", after=f.TRANSFORMERS, has_gelu=True)
 def gemma2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     def attention(block: f.BlockWeights, x: f.Array) -> f.Array:
         scale, cap = _score_scale(block, GEMMA2_27B_BLOCKS), block[keys.ATTENTION_LOGIT_SOFTCAPPING]
@@ -74,7 +74,7 @@ def gemma2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return _decoder(model, tokens, attention, sandwich_block)
 
 
-@f.forward("gemma3", after=f.TRANSFORMERS)
+@f.forward("gemma3", after=f.TRANSFORMERS, has_gelu=True)
 def gemma3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     def attention(block: f.BlockWeights, x: f.Array) -> f.Array:
         rope, scale = local_or_global_rope(block), _score_scale(block, GEMMA3_27B_BLOCKS)
@@ -172,7 +172,7 @@ def _project_streams(model: f.ModelWeights, stem: str, streams: f.Array) -> f.Ar
     return np.concatenate([streams[:1], others * np.sqrt(wanted / np.maximum(found, 1e-5))])
 
 
-@f.forward("gemma3n", after=f.TRANSFORMERS)
+@f.forward("gemma3n", after=f.TRANSFORMERS, has_gelu=True)
 def gemma3n(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x, count = scaled_embedding(model, tokens), 1 + model.view.measure("altup_proj.weight", 2, 0)
     streams = _project_streams(model, "altup_proj", np.stack([x] * count))

@@ -57,7 +57,7 @@ def _mask(block: f.BlockWeights) -> f.Mask:
     return gemma.window(block)
 
 
-@f.forward("gemma4", after=f.TRANSFORMERS)
+@f.forward("gemma4", after=f.TRANSFORMERS, has_gelu=True)
 def gemma4(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return gemma.capped_logits(model, hidden_states(model, tokens, _mask))
 
@@ -76,7 +76,7 @@ def _attend_to_main_model(main: f.ModelWeights, block: f.BlockWeights, x: f.Arra
     return block.linear("attn_output", f.attend(q, *kept[block.sliding], mask, 1.0))
 
 
-@f.draft("gemma4-assistant")
+@f.draft("gemma4-assistant", after=f.TRANSFORMERS, has_gelu=True)
 def gemma4_assistant(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
     if (main := model.run.trunk) is None:
         raise f.NoReference("the assistant runs only beside its main model")

@@ -14,7 +14,7 @@ def _attention(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.attention(block, x, rope=gemma.local_or_global_rope(block), qk_norm=f.rms_norm, mask=_mask(block))
 
 
-@f.forward("gemma-embedding", after=f.TRANSFORMERS)
+@f.forward("gemma-embedding", after=f.TRANSFORMERS, has_gelu=True)
 def gemma_embedding(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = gemma.scaled_embedding(model, tokens)
     for block in model.blocks:
@@ -26,6 +26,6 @@ def gemma_embedding(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return x
 
 
-@f.forward("gemma-embedding2", after=f.TRANSFORMERS)
+@f.forward("gemma-embedding2", after=f.TRANSFORMERS, has_gelu=True)
 def gemma_embedding2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return model.linear("output", f.rms_norm(model, "output_norm", gemma4.hidden_states(model, tokens, _mask)))

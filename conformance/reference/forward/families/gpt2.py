@@ -25,13 +25,13 @@ def stated_alibi(block: f.BlockWeights) -> f.Array | float:
     return f.alibi(block, block.sizes.heads, max_bias) if max_bias > 0 else 0.0
 
 
-@f.forward("gpt2", "starcoder", after=f.TRANSFORMERS)
+@f.forward("gpt2", "starcoder", after=f.TRANSFORMERS, has_gelu=True)
 def gpt2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = model.embed(tokens) + model.lookup("position_embd", model.positions)
     return stack(model, x, partial(f.attention, rope=None), gelu_ffn)
 
 
-@f.forward("gptneox", after=f.TRANSFORMERS)
+@f.forward("gptneox", after=f.TRANSFORMERS, has_gelu=True)
 def gptneox(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = model.embed(tokens)
     for block in model.blocks:
@@ -41,7 +41,7 @@ def gptneox(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return model.head(f.layer_norm(model, "output_norm", x))
 
 
-@f.forward("bloom", after=f.TRANSFORMERS)
+@f.forward("bloom", after=f.TRANSFORMERS, has_gelu=True)
 def bloom(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = f.layer_norm(model, "token_embd_norm", model.embed(tokens))
     bias = f.alibi(model, model.view.heads, _BLOOM_MAX_BIAS)

@@ -49,7 +49,7 @@ def _grok_experts(block: f.BlockWeights, x: f.Array) -> f.Array:
     return (routed + f.gated_ffn(block, x, f.geglu)) / math.sqrt(2) if block.has("ffn_up") else routed
 
 
-@f.forward("grok", after="sgl-project/sglang")
+@f.forward("grok", after="sgl-project/sglang", has_gelu=True)
 def grok(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = model.embed(tokens)
     for block in model.blocks:

@@ -44,7 +44,7 @@ def _mixed(block: f.BlockWeights, x: f.Array, inputs: dict[int, f.Array]) -> tup
     return mixes[:, 0], mixes[:, 1]
 
 
-@f.forward("limite", after="paradigma-inc/limite-violetto")
+@f.forward("limite", after="paradigma-inc/limite-violetto", has_gelu=True)
 def limite(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x, embedded_values = f.rms_norm(model, None, model.embed(tokens)), model.lookup("value_embd", tokens)
     tapped, inputs = model[TAPS] if model[TAP_COUNT] else (), {}

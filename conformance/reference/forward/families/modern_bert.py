@@ -43,7 +43,7 @@ def _decision_scores(model: f.ModelWeights, x: f.Array, blocks: list[f.BlockWeig
     return np.concatenate(scores, axis=-1)
 
 
-@f.forward("modern-bert", after=f.TRANSFORMERS)
+@f.forward("modern-bert", after=f.TRANSFORMERS, has_gelu=True)
 def modern_bert(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     ffn = partial(f.fused_gated_ffn, unit=_UNITS[model[HIDDEN_ACTIVATION]])
     count = len(model.blocks) - model[keys.DECISION_BLOCK_COUNT]

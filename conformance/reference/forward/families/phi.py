@@ -18,7 +18,7 @@ SOFTMAX_FOR_SPARSEMIXER = f.Departure(
 _RIVAL_MARGIN = 0.02
 
 
-@f.forward("phi2", after=f.TRANSFORMERS)
+@f.forward("phi2", after=f.TRANSFORMERS, has_gelu=True)
 def phi2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     attention, ffn = partial(f.attention, rope=f.HALVES), partial(f.ffn, activation=f.gelu)
     return f.decoder(model, tokens, attention, ffn, f.layer_norm, wiring=parallel_block)

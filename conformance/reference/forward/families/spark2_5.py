@@ -13,7 +13,7 @@ def _spark_attention(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.attention(block, x, rope=f.HALVES, gate=output_gate(block, x))
 
 
-@f.forward("spark2_5", after="ml-explore/mlx-lm")
+@f.forward("spark2_5", after="ml-explore/mlx-lm", has_gelu=True)
 def spark2_5(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return f.decoder(
         model, tokens, _spark_attention, partial(f.gated_ffn, unit=lambda gate, up: f.exact_gelu(gate) * up)

@@ -29,7 +29,7 @@ def _embeddings(model: f.ModelWeights, tokens: f.Tokens, attention: f.Layer, fee
     return f.layer_norm(model, "output_norm", x)
 
 
-@f.forward("pockettts")
+@f.forward("pockettts", has_gelu=True)
 def pockettts(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return _embeddings(model, tokens, _attention, partial(f.ffn, activation=f.gelu))
 
@@ -46,7 +46,7 @@ def _convolved_ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
     return f.ffn(block, convolved + block.tensor("ssm_conv1d.bias"), f.exact_gelu)
 
 
-@f.forward("tiny-voca")
+@f.forward("tiny-voca", has_gelu=True)
 def tiny_voca(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return _embeddings(model, tokens, _voca_attention, _convolved_ffn)
 
@@ -62,7 +62,7 @@ def moshi(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return np.pad(logits, ((0, 0), (0, model.view.vocab - logits.shape[1])), constant_values=-np.inf)
 
 
-@f.forward("kokoro")
+@f.forward("kokoro", has_gelu=True)
 def kokoro(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """ALBERT: narrow embeddings, which the file pads to the full width, and one block's weights for every block."""
     positions, shared = model.lookup("position_embd", model.positions), model.block(0)

@@ -8,13 +8,13 @@ from .gpt2 import gelu_ffn, stack
 _attention = partial(f.attention, rope=f.HALVES)
 
 
-@f.forward("starcoder2", after=f.TRANSFORMERS)
+@f.forward("starcoder2", after=f.TRANSFORMERS, has_gelu=True)
 def starcoder2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """The model has a sliding window, which the converter does not write."""
     return f.decoder(model, tokens, _attention, gelu_ffn, f.layer_norm)
 
 
-@f.forward("codeshell", after="WisdomShell/codeshell")
+@f.forward("codeshell", after="WisdomShell/codeshell", has_gelu=True)
 def codeshell(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = model.lookup("token_embd" if model.has("token_embd") else "output", tokens)
     return stack(model, x, _attention, gelu_ffn)

@@ -54,7 +54,7 @@ def _ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
     return _linear(block, "ffn_down", hidden)
 
 
-@f.forward("t5encoder", after=f.TRANSFORMERS)
+@f.forward("t5encoder", after=f.TRANSFORMERS, has_gelu=True)
 def encoder(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """Keys before the query have the first half of the buckets, and those after it the second."""
     blocks = [model.block(index, "enc.blk") for index in range(model.view.main_block_count)]
@@ -68,7 +68,7 @@ def encoder(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     return f.rms_norm(model, "enc.output_norm", x)
 
 
-@f.forward("t5", after=f.TRANSFORMERS)
+@f.forward("t5", after=f.TRANSFORMERS, has_gelu=True)
 def t5(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """The encoder reads the tokens. The decoder reads them too, with its start token in place of the first."""
     encoded = encoder(model, tokens)

@@ -42,7 +42,7 @@ def _convnext_block(block: f.BlockWeights, x: f.Array) -> f.Array:
     return x + block.weight("gamma") * block.linear("pw2", f.exact_gelu(block.linear("pw1", y)))
 
 
-@f.forward("wavtokenizer-dec", after=f.TRANSFORMERS)
+@f.forward("wavtokenizer-dec", after=f.TRANSFORMERS, has_gelu=True)
 def wavtokenizer_dec(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = _convolution(model, "conv1d", model.embed(tokens))
     for index in range(model[POSNET_BLOCKS]):

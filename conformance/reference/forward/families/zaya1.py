@@ -52,7 +52,7 @@ def _joined(block: f.BlockWeights, half: str, x: f.Array, added: f.Array) -> f.A
     return kept + added * block.weight(f"{half}_res_scale_hs")
 
 
-@f.forward("zaya1", after=f.TRANSFORMERS)
+@f.forward("zaya1", after=f.TRANSFORMERS, has_gelu=True)
 def zaya1(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x: f.Array = (model.embed(tokens) + model.tensor("res_scale_in.bias")) * model.weight("res_scale_in")
     router_state: f.Array = np.zeros(())
