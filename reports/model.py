@@ -110,9 +110,10 @@ class Deviation:
 
     @property
     def first_block(self) -> str | None:
-        """An error may start well below the tolerance, and grow."""
+        """An error may start below the tolerance and grow, but one that is also far below the worst is noise."""
         errors = self.blocks or {}
-        return next((block for block, error in errors.items() if error > self.tolerance / 10), None)
+        noise = min(max(self.tolerance / 10, max(errors.values(), default=0.0) / 100), self.tolerance)
+        return next((block for block, error in errors.items() if error > noise), None)
 
 
 @dataclass(frozen=True, kw_only=True)

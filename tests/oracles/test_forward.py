@@ -8,9 +8,11 @@ import pytest
 from gguf_conformance import report as read_report
 from gguf_conformance import run
 from gguf_conformance.fixtures import FOLDER
+from gguf_conformance.reference.forward import storage
 from gguf_conformance.reports import Severity, State, html
 from gguf_conformance.reports.text import render
-from tests.support.drafts import Draft
+from tests.support.drafts import Draft, f32
+from tests.support.findings import subjects
 from tests.support.sabotage import Saboteur
 
 OUTPUTS = "forward.outputs"
@@ -39,12 +41,13 @@ DEFECTS = [
     ("yarn-beta", "qwen2/yarn", OUTPUTS, 0),
     ("alibi", "bloom/plain", OUTPUTS, 0),
     ("attention-scale", "bert/plain", OUTPUTS, 0),
+    ("activation", "nomic-bert/plain", OUTPUTS, "0's FFN"),
     ("no-sinks", "gpt-oss/plain", OUTPUTS, 0),
     ("epsilon", "mamba2/plain", OUTPUTS, 0),
     ("activation", "llama/plain", OUTPUTS, 0),
     ("routing", "qwen3moe/plain", OUTPUTS, 0),
     ("router-bias", "deepseek2/plain", "forward.ignored", 1),
-    ("no-softcap", "gemma2/plain", "forward.ignored", 0),
+    ("no-softcap", "gemma2/plain", OUTPUTS, 0),
     ("window-blocks", "gemma2/plain", OUTPUTS, 0),
     ("no-mask", "qwen35/plain", OUTPUTS, 1),
     ("ignore:llama.rope.freq_base", "llama/plain", "forward.ignored", 0),
@@ -57,7 +60,7 @@ def test_a_planted_defect_fails_and_is_placed(llama, saboteur, monkeypatch, defe
     saboteur.plant(defect, monkeypatch)
     report = forward(llama, model)
     found, item = new_errors(report)[0]
-    assert (report.exit_code, found, item.detail.endswith(f"first in block {block}")) == (1, rule, True), item
+    assert (report.exit_code, found, f"first in block {block}" in item.detail) == (1, rule, True), item
     assert (float(item.actual) > 1e-5, item.actual in render(report)) == (True, True)
     if defect.startswith("ignore:"):
         assert [each.subject for _, each in new_errors(report)] == [defect.removeprefix("ignore:")]
@@ -96,11 +99,30 @@ def test_a_defect_in_the_mtp_block_of_a_zero_main_model(llama, saboteur, monkeyp
 
 
 def test_a_users_file_fails_too(llama, saboteur, monkeypatch, tmp_path):
+    # As for a large model, of which nothing is kept.
+    monkeypatch.setattr(storage, "_WEIGHTS_KEPT", 0)
     options = {"target": llama, "suites": "forward", "models": Draft.of("llama/plain").write(tmp_path / "own.gguf")}
     assert [result.status for result in run(**options).results] == ["pass"]
     saboteur.plant("rope-base", monkeypatch)
     [(rule, item)] = new_errors(run(**options))
     assert (rule, item.detail) == (OUTPUTS, "the logits differ first in block 0")
+
+
+def test_a_users_file_with_a_setting_that_its_loader_does_not_read(llama, tmp_path):
+    draft = Draft.of("qwen2/yarn").keys({"qwen2.rope.scaling.yarn_beta_fast": f32(4.0)})
+    report = run(target=llama, suites="forward", models=draft.write(tmp_path / "own.gguf"))
+    assert [rule for rule, _ in new_errors(report)] == [OUTPUTS]
+
+
+def test_a_slight_departure_is_a_warning(llama):
+    """llama.cpp takes the RMS epsilon for the delta rule's 1e-6, which is what the published models have for both."""
+    report = run(target=llama, architectures="qwen35", cases="forward/qwen35/plain", baseline="none")
+    [result] = report.results
+    assert (report.exit_code, subjects(result, Severity.WARNING)) == (
+        0,
+        {"forward.slight-departure": ["rms-epsilon-in-l2-norm"]},
+    )
+    assert result.deviations["logits"].nmse < 1e-10
 
 
 def test_the_error_by_block_is_stored_and_drawn(llama, saboteur, monkeypatch, tmp_path):

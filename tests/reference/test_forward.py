@@ -87,4 +87,4 @@ def test_memory_does_not_grow_with_the_weights(small, large, tmp_path):
         logits(tmp_path / "model.gguf")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0]
+    assert peaks[1] < 1.02 * peaks[0]

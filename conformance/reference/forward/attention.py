@@ -33,7 +33,8 @@ def attention(
         q, k = turn(q), turn(k)
     sinks = block.weight("attn_sinks") if block.has("attn_sinks") else None
     mask = visible(block) if mask is None else mask
-    return block.linear("attn_output", gate * attend(q, k, v, mask, scale, bias=bias, softcap=softcap, sinks=sinks))
+    heads = block.record_part("attention", attend(q, k, v, mask, scale, bias=bias, softcap=softcap, sinks=sinks))
+    return block.record_part("attention", block.linear("attn_output", gate * heads))
 
 
 def per_head(x: Array, heads: int) -> Array:

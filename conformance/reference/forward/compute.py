@@ -23,8 +23,9 @@ from .weights import ModelWeights, Pass
 class Computed:
     # For each sequence, a row for each position. A token that the head does not cover has a logit of minus infinity.
     outputs: list[Array]
-    # For the first sequence: each block's number and output, in the order in which they ran.
+    # For the first sequence, if the reference `records`: each block's number and output, in the order in which they ran.
     blocks: list[tuple[int, Array]]
+    parts: dict[tuple[int, str], list[Array]]
     # The tensors and keys that were read, and the departures that were on the way.
     used: frozenset[str]
     consulted: list[Key[Any]]
@@ -36,6 +37,13 @@ class Reference:
 
     def __init__(self, model: Model, view: ModelView, departures: frozenset[Departure] = frozenset()) -> None:
         self.view, self.departures, self._storage = view, departures, Storage(model)
+        self.records = self._storage.is_small
+
+    def recording(self) -> "Reference":
+        """The same, keeping what each block gives even if the model is large."""
+        other = copy(self)
+        other.records = True
+        return other
 
     def departing(self, departures: Iterable[Departure]) -> "Reference":
         """The same model, computed with these."""
@@ -75,7 +83,7 @@ class Reference:
         return run, head(ModelWeights(run), tokens[first:], states[first - 1 :])
 
     def _start(self, positions: Tokens) -> Pass:
-        return Pass(self.view, self._storage, hadamard_of(self.view), positions, self.departures)
+        return Pass(self.view, self._storage, hadamard_of(self.view), positions, self.departures, self.records)
 
     @property
     def _definition(self) -> Definition:
@@ -88,5 +96,10 @@ def _collect(passes: Sequence[tuple[Pass, Array]]) -> Computed:
     first = passes[0][0]
     used = frozenset(name for run, _ in passes for name in run.used)
     return Computed(
-        [outputs for _, outputs in passes], first.outputs, used, first.view.consulted, frozenset(first.offered)
+        [outputs for _, outputs in passes],
+        first.outputs,
+        first.parts,
+        used,
+        first.view.consulted,
+        frozenset(first.offered),
     )

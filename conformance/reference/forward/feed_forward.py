@@ -36,14 +36,19 @@ def clamped_swiglu(limit: float, *, before_activation: bool = False) -> Glu:
 
 
 def ffn(block: Weights, x: Array, activation: Activation, *, suffix: str = "") -> Array:
-    return block.linear(f"ffn_down{suffix}", activation(block.linear(f"ffn_up{suffix}", x)))
+    return _down(block, activation(block.linear(f"ffn_up{suffix}", x)), suffix)
 
 
 def gated_ffn(block: Weights, x: Array, unit: Glu = swiglu, *, suffix: str = "") -> Array:
     gate, up = block.linear(f"ffn_gate{suffix}", x), block.linear(f"ffn_up{suffix}", x)
-    return block.linear(f"ffn_down{suffix}", unit(gate, up))
+    return _down(block, unit(gate, up), suffix)
 
 
 def fused_gated_ffn(block: Weights, x: Array, unit: Glu = swiglu) -> Array:
     """The first half of the up projection is the gate."""
-    return block.linear("ffn_down", unit(*np.split(block.linear("ffn_up", x), 2, axis=-1)))
+    return _down(block, unit(*np.split(block.linear("ffn_up", x), 2, axis=-1)), "")
+
+
+def _down(block: Weights, hidden: Array, suffix: str) -> Array:
+    y = block.linear(f"ffn_down{suffix}", hidden)
+    return y if suffix else block.record_part("FFN", y)

@@ -105,8 +105,8 @@ def rope_of(block: BlockWeights, pairing: Pairing, *, scaled: bool = True) -> Ro
     factor = 1.0 / block[keys.ROPE_SCALING_FACTOR] if scaled and kind != "none" else 1.0
     yarn, magnitude = None, block[keys.ROPE_SCALING_ATTN_FACTOR]
     if scaled and kind == "yarn":
-        betas = block.get(keys.YARN_BETA_FAST, Yarn.beta_fast), block.get(keys.YARN_BETA_SLOW, Yarn.beta_slow)
-        yarn = Yarn(block[keys.ROPE_SCALING_ORIGINAL_CONTEXT], *betas, block.get(keys.YARN_TRUNCATE, Yarn.truncate))
+        ramp = block.stated(keys.YARN_BETA_FAST), block.stated(keys.YARN_BETA_SLOW), block.stated(keys.YARN_TRUNCATE)
+        yarn = Yarn(block[keys.ROPE_SCALING_ORIGINAL_CONTEXT], *ramp)
         magnitude *= yarn_magnitude(factor) / yarn_magnitude(factor, block.get(keys.YARN_LOG_MULTIPLIER, 0.0))
     return Rope(pairing, block.positions, length, base, factor, yarn, magnitude, _divisors(block, length))
 

@@ -24,14 +24,14 @@ def row_count(tensor: TensorInfo) -> int:
 class Storage:
     def __init__(self, model: Model) -> None:
         self.tensors = model.tensors
-        self._keeps = model.parameter_count <= _WEIGHTS_KEPT
+        self.is_small = model.parameter_count <= _WEIGHTS_KEPT
         self._kept: dict[str, Array] = {}
 
     def rows(self, tensor: TensorInfo, start: int, stop: int) -> Array:
         """The rows of all of a tensor's matrices are counted through."""
         if not 0 <= start <= stop <= row_count(tensor):
             raise NoReference(f"{tensor.name} has no rows {start} to {stop}")
-        if not self._keeps:
+        if not self.is_small:
             return _decode(tensor, start, stop)
         if tensor.name not in self._kept:
             self._kept[tensor.name] = _decode(tensor, 0, row_count(tensor))

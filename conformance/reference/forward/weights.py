@@ -27,6 +27,8 @@ class Pass:
     hadamard: Hadamard | None
     positions: Tokens
     departures: frozenset[Departure] = frozenset()
+    # Whether to fill `outputs` and `parts`, which grow with the number of blocks.
+    records: bool = False
     # The pass through the main blocks, for an MTP block that reads what they kept.
     trunk: ModelWeights | None = None
     # The model that this one drafts for, which may lend it an embedding and a head.
@@ -34,6 +36,8 @@ class Pass:
 
     # Each block's number and output, in the order in which they ran.
     outputs: list[tuple[int, Array]] = field(default_factory=list)
+    # By block and part, the values that a graph may give that part's name.
+    parts: dict[tuple[int, str], list[Array]] = field(default_factory=dict)
     # The hidden state that an MTP block goes on from.
     state: Array | None = None
     # By block, the keys and values that others attend to.
@@ -63,6 +67,11 @@ class Weights:
     def get(self, key: Key[T], otherwise: T) -> T:
         """For shared layers: the value, if this architecture has the key at all."""
         return self.view.get(key, otherwise)
+
+    def stated(self, key: Key[T]) -> T:
+        """For a scalar that a converter may write for any architecture, whether or not its loader reads it."""
+        stored = self.view.provider.value(self.view, key)
+        return self.get(key, stored.data if stored and stored.type is key.type else key.default)
 
     def departs(self, departure: Departure) -> bool:
         """False, unless a failure is being explained."""
@@ -113,6 +122,10 @@ class Weights:
         rows = rows.reshape(*ids.shape, -1)
         return self.run.hadamard.restore(stored.name, rows) if self.run.hadamard else rows
 
+    def record_part(self, part: str, x: Array) -> Array:
+        """Only a block has parts."""
+        return x
+
     def _stored(self, name: str) -> TensorInfo:
         if (stored := self.storage.tensors.get(self.prefix + name)) is None:
             raise NoReference(f"the file has no {self.prefix}{name}")
@@ -137,7 +150,14 @@ class BlockWeights(Weights):
 
     def record(self, x: Array, number: int | None = None) -> Array:
         """Note the block's output, by which a failure is placed. A target may give a later visit its own `number`."""
-        self.run.outputs.append((self.index if number is None else number, x.astype(np.float32)))
+        if self.run.records:
+            self.run.outputs.append((self.index if number is None else number, x.astype(np.float32)))
+        return x
+
+    def record_part(self, part: str, x: Array) -> Array:
+        """Note a step of the `attention` or the `FFN`, for targets that do not show the block's output."""
+        if self.run.records:
+            self.run.parts.setdefault((self.index, part), []).append(x.astype(np.float32))
         return x
 
 

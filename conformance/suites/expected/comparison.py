@@ -1,6 +1,5 @@
 """One output of a target, held against the reference."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,14 +9,14 @@ from pathlib import Path
 from gguf_conformance.reports import Deviation
 
 from ...architectures.registry import view_of
-from ...compare.outputs import nmse, numbers_of
 from ...container import Model, open_model
 from ...reference.forward import Departure
 from ...reference.forward.compute import Computed, Reference
 from ...targets.driver import Evaluation, Stage
 from ...targets.worker import Failure
 from ..trial import Trial
-from .tolerance import Tolerance, as_given
+from .blocks import block_errors
+from .tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,12 @@ class Comparison:
         return self._attempt(attempt.reference.departing(departures), departures)
 
     def _attempt(self, reference: Reference, departures: Sequence[Departure]) -> Attempt:
-        run = self.evaluation
-        compute = reference.draft if run.draft else reference.main
-        computed = compute(run.sequences, open_model(Path(run.main_model)) if run.main_model else None)
+        computed = self._compute(reference, self.evaluation.sequences)
         return Attempt(reference, computed, self.tolerance.error(computed.outputs, self.actual), departures)
+
+    def _compute(self, reference: Reference, sequences: Sequence[Sequence[int]]) -> Computed:
+        compute, main_model = reference.draft if self.evaluation.draft else reference.main, self.evaluation.main_model
+        return compute(sequences, open_model(Path(main_model)) if main_model else None)
 
     def agrees(self, attempt: Attempt) -> bool:
         return attempt.error <= self.tolerance.nmse
@@ -60,21 +61,13 @@ class Comparison:
         return Deviation(nmse=attempt.error, tolerance=self.tolerance.nmse, blocks=blocks)
 
     def _block_errors(self, attempt: Attempt) -> dict[str, float]:
-        """The NMSE of each block's output that the target shows, in the order in which they ran."""
-        visits, errors = Counter[int](), {}
-        for block, expected in attempt.computed.blocks:
-            visits[block] += 1
-            # A graph may keep only some positions, or other streams, under the same name.
-            if len(data := self._block_outputs.get((block, visits[block]), b"")) == 4 * expected.size:
-                label = f"block {block}" + (f", visit {visits[block]}" if visits[block] > 1 else "")
-                errors[label] = nmse(as_given(expected), numbers_of(data))
-        return errors
+        computed = attempt.computed
+        if self._stages and not attempt.reference.records:
+            computed = self._compute(attempt.reference.recording(), self.evaluation.sequences[:1])
+        return block_errors(computed, self._stages)
 
     @cached_property
-    def _block_outputs(self) -> dict[tuple[int, int], bytes]:
-        """The target's, by block and visit."""
+    def _stages(self) -> list[Stage]:
         with closing(self.trial.session(self.model.path)) as session:
             stages: list[Stage] | Failure = session.call("trace", self.evaluation)
-        if isinstance(stages, Failure):
-            return {}
-        return {(stage.block, stage.visit): stage.data for stage in stages if stage.part == "output"}
+        return [] if isinstance(stages, Failure) else stages

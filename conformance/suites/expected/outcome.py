@@ -40,8 +40,12 @@ def outcome_of(comparison: Comparison, scratch: Path | None) -> Outcome:
         judged = nearest
     else:
         judged = comparison.again(as_defined, slight) if slight else as_defined
-    unexplained = None if comparison.agrees(nearest) else comparison.deviation(nearest)
-    return Outcome(comparison.deviation(judged), ignored, nearest.departures, unexplained)
+    deviation = comparison.deviation(judged)
+    if comparison.agrees(nearest):
+        return Outcome(deviation, ignored, nearest.departures)
+    return Outcome(
+        deviation, ignored, nearest.departures, deviation if judged is nearest else comparison.deviation(nearest)
+    )
 
 
 def _nearest(comparison: Comparison, as_defined: Attempt) -> Attempt:
@@ -51,7 +55,7 @@ def _nearest(comparison: Comparison, as_defined: Attempt) -> Attempt:
         if comparison.agrees(attempts[-1]):
             break
         attempts.append(comparison.again(as_defined, departures))
-    if comparison.agrees(attempts[-1]):
+    if len(attempts) == 1 or comparison.agrees(attempts[-1]):
         return attempts[-1]
     lengths = [_blocks_that_agree(comparison.deviation(attempt)) for attempt in attempts]
     longest = [attempt for attempt, length in zip(attempts, lengths, strict=True) if length == max(lengths)]

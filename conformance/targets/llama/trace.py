@@ -12,7 +12,7 @@ _PARTS = {
     **dict.fromkeys((b"kqv_out", b"attn_out", b"attn_output", b"linear_attn_out"), "attention"),
     b"ffn_moe_out": "experts",
     b"ffn_out": "FFN",
-    **dict.fromkeys((b"l_out", b"l_last", b"streams"), "output"),
+    **dict.fromkeys((b"l_out", b"l_last", b"ffn_residual", b"streams"), "output"),
 }
 _NAME = re.compile(rb"(?:mtp_)?(%s)-(\d+)" % b"|".join(_PARTS))
 

@@ -124,7 +124,7 @@ def metis16(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
             streams = _write(block, "attn", streams, _mixer(block, _read(block, "attn", streams)))
             y, summary = _experts(block, _read(block, "ffn", streams), features)
             streams, history = _write(block, "ffn", streams, y), (history + summary[:, :-2]) / 2
-            block.numbered.record(streams)
+            block.numbered.record(streams.swapaxes(1, 2))
             if block.sizes.kv_heads:
                 memory.write(streams, summary, continuation)
         streams, found = memory.read(streams)
