@@ -23,7 +23,7 @@ from .weights import ModelWeights, Pass
 class Computed:
     # For each sequence, a row for each position. A token that the head does not cover has a logit of minus infinity.
     outputs: list[Array]
-    # For the first sequence, if the reference `records`: each block's number and output, in the order in which they ran.
+    # For the first sequence, if the reference `records`: each block's number and output, in running order.
     blocks: list[tuple[int, Array]]
     parts: dict[tuple[int, str], list[Array]]
     # The tensors and keys that were read, and the departures that were on the way.
