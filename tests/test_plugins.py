@@ -61,7 +61,7 @@ def test_every_family_is_in_the_catalogue():
 
 def test_a_new_architecture_reaches_every_worker_and_the_report(write):
     plugin = write(EXAMPLE)
-    options = ["--target", "reference", "--arch", "acme", "--arch", "qwen[23]*", "--jobs", "2", "--json", "-"]
+    options = ["--target", "reference", "--arch", "acme", "--arch", "qwen3vl*", "--jobs", "2", "--json", "-"]
     finished = command("run", "--plugin", plugin, *options)
     document = json.loads(finished.stdout)
     own = [result for result in document["results"] if "/acme/" in result["id"]]

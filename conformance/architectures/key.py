@@ -81,6 +81,7 @@ class KeyDetails(TypedDict, total=False):
     meaning: Callable[[ModelView, Any], Any] | None
     choices: Collection[object] | None
     inert: bool
+    unread: bool
     spells: str | None
     alternatives: Callable[[ModelView], Collection[object]] | None
     item_type: ValueType | None
@@ -123,6 +124,8 @@ class Key(Generic[T]):
     choices: Collection[object] | None = None
     # The loader reads the key, and then discards or overwrites the value.
     inert: bool = False
+    # The converter writes the key and the model's definition has it, but the loader never looks, so it refuses nothing.
+    unread: bool = False
     # Names the key for which this one is another spelling. It matters only through that key.
     spells: str | None = None
     # Values among which the loader may pick when the key is absent.
@@ -138,6 +141,10 @@ class Key(Generic[T]):
     @property
     def required(self) -> bool:
         return self.default is REQUIRED
+
+    @property
+    def has_effect(self) -> bool:
+        return not (self.inert or self.unread)
 
     def but(self, **changes: Unpack[KeyChanges]) -> Key[T]:
         return replace(self, **changes)
@@ -170,7 +177,7 @@ class Key(Generic[T]):
         """The value that the loader ends up with; raises `KeyFault` where it refuses."""
         if not model.reads(self):
             return self._expand(model, _ZEROS.get(self.type, 0)) if self.required else self._default(model)
-        if stored is None or self._ignores(stored):
+        if stored is None or self._ignores(model, stored):
             if self.required:
                 raise KeyFault("missing", model.full_name(self), "required by this architecture", self.type_label)
             data = self._default(model)
@@ -190,7 +197,12 @@ class Key(Generic[T]):
     def _takes_scalar(self) -> bool:
         return self.form not in (Form.PADDED, Form.LIST)
 
-    def _ignores(self, stored: Value) -> bool:
+    def _ignores(self, model: ModelView, stored: Value) -> bool:
+        if self.unread:
+            try:
+                self._validate(model, stored)
+            except KeyFault:
+                return True
         return not (stored.type is ValueType.ARRAY or self._takes_scalar or self.required or self.refuses_scalar)
 
     def _default(self, model: ModelView) -> Any:

@@ -125,7 +125,7 @@ def _differs(a: ModelView, b: ModelView, key: Key[Any], principal: Key[Any]) -> 
         # Another key turned this one on or off. That one is the cause, unless this one went missing too.
         return a.reads(principal) and a.stored(key) is not None and b.stored(key) is None
     left, right = a[principal], b[principal]
-    if key.inert or same(left, right):
+    if not key.has_effect or same(left, right):
         return False
     if principal.form is Form.REPEATED and len({*left, *right}) == 1:
         # One value for every block, and the number of blocks differs.

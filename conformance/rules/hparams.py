@@ -25,7 +25,7 @@ def values_can_describe_a_model(subject: Subject) -> Iterator[Problem]:
 def _impossible_floats(subject: Subject) -> Iterator[tuple[Key[Any], str, float]]:
     for key in subject.view.architecture.keys.values():
         stored = subject.view.stored(key)
-        is_used = stored and not key.inert and subject.effective(key) is not None and subject.view.reads(key)
+        is_used = stored and key.has_effect and subject.effective(key) is not None and subject.view.reads(key)
         if stored and is_used and stored.type is ValueType.F32:
             if math.isnan(stored.data):
                 yield key, "a number", stored.data

@@ -87,7 +87,7 @@ def test_a_full_disk_is_our_error_and_not_the_savers(monkeypatch):
 
 
 def test_processes_give_the_same_report():
-    options = {"target": "reference", "architectures": ["llama", "qwen3"], "hashes": True}
+    options = {"target": "reference", "architectures": ["gpt2", "mamba2"], "hashes": True}
     assert run(jobs=2, **options) == run(jobs=1, **options)
 
 

@@ -35,7 +35,7 @@ def test_every_case_passes_check(name, tmp_path):
 
 @every_architecture
 def test_losing_any_hparam_fails_some_case(name):
-    variable = {key.name for key in architectures()[name].keys.values() if key.use is not Use.PINNED and not key.inert}
+    variable = {key.name for key in architectures()[name].keys.values() if key.use is not Use.PINNED and key.has_effect}
     assert uncovered(name, variable - SHARED) == set()
 
 

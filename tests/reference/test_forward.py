@@ -49,7 +49,7 @@ def test_a_pass_says_whether_it_has_a_gelu(tmp_path):
 
 @sampled_architectures
 def test_each_tensor_and_hparam_moves_the_outputs_or_has_a_reason(name, tmp_path):
-    """tests/support/unmoved/ has the reasons."""
+    """tests/support/unmoved.toml has the reasons."""
     assert unexplained_and_stale(name, tmp_path) == ([], [])
 
 

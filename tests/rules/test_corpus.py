@@ -21,6 +21,7 @@ NOT_ABOUT_A_FILE = (
     "load.",
     "outputs.",
     "decode.",
+    "forward.",
     "resave.",
     "runtime.",
     "target.",

@@ -1,7 +1,7 @@
 """Which tensors and hparams of an architecture move no output of the reference past the tolerance, in any case.
 
 A target could get those wrong and pass. `python -m tests.support.sensitivity ARCH...` prints the ones that have no
-reason in unmoved/.
+reason in unmoved.toml.
 """
 
 import sys
@@ -129,8 +129,7 @@ def unmoved(architecture, folder):
 @cache
 def reasons():
     """Each has `architectures` and `subjects`, as globs, and the `reason`."""
-    files = sorted(Path(__file__).with_name("unmoved").glob("*.toml"))
-    return [entry for path in files for entry in tomllib.loads(path.read_text("utf-8"))["unmoved"]]
+    return tomllib.loads(Path(__file__).with_name("unmoved.toml").read_text("utf-8"))["unmoved"]
 
 
 def listed(architecture):

@@ -23,7 +23,7 @@ def arcee(model: ModelView) -> Iterator[Slot]:
 
 # The converter writes the pattern. The loader does not read it, and leaves RoPE out of every fourth block.
 _UNREAD_ROPE_PATTERN = k.ROPE_PATTERN.optional(
-    lambda model: tuple(int(index % 4 != 3) for index in range(model.main_block_count)), use=Use.ALL_KEYS, inert=True
+    lambda model: tuple(int(index % 4 != 3) for index in range(model.main_block_count)), use=Use.ALL_KEYS, unread=True
 )
 
 

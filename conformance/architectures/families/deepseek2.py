@@ -65,7 +65,7 @@ def _require_unrotated_part(model: ModelView) -> None:
 @architecture(
     "deepseek2",
     # This loader does not read YaRN's betas.
-    keys=[*_KEYS, k.YARN_BETA_FAST.but(sample=8.0, inert=True), k.YARN_BETA_SLOW.but(inert=True)],
+    keys=[*_KEYS, k.YARN_BETA_FAST.but(sample=8.0, unread=True), k.YARN_BETA_SLOW.but(unread=True)],
     variants=[*v.ENCODINGS, *_YARN, UNSPLIT_KV, SINGLE_Q, _LITE, _V2_GROUPS],
     mtp=Mtp(),
 )

@@ -94,21 +94,21 @@ _SPARSE_BLOCKS = 10
 _SPARSE_CUTOFF = 1.6448533535003662
 
 # The converter writes these too, and the loader does not read them. The defaults are what it has built in.
-ACTIVE_STREAM = u32("altup.active_idx", 1, 0, use=Use.ALL_KEYS, inert=True)
+ACTIVE_STREAM = u32("altup.active_idx", 1, 0, use=Use.ALL_KEYS, unread=True)
 # How many standard deviations above its mean the gate opens. Minus infinity in a block that is not sparse.
 SPARSITY_CUTOFF = f32_array(
     "activation_sparsity_scale",
     cycled(0.5, 1.0),
     lambda model: tuple(_SPARSE_CUTOFF if index < _SPARSE_BLOCKS else -math.inf for index in range(model.block_count)),
     use=Use.ALL_KEYS,
-    inert=True,
+    unread=True,
 )
 _UNREAD_KEYS = (
     ACTIVE_STREAM,
     SPARSITY_CUTOFF,
-    k.FINAL_LOGIT_SOFTCAPPING.but(use=Use.ALL_KEYS, inert=True),
+    k.FINAL_LOGIT_SOFTCAPPING.but(use=Use.ALL_KEYS, unread=True),
     k.SHARED_KV_LAYERS.optional(
-        lambda model: max(model.block_count - _BLOCKS_WITH_CACHE, 0), use=Use.NAMED, inert=True
+        lambda model: max(model.block_count - _BLOCKS_WITH_CACHE, 0), use=Use.NAMED, unread=True
     ),
 )
 

@@ -55,7 +55,7 @@ def _default_indexer_types(model: ModelView) -> tuple[int, ...]:
         k.INDEXER_TYPES.optional(_default_indexer_types),
         k.OPTIONAL_SECTIONS,
         # This loader does not read it.
-        k.YARN_LOG_MULTIPLIER.but(inert=True),
+        k.YARN_LOG_MULTIPLIER.but(unread=True),
     ],
     variants=[
         *v.ENCODINGS,

@@ -30,7 +30,7 @@ def _is_sparse(model: ModelView) -> int:
         k.UNCHECKED_GATING,
         k.SWIGLU_CLAMP_EXP,
         # This loader does not read it.
-        k.YARN_LOG_MULTIPLIER.but(inert=True),
+        k.YARN_LOG_MULTIPLIER.but(unread=True),
         k.HYPER_CONNECTION_COUNT.but(sample=sized(3, 4)),
         k.HYPER_CONNECTION_EPSILON,
         WRITE_MAGNITUDE,

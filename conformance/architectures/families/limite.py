@@ -36,8 +36,8 @@ def _active_cap(model: ModelView, cap: Floats) -> Floats:
     return cap if scale and temperature else (0.0, 0.0, 0.0)
 
 
-# The least length that a value is divided by. The sample is near a tiny model's, or it would have no effect.
-XSA_EPSILON = f32("attention.xsa_epsilon", 4.5, 0.0)
+# The least length that a value is divided by.
+XSA_EPSILON = f32("attention.xsa_epsilon", 5e-2, 0.0)
 # At a real model's temperature and shift, a tiny one's logits would all be near one value.
 LOGIT_CAP = f32_array(
     "final_logit_sigmoid_capping", (2.5, -0.5, 0.75), 0.0, form=Form.PADDED, length=3, meaning=_active_cap

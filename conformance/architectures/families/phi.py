@@ -34,7 +34,7 @@ def phi3(model: ModelView) -> Iterator[Slot]:
 
 @architecture(
     "phimoe",
-    keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, *k.EXPERTS, _WINDOW.but(use=Use.ALL_KEYS)],
+    keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, *k.EXPERTS, _WINDOW.but(use=Use.ALL_KEYS, unread=True)],
     variants=[v.LONGROPE],
     tokenizer="spm",
 )

@@ -24,7 +24,9 @@ _UNEVEN_SECTIONS = Variant("uneven-sections", {k.ROPE_SECTIONS: (4, 2, 2, 0)})
 
 @architecture("qwen2", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN])
 # This loader does not read the norm epsilon.
-@architecture("qwen2vl", keys=[k.RMS_EPSILON.optional(0.0, inert=True), *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, *k.MROPE])
+@architecture(
+    "qwen2vl", keys=[k.RMS_EPSILON.optional(0.0, unread=True), *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, *k.MROPE]
+)
 def qwen2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:

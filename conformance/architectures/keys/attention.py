@@ -45,13 +45,13 @@ MROPE = (ROPE_SECTIONS, section_order())
 OPTIONAL_MROPE = (OPTIONAL_SECTIONS, section_order(lambda sections: min(sections[:2]) > 0))
 YARN_LOG_MULTIPLIER = f32("rope.scaling.yarn_log_multiplier", 0.0625, 0.0, use=Use.ALL_KEYS)
 # The converter writes it, and no loader reads it.
-YARN_TRUNCATE = flag("rope.scaling.yarn_truncate", False, True, use=Use.NAMED, inert=True)
+YARN_TRUNCATE = flag("rope.scaling.yarn_truncate", False, True, use=Use.NAMED, unread=True)
 YARN_BETA_FAST = f32("rope.scaling.yarn_beta_fast", 24.0, 32.0, use=Use.ALL_KEYS)
 YARN_BETA_SLOW = f32("rope.scaling.yarn_beta_slow", 2.0, 1.0, use=Use.ALL_KEYS)
 # The converter writes these for any architecture, and most loaders read none of them.
 UNREAD_YARN_RAMP: tuple[Key[Any], ...] = (
     YARN_TRUNCATE,
-    *(beta.but(use=Use.NAMED, inert=True) for beta in (YARN_BETA_FAST, YARN_BETA_SLOW)),
+    *(beta.but(use=Use.NAMED, unread=True) for beta in (YARN_BETA_FAST, YARN_BETA_SLOW)),
 )
 
 Q_LORA_RANK = u32("attention.q_lora_rank", sized(28, 96))
