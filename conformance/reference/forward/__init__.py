@@ -6,8 +6,10 @@ heads are split off as `[position, head, element]`.
 
 from .arrays import Array, Mask, Tokens
 from .attention import alibi, attend, attention, chunked, per_head, project_qkv, symmetric, temperature, visible
-from .decoder import Layer, decoder, pre_norm_block
+from .convolution import causal_convolution
+from .decoder import Layer, Wiring, decoder, parallel_block, post_norm_block, pre_norm_block, sandwich, sandwich_block
 from .definition import TRANSFORMERS, Departure, NoReference, draft, forward
+from .delta_net import gated_delta_net, kimi_delta_attention
 from .experts import (
     SOFTMAX_OF_CHOSEN,
     Routing,
@@ -22,7 +24,8 @@ from .experts import (
 )
 from .feed_forward import Glu, clamped_swiglu, ffn, fused_gated_ffn, gated_ffn, geglu, reglu, swiglu
 from .inputs import stand_ins
-from .mtp import mtp_head, mtp_input
+from .latent import latent_attention
+from .mtp import mtp_decoder, mtp_head, mtp_input
 from .norms import Norm, l2_norm, layer_norm, rms_norm
 from .operations import Activation, exact_gelu, gelu, relu, sigmoid, silu, softcap, softmax, softplus, squared_relu
 from .rope import HALVES, NEIGHBOURS, Pairing, Rope, Yarn, rope_of, yarn_magnitude
@@ -48,10 +51,12 @@ __all__ = [
     "Routing",
     "Tokens",
     "Weights",
+    "Wiring",
     "Yarn",
     "alibi",
     "attend",
     "attention",
+    "causal_convolution",
     "chunked",
     "clamped_swiglu",
     "decoder",
@@ -62,17 +67,23 @@ __all__ = [
     "ffn",
     "forward",
     "fused_gated_ffn",
+    "gated_delta_net",
     "gated_expert",
     "gated_ffn",
     "geglu",
     "gelu",
     "highest",
+    "kimi_delta_attention",
     "l2_norm",
+    "latent_attention",
     "layer_norm",
     "mix",
+    "mtp_decoder",
     "mtp_head",
     "mtp_input",
+    "parallel_block",
     "per_head",
+    "post_norm_block",
     "pre_norm_block",
     "project_qkv",
     "reglu",
@@ -81,6 +92,8 @@ __all__ = [
     "rope_of",
     "route",
     "run_experts",
+    "sandwich",
+    "sandwich_block",
     "shared_experts",
     "sigmoid",
     "silu",

@@ -3,8 +3,9 @@
 import numpy as np
 
 from .arrays import Array, Tokens
+from .decoder import Layer, pre_norm_block
 from .norms import Norm, rms_norm
-from .weights import BlockWeights
+from .weights import BlockWeights, ModelWeights
 
 
 def mtp_input(block: BlockWeights, tokens: Tokens, states: Array, norm: Norm = rms_norm) -> Array:
@@ -20,3 +21,9 @@ def mtp_head(block: BlockWeights, x: Array, norm: Norm = rms_norm) -> Array:
     has_norm = block.has("nextn.shared_head_norm")
     x = norm(block, "nextn.shared_head_norm", x) if has_norm else norm(block.model, "output_norm", x)
     return block.linear("nextn.shared_head_head", x) if block.has("nextn.shared_head_head") else block.model.head(x)
+
+
+def mtp_decoder(model: ModelWeights, tokens: Tokens, states: Array, mixer: Layer, feed_forward: Layer) -> Array:
+    """The usual whole, as in DeepSeek V3: one pre-norm block between the two."""
+    block = model.mtp_block
+    return mtp_head(block, pre_norm_block(block, mtp_input(block, tokens, states), mixer, feed_forward))

@@ -4,7 +4,6 @@ import math
 
 from ... import forward as f
 from ..attention_variants import output_gate
-from ..decoder import sandwich_block
 from ..sliding_rope import plain_rope_if_sliding
 
 ROPE_BY_BLOCK_NUMBER = f.Departure(
@@ -22,7 +21,7 @@ def afmoe(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     # The definition scales the embedding only with `mup_enabled`, for which files have no key.
     x = model.embed(tokens) * math.sqrt(model.view.embd)
     for block in model.blocks:
-        x = sandwich_block(block, x, _afmoe_attention, f.dense_or_experts)
+        x = f.sandwich_block(block, x, _afmoe_attention, f.dense_or_experts)
     return model.head(f.rms_norm(model, "output_norm", x))
 
 

@@ -4,7 +4,6 @@ from functools import partial
 
 from ....architectures.families.baichuan import BLOCKS_OF_7B, BLOCKS_OF_13B
 from ... import forward as f
-from ..decoder import parallel_block
 
 _attention = partial(f.attention, rope=f.HALVES)
 
@@ -32,7 +31,7 @@ def orion(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 @f.forward("plamo", after="ml-explore/mlx-lm")
 def plamo(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """The converter has put the query heads that share a key head side by side."""
-    return f.decoder(model, tokens, _attention, wiring=parallel_block)
+    return f.decoder(model, tokens, _attention, wiring=f.parallel_block)
 
 
 @f.forward("exaone", after=f.TRANSFORMERS)

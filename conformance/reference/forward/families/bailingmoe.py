@@ -6,8 +6,7 @@ import numpy as np
 
 from ....architectures import keys as k
 from ... import forward as f
-from ..delta_net import kimi_delta_attention
-from ..latent import fixed_epsilon_norm, latent_attention
+from ..latent import fixed_epsilon_norm
 from ..mrope import has_sections
 
 MROPE_OVER_HALVES = f.Departure(
@@ -31,13 +30,13 @@ def bailingmoe2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 def _gated_latent_attention(block: f.BlockWeights, x: f.Array) -> f.Array:
     pairing = f.HALVES if has_sections(block) and block.departs(MROPE_OVER_HALVES) else f.NEIGHBOURS
     gate = np.repeat(f.sigmoid(block.linear("attn_gate", x)), block[k.VALUE_LENGTH_MLA], axis=-1)
-    return latent_attention(block, x, rope=pairing, gate=gate, norm=fixed_epsilon_norm)
+    return f.latent_attention(block, x, rope=pairing, gate=gate, norm=fixed_epsilon_norm)
 
 
 def _mixer(block: f.BlockWeights, x: f.Array) -> f.Array:
     if block.own(k.HEAD_COUNT_KV):
         return _gated_latent_attention(block, x)
-    return kimi_delta_attention(block, x, negated_rates=False)
+    return f.kimi_delta_attention(block, x, negated_rates=False)
 
 
 def _feed_forward(block: f.BlockWeights, x: f.Array) -> f.Array:

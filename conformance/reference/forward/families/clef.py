@@ -12,7 +12,6 @@ import numpy as np
 from ....architectures import keys
 from ....architectures.families.clef import HEADS, JOINT_BLOCKS, ROUTING_BLOCKS
 from ... import forward as f
-from ..delta_net import gated_delta_net
 from .qwen import qwen3_attention
 from .qwen35 import gated_attention
 
@@ -59,7 +58,7 @@ def clef(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = model.embed(tokens)
     for block in model.blocks:
         attention = partial(gated_attention, mask=f.visible(block, causal=True))
-        mixer = gated_delta_net if block.own(keys.RECURRENT_LAYERS) else attention
+        mixer = f.gated_delta_net if block.own(keys.RECURRENT_LAYERS) else attention
         x = f.pre_norm_block(block, x, mixer, second_norm="post_attention_norm")
     scores = np.zeros((len(tokens), 1))
     scores[: max(len(tokens) - 1, 1)] = _option_score(model, f.rms_norm(model, "output_norm", x))

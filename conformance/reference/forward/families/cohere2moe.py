@@ -2,7 +2,6 @@
 
 from ....architectures import keys
 from ... import forward as f
-from ..decoder import parallel_block
 from .command_r import cohere_rope, scaled_logits
 
 SOFTMAX_OVER_ALL = f.Departure(
@@ -31,11 +30,11 @@ def _feed_forward(block: f.BlockWeights, x: f.Array) -> f.Array:
 
 @f.forward("cohere2moe", after=f.TRANSFORMERS)
 def cohere2moe(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return scaled_logits(model, f.decoder(model, tokens, _attention, _feed_forward, _norm, wiring=parallel_block))
+    return scaled_logits(model, f.decoder(model, tokens, _attention, _feed_forward, _norm, wiring=f.parallel_block))
 
 
 @f.draft("cohere2moe")
 def cohere2moe_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
     block = model.mtp_block
-    x = parallel_block(block, f.mtp_input(block, tokens, states, _norm), _attention, _feed_forward, _norm)
+    x = f.parallel_block(block, f.mtp_input(block, tokens, states, _norm), _attention, _feed_forward, _norm)
     return scaled_logits(model, f.mtp_head(block, x, _norm))

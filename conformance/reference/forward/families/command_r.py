@@ -8,7 +8,6 @@ import numpy as np
 from ....architectures import keys
 from ....architectures.families.command_r import SWIN_NORM
 from ... import forward as f
-from ..decoder import parallel_block
 
 FIRST_ROW_MASKED = f.Departure("first-row-masked", "the target rules out image tokens only at a batch's first position")
 FFN_WITHOUT_RESIDUAL = f.Departure(
@@ -36,7 +35,7 @@ def _head_norm(block: f.Weights, stem: str, x: f.Array) -> f.Array:
 @f.forward("command-r", after=f.TRANSFORMERS)
 def command_r(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     attention = partial(f.attention, rope=f.NEIGHBOURS, qk_norm=_head_norm)
-    return scaled_logits(model, f.decoder(model, tokens, attention, norm=f.layer_norm, wiring=parallel_block))
+    return scaled_logits(model, f.decoder(model, tokens, attention, norm=f.layer_norm, wiring=f.parallel_block))
 
 
 @f.forward("cohere2", after=f.TRANSFORMERS)
@@ -44,13 +43,13 @@ def cohere2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     def attention(block: f.BlockWeights, x: f.Array) -> f.Array:
         return f.attention(block, x, rope=cohere_rope(block) if block.sliding else None)
 
-    return scaled_logits(model, f.decoder(model, tokens, attention, norm=f.layer_norm, wiring=parallel_block))
+    return scaled_logits(model, f.decoder(model, tokens, attention, norm=f.layer_norm, wiring=f.parallel_block))
 
 
 @f.forward("stablelm", after=f.TRANSFORMERS)
 def stablelm(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     attention = partial(f.attention, rope=f.HALVES, qk_norm=_head_norm)
-    wiring = f.pre_norm_block if model.has("blk.0.ffn_norm") else parallel_block
+    wiring = f.pre_norm_block if model.has("blk.0.ffn_norm") else f.parallel_block
     return f.decoder(model, tokens, attention, norm=f.layer_norm, wiring=wiring)
 
 

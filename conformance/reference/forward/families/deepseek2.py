@@ -9,7 +9,7 @@ from ....architectures import keys as k
 from ... import forward as f
 from .. import hyper_connections as hc
 from ..indexer import Selector, lightning_indexer
-from ..latent import fixed_epsilon_norm, latent_attention
+from ..latent import fixed_epsilon_norm
 
 YARN_MAGNITUDE_TWICE = f.Departure(
     "yarn-magnitude-twice", "the target multiplies the attention scores by a magnitude that is RoPE's alone"
@@ -44,12 +44,7 @@ def attention(
     growth = block.get(k.TEMPERATURE_SCALE, 0.0)
     temperature = sharpness * again**2 * (f.temperature(block, growth, block[k.TEMPERATURE_LENGTH]) if growth else 1.0)
     mask = select(block, x) if select else None
-    return latent_attention(block, x, rope=rope, temperature=temperature, mask=mask, norm=norm)
-
-
-def draft_block(model: f.ModelWeights, tokens: f.Tokens, states: f.Array, mixer: f.Layer, ffn: f.Layer) -> f.Array:
-    block = model.mtp_block
-    return f.mtp_head(block, f.pre_norm_block(block, f.mtp_input(block, tokens, states), mixer, ffn))
+    return f.latent_attention(block, x, rope=rope, temperature=temperature, mask=mask, norm=norm)
 
 
 def unless_dense(select: Selector) -> Selector:
@@ -78,7 +73,7 @@ def mistral4(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.draft("deepseek2")
 def deepseek2_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
-    return draft_block(model, tokens, states, attention, f.dense_or_experts)
+    return f.mtp_decoder(model, tokens, states, attention, f.dense_or_experts)
 
 
 def select_tokens(block: f.BlockWeights, x: f.Array) -> f.Mask:
@@ -92,7 +87,7 @@ def deepseek32(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.draft("deepseek32")
 def deepseek32_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
-    return draft_block(
+    return f.mtp_decoder(
         model, tokens, states, partial(attention, select=unless_dense(select_tokens)), f.dense_or_experts
     )
 
@@ -120,4 +115,4 @@ def xing4_0(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.draft("xing4_0")
 def xing4_0_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
-    return draft_block(model, tokens, states, xing_attention, f.dense_or_experts)
+    return f.mtp_decoder(model, tokens, states, xing_attention, f.dense_or_experts)

@@ -15,7 +15,6 @@ from ....architectures.families import dflash as declared
 from ....architectures.families.dflash_heads import BLOCK_SIZE, SAMPLE_FROM_ANCHOR
 from ... import forward as f
 from .. import hyper_connections as hc
-from ..latent import latent_attention
 from . import deepseek4
 from .eagle3 import features, in_full_vocabulary, owner_of
 from .gpt_oss import clamped_unit
@@ -87,7 +86,7 @@ def _mistral_blocks(model: f.ModelWeights, x: f.Array, context: f.Array) -> f.Ar
     x = np.concatenate([x[:1], model.weight("mask_embd")[: len(x) - 1]])
     mask = _as_the_anchor_sees(model.block(0), len(context))
     for block in model.blocks:
-        x = f.pre_norm_block(block, x, _after(context, partial(latent_attention, rope=f.NEIGHBOURS, mask=mask)))
+        x = f.pre_norm_block(block, x, _after(context, partial(f.latent_attention, rope=f.NEIGHBOURS, mask=mask)))
     return x
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from ....architectures import keys
 from ... import forward as f
-from ..decoder import post_norm_block
 
 
 def _slides(block: f.BlockWeights) -> bool:
@@ -32,7 +31,7 @@ def _attention(block: f.BlockWeights, x: f.Array) -> f.Array:
 
 @f.forward("exaone4", after=f.TRANSFORMERS)
 def exaone4(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return f.decoder(model, tokens, _attention, wiring=post_norm_block)
+    return f.decoder(model, tokens, _attention, wiring=f.post_norm_block)
 
 
 @f.forward("exaone-moe", after=f.TRANSFORMERS)

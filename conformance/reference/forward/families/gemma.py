@@ -9,7 +9,6 @@ import numpy as np
 from ....architectures import keys
 from ....architectures.families.gemma import ACTIVE_STREAM, GEMMA2_27B_BLOCKS, GEMMA3_27B_BLOCKS, SPARSITY_CUTOFF
 from ... import forward as f
-from ..decoder import Wiring, pre_norm_block, sandwich_block
 
 ONE_SIDED_WINDOW = f.Departure(
     "one-sided-window",
@@ -53,7 +52,7 @@ def _score_scale(block: f.BlockWeights, blocks_of_27b: int) -> float:
     )
 
 
-def _decoder(model: f.ModelWeights, tokens: f.Tokens, attention: f.Layer, wiring: Wiring) -> f.Array:
+def _decoder(model: f.ModelWeights, tokens: f.Tokens, attention: f.Layer, wiring: f.Wiring) -> f.Array:
     x = scaled_embedding(model, tokens)
     for block in model.blocks:
         x = wiring(block, x, attention, geglu_ffn, f.rms_norm)
@@ -62,7 +61,7 @@ def _decoder(model: f.ModelWeights, tokens: f.Tokens, attention: f.Layer, wiring
 
 @f.forward("gemma", after=f.TRANSFORMERS, has_gelu=True)
 def gemma(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return _decoder(model, tokens, partial(f.attention, rope=f.HALVES), pre_norm_block)
+    return _decoder(model, tokens, partial(f.attention, rope=f.HALVES), f.pre_norm_block)
 
 
 @f.forward("gemma2", after=f.TRANSFORMERS, has_gelu=True)
@@ -71,7 +70,7 @@ def gemma2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
         scale, cap = _score_scale(block, GEMMA2_27B_BLOCKS), block[keys.ATTENTION_LOGIT_SOFTCAPPING]
         return f.attention(block, x, rope=f.HALVES, scale=scale, softcap=cap)
 
-    return _decoder(model, tokens, attention, sandwich_block)
+    return _decoder(model, tokens, attention, f.sandwich_block)
 
 
 @f.forward("gemma3", after=f.TRANSFORMERS, has_gelu=True)
@@ -80,7 +79,7 @@ def gemma3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
         rope, scale = local_or_global_rope(block), _score_scale(block, GEMMA3_27B_BLOCKS)
         return f.attention(block, x, rope=rope, qk_norm=f.rms_norm, scale=scale, mask=window(block))
 
-    return _decoder(model, tokens, attention, sandwich_block)
+    return _decoder(model, tokens, attention, f.sandwich_block)
 
 
 def shared_attention(block: f.BlockWeights, x: f.Array, mask: f.Mask) -> f.Array:

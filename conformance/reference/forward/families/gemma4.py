@@ -8,7 +8,6 @@ import numpy as np
 
 from ....architectures import keys
 from ... import forward as f
-from ..decoder import sandwich
 from . import gemma
 
 CAUSAL_GLOBAL_BLOCKS = f.Departure(
@@ -28,7 +27,7 @@ def _experts(block: f.BlockWeights, x: f.Array) -> f.Array:
 
 def _block(block: f.BlockWeights, x: f.Array, attention: f.Layer) -> f.Array:
     if not block.has("ffn_gate_inp"):
-        return sandwich(block, x, attention, gemma.geglu_ffn)
+        return f.sandwich(block, x, attention, gemma.geglu_ffn)
     x = x + f.rms_norm(block, "post_attention_norm", attention(block, f.rms_norm(block, "attn_norm", x)))
     dense = f.rms_norm(block, "post_ffw_norm_1", gemma.geglu_ffn(block, f.rms_norm(block, "ffn_norm", x)))
     routed = f.rms_norm(block, "post_ffw_norm_2", _experts(block, x))

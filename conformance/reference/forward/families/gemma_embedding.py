@@ -2,7 +2,6 @@
 
 from ....architectures import keys
 from ... import forward as f
-from ..decoder import sandwich_block
 from . import gemma, gemma4
 
 
@@ -18,7 +17,7 @@ def _attention(block: f.BlockWeights, x: f.Array) -> f.Array:
 def gemma_embedding(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = gemma.scaled_embedding(model, tokens)
     for block in model.blocks:
-        x = sandwich_block(block, x, _attention, gemma.geglu_ffn)
+        x = f.sandwich_block(block, x, _attention, gemma.geglu_ffn)
     x = f.rms_norm(model, "output_norm", x)
     # These follow the pooling, with which they commute.
     for stem in filter(model.has, ("dense_2", "dense_3")):

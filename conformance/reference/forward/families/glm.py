@@ -9,8 +9,7 @@ from ....architectures.families.glm import KPOOL, SELECT_TAIL
 from ... import forward as f
 from .. import hyper_connections as hc
 from .. import indexer
-from ..delta_net import kimi_delta_attention
-from ..latent import fixed_epsilon_norm, latent_attention, query_latent
+from ..latent import fixed_epsilon_norm, query_latent
 from . import deepseek2
 
 ABSENT_SHARED_EXPERTS_ADD_SILU = f.Departure(
@@ -53,7 +52,7 @@ def glm_dsa(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 @f.draft("glm-dsa")
 def glm_dsa_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
     select = deepseek2.unless_dense(select_tokens) if model.mtp_block.has("indexer.proj") else None
-    return deepseek2.draft_block(model, tokens, states, partial(deepseek2.attention, select=select), f.dense_or_experts)
+    return f.mtp_decoder(model, tokens, states, partial(deepseek2.attention, select=select), f.dense_or_experts)
 
 
 def select_pools(block: f.BlockWeights, x: f.Array) -> f.Mask:
@@ -73,8 +72,8 @@ def select_pools(block: f.BlockWeights, x: f.Array) -> f.Mask:
 
 def glm5_next_mixer(block: f.BlockWeights, x: f.Array, select: indexer.Selector = select_pools) -> f.Array:
     if block.own(k.HEAD_COUNT_KV):
-        return latent_attention(block, x, rope=None, mask=select(block, x))
-    return kimi_delta_attention(block, x)
+        return f.latent_attention(block, x, rope=None, mask=select(block, x))
+    return f.kimi_delta_attention(block, x)
 
 
 def glm5_next_ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
@@ -98,4 +97,4 @@ def glm5_next(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.draft("glm5-next")
 def glm5_next_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
-    return deepseek2.draft_block(model, tokens, states, glm5_next_mixer, glm5_next_ffn)
+    return f.mtp_decoder(model, tokens, states, glm5_next_mixer, glm5_next_ffn)

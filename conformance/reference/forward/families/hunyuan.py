@@ -63,6 +63,4 @@ def hy_v3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.draft("hy_v3")
 def hy_v3_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
-    block = model.mtp_block
-    x = f.pre_norm_block(block, f.mtp_input(block, tokens, states), _v3_attention, _v3_feed_forward)
-    return f.mtp_head(block, x)
+    return f.mtp_decoder(model, tokens, states, _v3_attention, _v3_feed_forward)

@@ -7,7 +7,7 @@ from ....architectures.families.hy_v4 import WRITE_MAGNITUDE
 from ... import forward as f
 from .. import hyper_connections as hc
 from ..indexer import Selector, lightning_indexer, reusing
-from ..latent import fixed_epsilon_norm, latent_attention
+from ..latent import fixed_epsilon_norm
 from .deepseek2 import rope_and_sharpness
 
 
@@ -25,7 +25,7 @@ def select_tokens(block: f.BlockWeights, x: f.Array) -> f.Mask:
 def attention(block: f.BlockWeights, x: f.Array, select: Selector) -> f.Array:
     (rope, sharpness), gate = rope_and_sharpness(block), f.sigmoid(block.linear("attn_gate", x))
     mask = select(block, x) if block[k.INDEXER_TOP_K] else None
-    return latent_attention(block, x, rope=rope, temperature=sharpness, mask=mask, gate=gate, norm=fixed_epsilon_norm)
+    return f.latent_attention(block, x, rope=rope, temperature=sharpness, mask=mask, gate=gate, norm=fixed_epsilon_norm)
 
 
 def ffn(block: f.BlockWeights, x: f.Array) -> f.Array:

@@ -8,7 +8,6 @@ import numpy as np
 from ....architectures import keys
 from ....architectures.families import inkling2 as declared
 from ... import forward as f
-from ..convolution import causal_convolution
 
 GATE_EPSILON = f.Departure(
     "message-gate-epsilon",
@@ -40,7 +39,7 @@ def _clipped(heads: f.Array, limit: float) -> f.Array:
 def _convolved(block: f.BlockWeights, stem: str, x: f.Array, taps: f.Array | None = None) -> f.Array:
     """With a residual connection, and scaled by the number of terms. `taps` are more, as `[position, head, lag]`."""
     kernel = block.weight(stem)
-    length, total = kernel.shape[-1], x + causal_convolution(x, kernel)
+    length, total = kernel.shape[-1], x + f.causal_convolution(x, kernel)
     if taps is None:
         return total / math.sqrt(length + 1)
     padded = f.per_head(np.pad(x, ((length, 0), (0, 0))), taps.shape[1])

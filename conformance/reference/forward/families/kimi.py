@@ -7,9 +7,8 @@ import numpy as np
 from ....architectures import keys as k
 from ....architectures.families.kimi import GATE_CAP, RESIDUAL_BLOCK_SIZE, UP_CAP
 from ... import forward as f
-from ..delta_net import kimi_delta_attention
 from ..indexer import Selector, lightning_indexer, reusing
-from ..latent import compress, expand, fixed_epsilon_norm, latent_attention, latent_queries
+from ..latent import compress, expand, fixed_epsilon_norm, latent_queries
 
 SHARED_KEY_FIRST = f.Departure(
     "shared-key-first", "the target puts the part of a key that all heads share first, and that of a query last"
@@ -22,7 +21,7 @@ DELTA_OUTPUT_UNSCALED = f.Departure(
 def _mixer(block: f.BlockWeights, x: f.Array, select: Selector | None = None) -> f.Array:
     """Attention has no RoPE: the delta attention blocks tell positions apart."""
     if not block.own(k.HEAD_COUNT_KV):
-        y = kimi_delta_attention(block, x)
+        y = f.kimi_delta_attention(block, x)
         is_unscaled = block.has("attn_output.scale") and block.departs(DELTA_OUTPUT_UNSCALED)
         return y / block.tensor("attn_output.scale") if is_unscaled else y
     gate = f.sigmoid(block.linear("attn_gate", x)) if block.has("attn_gate") else 1.0
@@ -32,7 +31,7 @@ def _mixer(block: f.BlockWeights, x: f.Array, select: Selector | None = None) ->
         key = np.roll(key, block.sizes.rope_length, axis=-1)
         return block.linear("attn_output", gate * f.attend(q, key, v, f.visible(block)))
     mask = select(block, x) if select else None
-    return latent_attention(block, x, rope=None, gate=gate, mask=mask, norm=fixed_epsilon_norm)
+    return f.latent_attention(block, x, rope=None, gate=gate, mask=mask, norm=fixed_epsilon_norm)
 
 
 def _dense_or_experts(block: f.BlockWeights, x: f.Array) -> f.Array:

@@ -6,15 +6,13 @@ import numpy as np
 
 from ....architectures import keys
 from ... import forward as f
-from ..convolution import causal_convolution
-from ..decoder import pre_norm_block, sandwich_block
 
 
 def _short_convolution(block: f.BlockWeights, x: f.Array, *, centred: bool = False) -> f.Array:
     b, c, x = np.split(block.linear("shortconv.in_proj", x), 3, axis=-1)
     kernel = block.weight("shortconv.conv")
     ahead = (kernel.shape[-1] - 1) // 2 if centred else 0
-    mixed = causal_convolution(np.pad(b * x, ((0, ahead), (0, 0))), kernel)[ahead:]
+    mixed = f.causal_convolution(np.pad(b * x, ((0, ahead), (0, 0))), kernel)[ahead:]
     return block.linear("shortconv.out_proj", c * mixed)
 
 
@@ -38,7 +36,7 @@ def lfm2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
         raise f.NoReference("a decision model gives scores, and has no logits")
     x = model.embed(tokens)
     for block in model.blocks:
-        x = pre_norm_block(block, x, _lfm2_mixer, _dense_or_experts)
+        x = f.pre_norm_block(block, x, _lfm2_mixer, _dense_or_experts)
     # Despite its name, this is the final norm.
     return model.head(f.rms_norm(model, "token_embd_norm", x))
 
@@ -58,6 +56,6 @@ def _lfm3_mixer(block: f.BlockWeights, x: f.Array) -> f.Array:
 def lfm3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = model.embed(tokens)
     for block in model.blocks:
-        wiring = sandwich_block if block.has("post_attention_norm") else pre_norm_block
+        wiring = f.sandwich_block if block.has("post_attention_norm") else f.pre_norm_block
         x = wiring(block, x, _lfm3_mixer)
     return model.head(f.rms_norm(model, "output_norm", x))

@@ -2,7 +2,6 @@
 
 from ... import forward as f
 from ..attention_variants import attention_normed_after_rope
-from ..decoder import sandwich_block
 from ..sliding_rope import rope_if_sliding
 
 
@@ -28,4 +27,4 @@ def _dense_or_latent_experts(block: f.BlockWeights, x: f.Array) -> f.Array:
 
 @f.forward("maion-coder")
 def maion_coder(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return f.decoder(model, tokens, _maion_attention, _dense_or_latent_experts, wiring=sandwich_block)
+    return f.decoder(model, tokens, _maion_attention, _dense_or_latent_experts, wiring=f.sandwich_block)

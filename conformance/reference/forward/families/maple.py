@@ -7,7 +7,6 @@ import numpy as np
 
 from ....architectures import keys
 from ... import forward as f
-from ..decoder import sandwich_block
 from ..sliding_rope import rope_if_sliding
 
 
@@ -70,4 +69,4 @@ def _kolibri1_experts(block: f.BlockWeights, x: f.Array) -> f.Array:
 
 @f.forward("kolibri1", after=f.TRANSFORMERS)
 def kolibri1(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return f.decoder(model, tokens, _attention, _kolibri1_experts, wiring=sandwich_block)
+    return f.decoder(model, tokens, _attention, _kolibri1_experts, wiring=f.sandwich_block)

@@ -15,5 +15,4 @@ def mellum(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.draft("mellum")
 def mellum_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
-    block = model.mtp_block
-    return f.mtp_head(block, f.pre_norm_block(block, f.mtp_input(block, tokens, states), _attention, f.experts))
+    return f.mtp_decoder(model, tokens, states, _attention, f.experts)

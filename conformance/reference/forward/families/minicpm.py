@@ -5,7 +5,7 @@ from functools import partial
 
 from ....architectures import keys as k
 from ... import forward as f
-from ..latent import fixed_epsilon_norm, latent_attention
+from ..latent import fixed_epsilon_norm
 from .llama import dense_or_mixtral
 
 # The settings of all models whose files do not state them. Logits shrink as the width grows from the base.
@@ -39,7 +39,7 @@ def minicpm(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.forward("minicpm3", after=f.TRANSFORMERS)
 def minicpm3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    attention = partial(latent_attention, rope=f.HALVES, norm=fixed_epsilon_norm)
+    attention = partial(f.latent_attention, rope=f.HALVES, norm=fixed_epsilon_norm)
     scale = _DEPTH_SCALE / math.sqrt(len(model.blocks))
     x = _scaled_stack(model, _EMBEDDING_SCALE * model.embed(tokens), attention, scale)
     return model.head(x * _BASE_WIDTH / model.view.embd)
@@ -47,7 +47,7 @@ def minicpm3(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.forward("plm")
 def plm(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    attention = partial(latent_attention, rope=f.NEIGHBOURS)
+    attention = partial(f.latent_attention, rope=f.NEIGHBOURS)
     return f.decoder(model, tokens, attention, partial(f.ffn, activation=f.squared_relu))
 
 

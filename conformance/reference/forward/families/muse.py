@@ -4,7 +4,6 @@ from ....architectures import keys
 from ....architectures.families.muse import POST_NORM_EPSILON
 from ... import forward as f
 from ..attention_variants import output_gate
-from ..decoder import sandwich_block
 
 # Glimmer's files have no key for it.
 _GLIMMER_POST_NORM_EPSILON = 1e-8
@@ -40,7 +39,7 @@ def _glimmer_norm(owner: f.Weights, stem: str, x: f.Array) -> f.Array:
 def muse_glimmer(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     x = f.rms_norm(model, None, model.embed(tokens))
     for block in model.blocks:
-        x = sandwich_block(block, x, _glimmer_attention, norm=_glimmer_norm)
+        x = f.sandwich_block(block, x, _glimmer_attention, norm=_glimmer_norm)
     return _logits(model, x)
 
 

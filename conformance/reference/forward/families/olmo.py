@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 from ... import forward as f
-from ..decoder import post_norm_block
 
 
 def norm_across_heads(block: f.Weights, stem: str, x: f.Array) -> f.Array:
@@ -26,7 +25,7 @@ def _olmo2_attention(block: f.BlockWeights, x: f.Array) -> f.Array:
 
 @f.forward("olmo2", after=f.TRANSFORMERS)
 def olmo2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return f.decoder(model, tokens, _olmo2_attention, wiring=post_norm_block)
+    return f.decoder(model, tokens, _olmo2_attention, wiring=f.post_norm_block)
 
 
 @f.forward("olmoe", after=f.TRANSFORMERS)

@@ -6,7 +6,6 @@ import numpy as np
 
 from ....architectures import keys
 from ... import forward as f
-from ..decoder import parallel_block
 
 NO_WINDOW = f.Departure("no-window", "the target attends to tokens before the sliding window")
 RMS_FOR_LAYER_NORM = f.Departure("rms-for-layer-norm", "the target's norms do not subtract the mean")
@@ -21,7 +20,7 @@ _RIVAL_MARGIN = 0.02
 @f.forward("phi2", after=f.TRANSFORMERS, has_gelu=True)
 def phi2(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     attention, ffn = partial(f.attention, rope=f.HALVES), partial(f.ffn, activation=f.gelu)
-    return f.decoder(model, tokens, attention, ffn, f.layer_norm, wiring=parallel_block)
+    return f.decoder(model, tokens, attention, ffn, f.layer_norm, wiring=f.parallel_block)
 
 
 def _windowed_attention(block: f.BlockWeights, x: f.Array) -> f.Array:

@@ -7,7 +7,6 @@ import numpy as np
 
 from ....architectures import keys
 from ... import forward as f
-from ..decoder import sandwich_block
 from ..state_space import convolved, scan
 from .mamba import suffixless_norm
 
@@ -15,7 +14,7 @@ QK_EPSILON = f.Departure(
     "qk-norm-epsilon", "the target norms queries and keys with the file's epsilon, not with 1e-6", slight=True
 )
 
-_stack = partial(f.decoder, feed_forward=f.fused_gated_ffn, norm=suffixless_norm, wiring=sandwich_block)
+_stack = partial(f.decoder, feed_forward=f.fused_gated_ffn, norm=suffixless_norm, wiring=f.sandwich_block)
 
 
 def _mamba(block: f.BlockWeights, x: f.Array) -> f.Array:

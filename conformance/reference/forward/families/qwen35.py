@@ -4,7 +4,6 @@ import numpy as np
 
 from ....architectures import keys as k
 from ... import forward as f
-from ..delta_net import gated_delta_net
 from ..mrope import interleaved_mrope
 
 
@@ -25,8 +24,7 @@ def feed_forward(block: f.BlockWeights, x: f.Array) -> f.Array:
 
 
 def _block(block: f.BlockWeights, x: f.Array, mixer: f.Layer) -> f.Array:
-    x = x + mixer(block, f.rms_norm(block, "attn_norm", x))
-    return block.record(x + feed_forward(block, f.rms_norm(block, "post_attention_norm", x)))
+    return f.pre_norm_block(block, x, mixer, feed_forward, second_norm="post_attention_norm")
 
 
 def hybrid_decoder(model: f.ModelWeights, tokens: f.Tokens, delta_net: f.Layer) -> f.Array:
@@ -38,7 +36,7 @@ def hybrid_decoder(model: f.ModelWeights, tokens: f.Tokens, delta_net: f.Layer) 
 
 @f.forward("qwen35", "qwen35moe", after=f.TRANSFORMERS)
 def qwen35(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return hybrid_decoder(model, tokens, gated_delta_net)
+    return hybrid_decoder(model, tokens, f.gated_delta_net)
 
 
 @f.draft("qwen35", "qwen35moe")

@@ -9,8 +9,6 @@ import numpy as np
 from ....architectures import keys as k
 from ....architectures.families.qwen3next import HASH_EOS, MIXER_RANK, POOLS
 from ... import forward as f
-from ..convolution import causal_convolution
-from ..delta_net import gated_delta_net
 from ..indexer import best_of, finished_pools, in_pools
 from ..mrope import interleaved_mrope
 from .qwen35 import feed_forward, gated_attention, hybrid_decoder, qwen35_draft
@@ -18,7 +16,7 @@ from .qwen35 import feed_forward, gated_attention, hybrid_decoder, qwen35_draft
 
 @f.forward("qwen3next", after=f.TRANSFORMERS)
 def qwen3next(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
-    return hybrid_decoder(model, tokens, partial(gated_delta_net, tiled=False))
+    return hybrid_decoder(model, tokens, partial(f.gated_delta_net, tiled=False))
 
 
 f.draft("qwen3next")(qwen35_draft)
@@ -53,7 +51,7 @@ def _picked_keys(block: f.BlockWeights, x: f.Array, size: int) -> f.Mask:
 
 def _mixer(block: f.BlockWeights, x: f.Array) -> f.Array:
     if block.own(k.RECURRENT_LAYERS):
-        return gated_delta_net(block, x, gate=f.sigmoid)
+        return f.gated_delta_net(block, x, gate=f.sigmoid)
     return gated_attention(block, x, _picked_keys(block, x, size) if (size := block.own(POOLS)) else None)
 
 
@@ -81,7 +79,7 @@ def _recall(block: f.BlockWeights, tokens: f.Tokens, streams: f.Array) -> f.Arra
     gate = f.sigmoid(np.sign(score) * np.sqrt(np.maximum(np.abs(score), 1e-6)))
     value = gate * block.linear("ple_value", found)[:, None]
     normed = _stream_norm(block, "ple_norm_conv", value).reshape(len(tokens), -1)
-    convolved = causal_convolution(normed, block.weight("ple_conv1d"), dilation=block[k.NGRAM_SIZE])
+    convolved = f.causal_convolution(normed, block.weight("ple_conv1d"), dilation=block[k.NGRAM_SIZE])
     return value + f.silu(convolved).reshape(streams.shape)
 
 

@@ -5,7 +5,6 @@ from functools import partial
 from ....architectures.families.spark2_5 import SWIGLU_CLAMP
 from ... import forward as f
 from ..attention_variants import output_gate
-from ..decoder import sandwich_block
 from ..sliding_rope import rope_if_sliding
 
 
@@ -23,7 +22,7 @@ def spark2_5(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 @f.forward("domynedge")
 def domynedge(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     """Queries are normed too, but without a weight."""
-    return f.decoder(model, tokens, partial(f.attention, rope=f.HALVES, qk_norm=f.rms_norm), wiring=sandwich_block)
+    return f.decoder(model, tokens, partial(f.attention, rope=f.HALVES, qk_norm=f.rms_norm), wiring=f.sandwich_block)
 
 
 def _ricursive_attention(block: f.BlockWeights, x: f.Array, embedded: f.Array) -> f.Array:
@@ -43,4 +42,4 @@ def _ricursive_ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
 @f.forward("ricursive", after="vllm-project/vllm")
 def ricursive(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
     attention = partial(_ricursive_attention, embedded=model.embed(tokens))
-    return f.decoder(model, tokens, attention, _ricursive_ffn, wiring=sandwich_block)
+    return f.decoder(model, tokens, attention, _ricursive_ffn, wiring=f.sandwich_block)

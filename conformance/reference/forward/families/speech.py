@@ -7,8 +7,6 @@ import numpy as np
 from ....architectures import keys
 from ... import forward as f
 from ..attention_variants import output_gate
-from ..convolution import causal_convolution
-from ..delta_net import gated_delta_net
 from .qwen import qwen3
 
 # Zonos 3 builds this in, whatever the epsilon of its other norms.
@@ -42,7 +40,7 @@ def _convolved_ffn(block: f.BlockWeights, x: f.Array) -> f.Array:
     """The convolution is centred: a causal one, read half of its taps later."""
     kernel = block.weight("ssm_conv1d")
     reach = kernel.shape[-1] // 2
-    convolved = causal_convolution(np.pad(x, ((0, reach), (0, 0))), kernel)[reach:]
+    convolved = f.causal_convolution(np.pad(x, ((0, reach), (0, 0))), kernel)[reach:]
     return f.ffn(block, convolved + block.tensor("ssm_conv1d.bias"), f.exact_gelu)
 
 
@@ -77,7 +75,7 @@ def kokoro(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 def _zonos3_mixer(block: f.BlockWeights, x: f.Array) -> f.Array:
     if block.own(keys.RECURRENT_LAYERS):
-        return gated_delta_net(block, x)
+        return f.gated_delta_net(block, x)
     return _attention(block, x, qk_norm=partial(f.rms_norm, epsilon=_ZONOS3_QK_EPSILON), gate=output_gate(block, x))
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from ....architectures import keys
 from ... import forward as f
-from ..convolution import causal_convolution
 
 FIRST_VALUE_UNBIASED = f.Departure(
     "first-delayed-value-unbiased", "the target gives the first position a delayed value of zero, not the bias"
@@ -14,7 +13,7 @@ FIRST_VALUE_UNBIASED = f.Departure(
 def _convolved(block: f.BlockWeights, heads: f.Array) -> f.Array:
     """Two taps on each channel, then two on each head. Only the input of the first is padded."""
     padded = np.pad(heads.reshape(len(heads), -1), ((1, 0), (0, 0)))
-    x: f.Array = causal_convolution(padded, block.weight("ssm_conv1d")) + block.tensor("ssm_conv1d.bias")
+    x: f.Array = f.causal_convolution(padded, block.weight("ssm_conv1d")) + block.tensor("ssm_conv1d.bias")
     x = f.per_head(x, heads.shape[1]).swapaxes(0, 1)
     earlier, own = block.weight("cca_conv_grp").swapaxes(-1, -2)
     y: f.Array = (x[:, :-1] @ earlier + x[:, 1:] @ own).swapaxes(0, 1)
