@@ -23,27 +23,24 @@ from gguf_conformance.generators.models import main_model_of, write_model
 from gguf_conformance.generators.recipes import recipes_of
 from gguf_conformance.reference.forward import NoReference
 from gguf_conformance.reference.forward.compute import Reference
+from gguf_conformance.suites.expected.models import comparable
 from gguf_conformance.suites.expected.tolerance import tolerance_for
-from gguf_conformance.suites.feeding.untied import meaningful, untied
 from gguf_conformance.suites.observe import TOKEN_IDS, steps_for
 from gguf_conformance.suites.probes import probes_for
-from gguf_conformance.suites.specimens import has_mtp
 
 
 class Case:
     """A tiny model as suite `forward` runs it, on its first probe."""
 
     def __init__(self, recipe, folder):
-        write_model(recipe, path := folder / "model.gguf")
-        drafts = has_mtp(view_of(open_model(path)))
-        write_model(untied(recipe, rounds=False, drafts=drafts, base=meaningful), path)
+        write_model(comparable(recipe, rounds=False), path := folder / "model.gguf")
         self.model, self.main_model = open_model(path), None
         view = view_of(self.model)
         if main := main_model_of(recipe, view):
             write_model(main, folder / "main.gguf")
             self.main_model = open_model(folder / "main.gguf")
         probes, beside = probes_for(view.vocab, recipe.id)[:1], self.main_model and self.main_model.path
-        calls = steps_for(view, probes, drafts, beside, recipe.variant.cannot_run).calls
+        calls = steps_for(view, probes, True, beside, recipe.variant.cannot_run).calls
         self.evaluations = [evaluation for name, (_, evaluation) in calls.items() if name != TOKEN_IDS]
         self.tolerance, self.view = tolerance_for(self.model, view), view_of(self.model)
         self.outputs = self.compute(self.view)

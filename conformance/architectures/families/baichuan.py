@@ -55,8 +55,7 @@ def exaone(model: ModelView) -> Iterator[Slot]:
         yield from b.gated_ffn(block)
 
 
-# The fused projection has keys and values for every head.
-@architecture("qwen", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.HEAD_COUNT_KV.pinned()])
+@architecture("qwen", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING])
 def qwen(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:

@@ -11,7 +11,7 @@ PASSES = u32("metis.pass_count", 3)
 _MEMORY = u32("metis.memory_length", sized(22, 96))
 ROUTE_LENGTH = u32("metis.route_length", sized(14, 32))
 _PASS_RANK = u32("attention.pass_lora_rank", sized(5, 32))
-CONTINUATION_LIMIT = f32("metis.continuation_logit_limit", 0.5)
+CONTINUATION_LIMIT = f32("metis.continuation_logit_limit", 8.0)
 SSM_EPSILON = f32("ssm.norm_epsilon", 4e-2, meaning=zero_means(lambda model: model[k.RMS_EPSILON]))
 
 
@@ -102,6 +102,8 @@ def _block(block: Block) -> Iterator[Slot]:
         CONTINUATION_LIMIT,
     ],
     variants=[
+        # Low enough to be reached, which drowns the continuation's weights.
+        Variant("low-limit", {CONTINUATION_LIMIT: 0.5}),
         Variant("per-layer", {k.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 24), k.HEAD_COUNT: cycled(4, 6)}),
         Variant("one-pass", {PASSES: 1}),
     ],

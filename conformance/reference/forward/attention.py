@@ -45,8 +45,10 @@ def project_qkv(block: BlockWeights, x: Array, *, query_width: int | None = None
     """Heads of queries, keys and values, from fused or separate weights, and clamped if the file says so."""
     sizes, stems = block.sizes, ("attn_q", "attn_k", "attn_v")
     if block.has("attn_qkv"):
-        ends = np.cumsum([query_width or sizes.heads * sizes.key_length, sizes.kv_heads * sizes.key_length])
-        parts = np.split(block.linear("attn_qkv", x), ends, axis=-1)
+        queries = query_width or sizes.heads * sizes.key_length
+        ends = np.cumsum([queries, sizes.kv_heads * sizes.key_length, sizes.kv_heads * sizes.value_length])
+        # Qwen's weight has rows for a key and a value of every query head, however few heads of them the file states.
+        parts = np.split(block.linear("attn_qkv", x), ends, axis=-1)[:3]
         parts = [part + block.optional(f"{stem}.bias", 0.0) for stem, part in zip(stems, parts, strict=True)]
     else:
         parts = [block.linear(stem, x) for stem in stems]
