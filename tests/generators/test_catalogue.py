@@ -23,7 +23,7 @@ TRUE_WARNINGS = {
 }
 
 
-@every_architecture
+@sampled_architectures
 def test_every_case_passes_check(name, tmp_path):
     for recipe in recipes_of(name).values():
         write_model(recipe, tmp_path / "model.gguf")

@@ -30,6 +30,7 @@ def alterations(case, seen):
         name = slot.name if (slot.block or 0) < 4 else f"blk.3.{slot.local_name}"
         if is_new("tensor", name, slot.need, slot.mtp, case.variant.part):
             yield f"without {slot.name}", draft.without(slot.name)
+        if is_new("shape", slot.local_name, slot.shape, slot.need, slot.mtp, case.variant.part):
             yield f"{slot.name} reshaped", draft.reshaped(slot.name)
     # A key that all architectures read alike has its type tested on one.
     common = set() if case.architecture.name == "llama" else set(keys.COMMON)

@@ -7,8 +7,9 @@ import pytest
 
 from gguf_conformance import run
 from gguf_conformance.container import Value, ValueType
+from gguf_conformance.generators.recipes import select_recipes
 from tests.support.cases import judged_by
-from tests.support.catalogue import sampled_architectures
+from tests.support.catalogue import SAMPLE, sample_then_groups
 from tests.support.drafts import Draft
 from tests.support.findings import subjects, warnings
 from tests.support.savers import faulty, wrapping
@@ -18,21 +19,24 @@ def resave(target, case="resave/llama/plain", **options):
     return run(target=target, architectures=case.split("/")[1], cases=case, **options)
 
 
-@sampled_architectures
-def test_correct_savers_pass_everything(name):
+@sample_then_groups
+def test_correct_savers_pass_everything(names):
+    # A saver copies a tensor's bytes whatever their type, and the quantized models are slow to make.
+    recipes = (each for each in select_recipes(names) if not each.variant.wide or each.architecture.name in SAMPLE)
+    cases = [f"resave/{each.id}{mode}" for each in recipes for mode in ("", "/*")]
     for target in ("reference", faulty("rewrite")):
-        report = run(target=target, suites="resave", architectures=name, strict=True)
+        report = run(target=target, suites="resave", architectures=names, cases=cases, strict=True)
         assert (subjects(report), warnings(report), report.exit_code) == ({}, {}, 0)
         assert all(result.tensors.identical == result.tensors.expected for result in report.results)
 
 
-@sampled_architectures
-def test_llama_cpp_takes_the_defaults_that_we_declare(name, llama):
+@sample_then_groups
+def test_llama_cpp_takes_the_defaults_that_we_declare(names, llama):
     """The saver that writes out our defaults gives a file that behaves the same in the real runtime."""
-    cases = [f"resave/{name}/{variant}*" for variant in ("minimal", "plain", "default-pattern", "mtp-minimal")]
+    cases = [f"resave/*/{variant}*" for variant in ("minimal", "plain", "default-pattern", "mtp-minimal")]
     # That this build's own saver declines an architecture does not matter here.
     target = replace(wrapping(llama, "FaultyLlama", "rewrite", None), architectures=None)
-    report = run(target=target, architectures=name, cases=cases)
+    report = run(target=target, architectures=names, cases=cases)
     assert (subjects(report), report.exit_code) == ({}, 0)
 
 

@@ -13,7 +13,7 @@ Norm = Callable[[Weights, str, Array], Array]
 
 def rms_norm(owner: Weights, stem: str | None, x: Array, epsilon: float | None = None) -> Array:
     epsilon = owner[keys.RMS_EPSILON] if epsilon is None else epsilon
-    return _scaled(owner, stem, x / np.sqrt(np.square(x).mean(axis=-1, keepdims=True) + epsilon))
+    return _scaled(owner, stem, x / np.sqrt(np.square(x).sum(axis=-1, keepdims=True) / x.shape[-1] + epsilon))
 
 
 def layer_norm(owner: Weights, stem: str | None, x: Array, epsilon: float | None = None) -> Array:

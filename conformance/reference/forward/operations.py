@@ -9,11 +9,14 @@ from .arrays import Array
 
 Activation = Callable[[Array], Array]
 
+# Past this, float64 overflows.
+_LARGEST_EXPONENT = 700.0
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 
 
 def sigmoid(x: Array) -> Array:
-    return np.exp(-softplus(-x))
+    result: Array = 1.0 / (1.0 + np.exp(np.minimum(-x, _LARGEST_EXPONENT)))
+    return result
 
 
 def softplus(x: Array) -> Array:

@@ -6,6 +6,7 @@ For text, every section of M-RoPE has the same position, so it is RoPE over `HAL
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
@@ -70,11 +71,15 @@ class Rope:
         slowed = self.yarn.slowed_share(self.length, self.base) if self.yarn else 1.0
         return unscaled * (1.0 - slowed + slowed / self.factor)
 
+    @cached_property
+    def _cos_and_sin(self) -> tuple[Array, Array]:
+        angles = self.positions[:, None, None] * self.frequencies
+        return self.magnitude * np.cos(angles), self.magnitude * np.sin(angles)
+
     def __call__(self, x: Array) -> Array:
         if not self.length:
             return x
-        angles = self.positions[:, None, None] * self.frequencies
-        cos, sin, end = self.magnitude * np.cos(angles), self.magnitude * np.sin(angles), self.length
+        (cos, sin), end = self._cos_and_sin, self.length
         first, second = np.s_[..., 0 : end // 2 : 1], np.s_[..., end // 2 : end : 1]
         if self.pairing is NEIGHBOURS:
             first, second = np.s_[..., 0:end:2], np.s_[..., 1:end:2]

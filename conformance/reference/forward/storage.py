@@ -31,10 +31,14 @@ class Storage:
         """The rows of all of a tensor's matrices are counted through."""
         if not 0 <= start <= stop <= row_count(tensor):
             raise NoReference(f"{tensor.name} has no rows {start} to {stop}")
+        if tensor.type is None:
+            raise NoReference(f"{tensor.name} is of {tensor.type_name}, which cannot be decoded")
         if not self.is_small:
-            return _decode(tensor, start, stop)
+            length = tensor.shape[0]
+            skipped = tensor.type.byte_count((length, start))
+            return _decode(replace(tensor, shape=(length, stop - start), start=tensor.start + skipped))
         if tensor.name not in self._kept:
-            self._kept[tensor.name] = _decode(tensor, 0, row_count(tensor))
+            self._kept[tensor.name] = _decode(tensor)
         return self._kept[tensor.name][start:stop]
 
     def whole(self, tensor: TensorInfo) -> Array:
@@ -47,12 +51,8 @@ class Storage:
             yield self.rows(tensor, first, min(first + step, stop))
 
 
-def _decode(tensor: TensorInfo, start: int, stop: int) -> Array:
-    if tensor.type is None:
-        raise NoReference(f"{tensor.name} is of {tensor.type_name}, which cannot be decoded")
-    length = tensor.shape[0]
-    part = replace(tensor, shape=(length, stop - start), start=tensor.start + tensor.type.byte_count((length, start)))
-    data = b"".join(map(part.little_endian, part.chunks()))
-    rows = dequantize(data, tensor.type_name).astype(np.float64).reshape(stop - start, length)
+def _decode(tensor: TensorInfo) -> Array:
+    data = b"".join(map(tensor.little_endian, tensor.chunks()))
+    rows = dequantize(data, tensor.type_name).astype(np.float64).reshape(row_count(tensor), tensor.shape[0])
     rows.flags.writeable = False
     return rows

@@ -94,8 +94,10 @@ class Weights:
 
     def linear(self, stem: str, x: Array, *, bias: bool = True) -> Array:
         """The product with the weight, then its scale and its bias if it has them."""
-        y = self.product(stem, x) * self.optional(f"{stem}.scale", 1.0)
-        return y + self.optional(f"{stem}.bias", 0.0) if bias else y
+        y = self.product(stem, x)
+        if self.has(f"{stem}.scale"):
+            y = y * self.tensor(f"{stem}.scale")
+        return y + self.tensor(f"{stem}.bias") if bias and self.has(f"{stem}.bias") else y
 
     def product(self, stem: str, x: Array, matrix: int | None = None) -> Array:
         """With the weight alone, or with one `matrix` of several."""
@@ -103,7 +105,8 @@ class Weights:
         if self.run.hadamard:
             x = self.run.hadamard.fold(stored.name, x)
         rows = (0, row_count(stored)) if matrix is None else (matrix * stored.shape[1], (matrix + 1) * stored.shape[1])
-        return np.concatenate([x @ part.T for part in self.storage.in_parts(stored, *rows)], axis=-1)
+        parts = [x @ part.T for part in self.storage.in_parts(stored, *rows)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def expert(self, stem: str, number: int, x: Array) -> Array:
         """`linear`, for one of the experts that a tensor holds."""
