@@ -94,10 +94,8 @@ class Weights:
 
     def linear(self, stem: str, x: Array, *, bias: bool = True) -> Array:
         """The product with the weight, then its scale and its bias if it has them."""
-        y = self.product(stem, x)
-        if self.has(f"{stem}.scale"):
-            y = y * self.tensor(f"{stem}.scale")
-        return y + self.tensor(f"{stem}.bias") if bias and self.has(f"{stem}.bias") else y
+        y = self.product(stem, x) * self.optional(f"{stem}.scale", 1.0)
+        return y + self.optional(f"{stem}.bias", 0.0) if bias else y
 
     def product(self, stem: str, x: Array, matrix: int | None = None) -> Array:
         """With the weight alone, or with one `matrix` of several."""
