@@ -26,7 +26,10 @@ class Attempt:
     reference: Reference
     computed: Computed
     error: float
-    departures: Sequence[Departure] = ()
+
+    @property
+    def departures(self) -> list[Departure]:
+        return sorted(self.reference.departures, key=lambda each: each.name)
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,14 @@ class Comparison:
 
     def attempt(self, model: Model) -> Attempt:
         """By the definition, on this reading of the file."""
-        return self._attempt(Reference(model, view_of(model)), ())
+        return self._attempt(Reference(model, view_of(model)))
 
     def again(self, attempt: Attempt, departures: Sequence[Departure]) -> Attempt:
-        return self._attempt(attempt.reference.departing(departures), departures)
+        return self._attempt(attempt.reference.departing(departures))
 
-    def _attempt(self, reference: Reference, departures: Sequence[Departure]) -> Attempt:
+    def _attempt(self, reference: Reference) -> Attempt:
         computed = self._compute(reference, self.evaluation.sequences)
-        return Attempt(reference, computed, self.tolerance.error(computed.outputs, self.actual), departures)
+        return Attempt(reference, computed, self.tolerance.error(computed.outputs, self.actual))
 
     def _compute(self, reference: Reference, sequences: Sequence[Sequence[int]]) -> Computed:
         compute, main_model = reference.draft if self.evaluation.draft else reference.main, self.evaluation.main_model

@@ -72,6 +72,4 @@ def step35(model: f.ModelWeights, tokens: f.Tokens) -> f.Array:
 
 @f.draft("step35")
 def step35_mtp(model: f.ModelWeights, tokens: f.Tokens, states: f.Array) -> f.Array:
-    block = model.mtp_block
-    x = f.pre_norm_block(block, f.mtp_input(block, tokens, states), _step35_attention, _step35_feed_forward)
-    return f.mtp_head(block, x)
+    return f.mtp_decoder(model, tokens, states, _step35_attention, _step35_feed_forward)
