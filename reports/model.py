@@ -47,6 +47,12 @@ class Item:
     detail: str | None = None
     expected_sha256: str | None = None
     actual_sha256: str | None = None
+    # How it went wrong, where the values do not tell: the signal of a crash, or which parts of a tensor differ.
+    kind: str | None = None
+    # The size of a measured difference, which may vary with the processor. `actual` then only describes it.
+    error: float | None = None
+    # The innermost frames of a crash.
+    backtrace: tuple[str, ...] | None = None
 
     @property
     def has_values(self) -> bool:
@@ -62,6 +68,10 @@ class Finding:
     items: tuple[Item, ...] = ()
     # The baseline entry that makes it known or fixed.
     defect: str | None = None
+    # The shipped llama.cpp defect that it is like, where no baseline file names one. It excuses nothing.
+    label: str | None = None
+    # Set on a known finding at a step that the earlier report's case never reached.
+    uncovered: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +133,8 @@ class Result:
     reason: str | None = None
     tensors: TensorCounts | None = None
     findings: tuple[Finding, ...] = ()
+    # For `resave`: each part of the model that was compared, and whether it came back the same.
+    compared: Mapping[str, bool] | None = None
     # The rules that could not run, each with the reason.
     blocked: Mapping[str, str] | None = None
     hashes: tuple[TensorHashes, ...] | None = None
@@ -143,7 +155,7 @@ class Result:
             finding
             for finding in self.findings
             if (finding.state is State.NEW and finding.severity in severities)
-            or (strict and finding.state is State.FIXED)
+            or (strict and (finding.state is State.FIXED or finding.uncovered))
         ]
 
 
@@ -188,6 +200,28 @@ class BaselineInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GateInfo:
+    """The arguments to `--against` and `--baseline`."""
+
+    against: str | None = None
+    baseline: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionInfo:
+    """What a run was asked to cover. All shards of one run have the same."""
+
+    # A hash of the ids of the whole run's cases, in the order in which shards divide them.
+    digest: str
+    # As they were given, and so empty where the default applied.
+    suites: tuple[str, ...] = ()
+    architectures: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    quick: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     schema: int = SCHEMA
     command: str
@@ -198,6 +232,10 @@ class Report:
     converter: TargetInfo | None = None
     plugins: tuple[PluginInfo, ...] | None = None
     baseline: BaselineInfo | None = None
+    gate: GateInfo | None = None
+    # The reason for each shipped defect that a finding is labelled with, the most harmful first.
+    labels: Mapping[str, str] | None = None
+    selection: SelectionInfo | None = None
     # For `check`: the profile, depth and kind that it was asked for.
     scope: Mapping[str, str] | None = None
     strict: bool = False

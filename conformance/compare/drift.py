@@ -38,7 +38,8 @@ def outputs_are_as_before(drift: Drift) -> Iterator[Problem]:
         if error > tolerance and not _is_rerouted(before, after, name, error):
             where = _first_difference(before.blocks.get(name, {}), after.blocks.get(name, {}), tolerance)
             # One subject for every kind of output, so that the cases of one cause fall together.
-            yield Problem("outputs", f"NMSE at most {tolerance:g}", float(f"{error:.2g}"), f"the {name} moved{where}")
+            allowed, message = f"NMSE at most {tolerance:g}", f"the {name} moved{where}"
+            yield Problem("outputs", allowed, float(f"{error:.2g}"), message, error=error)
             return
 
 

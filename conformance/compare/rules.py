@@ -60,11 +60,8 @@ def no_tensors_are_added(found: Differences) -> Iterator[Problem]:
 
 @rule("diff.tensor-changed", Severity.ERROR)
 def tensors_are_unchanged(found: Differences) -> Iterator[Problem]:
-    """Each tensor has the same type, shape and SHA-256."""
-    for pair in found.pairs:
-        if pair.before and pair.after and not pair.identical:
-            what = "data" if pair.same_form else "shape" if pair.before.type_id == pair.after.type_id else "type"
-            yield pair.problem(f"tensor {what} changed")
+    """Each tensor has the same type, shape and SHA-256. An item's `kind` says which of them differ."""
+    return (pair.problem(f"tensor {pair.changes} changed") for pair in found.pairs if pair.changes)
 
 
 @rule("diff.vocabulary", Severity.ERROR)

@@ -30,11 +30,26 @@ class TensorPair:
     def identical(self) -> bool:
         return self.same_form and self.before_sha256 == self.after_sha256
 
+    @property
+    def changes(self) -> str | None:
+        """What differs, if both models have the tensor. Another type always has other bytes."""
+        if self.before is None or self.after is None or self.identical:
+            return None
+        is_retyped = self.before.type_id != self.after.type_id
+        aspects = {
+            "shape": significant(self.before.shape) != significant(self.after.shape),
+            "type": is_retyped,
+            "data": not is_retyped and self.before_sha256 != self.after_sha256,
+        }
+        return " and ".join(name for name, differs in aspects.items() if differs)
+
     def problem(self, message: str) -> Problem:
         before, after = (info and f"{info.type_name} {list(info.shape)}" for info in (self.before, self.after))
         if self.same_form:
             before, after = self.before_sha256, self.after_sha256
-        return Problem(self.name, before, after, message, None, self.before_sha256, self.after_sha256)
+        return Problem(
+            self.name, before, after, message, None, self.before_sha256, self.after_sha256, kind=self.changes
+        )
 
 
 def _hashes(model: Model) -> dict[str, str]:

@@ -20,6 +20,7 @@ class Judgement:
     # Where two sets of tensors were compared.
     tensors: TensorCounts | None = None
     hashes: tuple[TensorHashes, ...] | None = None
+    compared: dict[str, bool] | None = None
     outputs: Outputs | None = None
     deviations: dict[str, Deviation] | None = None
 
@@ -50,6 +51,7 @@ class Judgement:
             reason=reason,
             tensors=self.tensors,
             findings=tuple(self.findings),
+            compared=self.compared,
             blocked=self.blocked or None,
             hashes=self.hashes if with_hashes else None,
             outputs=self.outputs,

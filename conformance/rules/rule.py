@@ -1,9 +1,10 @@
 """Rules: documented functions that yield problems."""
 
 import inspect
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cache, cached_property
 from types import ModuleType
 from typing import Any, Generic, Literal, TypeVar
@@ -35,6 +36,10 @@ class Problem:
     detail: str | None = None
     expected_sha256: str | None = None
     actual_sha256: str | None = None
+    _: KW_ONLY
+    kind: str | None = None
+    error: float | None = None
+    backtrace: tuple[str, ...] = ()
 
     def item(self) -> Item:
         return Item(
@@ -44,6 +49,9 @@ class Problem:
             detail=self.detail,
             expected_sha256=self.expected_sha256,
             actual_sha256=self.actual_sha256,
+            kind=self.kind,
+            error=None if self.error is None else math.inf if math.isnan(self.error) else float(f"{self.error:.2g}"),
+            backtrace=self.backtrace or None,
         )
 
 

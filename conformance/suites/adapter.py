@@ -18,11 +18,18 @@ from .adapter_models import Adaptation, adaptations_of
 from .adapter_runs import Gap, InForce, Rig
 from .adapter_survey import Survey, survey
 from .bench import Bench
-from .load import model_runs
 from .observe import MTP_LOGITS
 from .selection import Selection
 from .suite import Suite, Unsupported
-from .trial import ModelCase, Trial, failure_problem, on_loaded_model, require_support, skipped_steps_are_noted
+from .trial import (
+    ModelCase,
+    Trial,
+    failure_problem,
+    model_runs,
+    on_loaded_model,
+    require_support,
+    skipped_steps_are_noted,
+)
 
 # A delta's size beside its weight's.
 _STRENGTH = 1.0
@@ -57,7 +64,9 @@ def _problems(subject: str, outcome: Gap | Failure | None) -> Iterator[Problem]:
         failure = replace(outcome, message=outcome.message.replace(f" '{subject}'", ""))
         yield replace(failure_problem(subject, failure, "running with the adapter"), subject=subject)
     elif outcome and not outcome.agrees:
-        yield Problem(subject, f"NMSE at most {outcome.tolerance:g}", f"{outcome.from_merged:.0e}")
+        yield Problem(
+            subject, f"NMSE at most {outcome.tolerance:g}", f"{outcome.from_merged:.0e}", error=outcome.from_merged
+        )
 
 
 @rule("adapter.skipped", Severity.ERROR, says="the target loads an adapter for these weights, and never applies it")

@@ -83,6 +83,7 @@ def outputs_do_not_depend_on_feeding(outcomes: Sequence[Outcome]) -> Iterator[Pr
                 f"{each.error:.1e}",
                 "the outputs depend on how the tokens are fed",
                 f"{each.check.says}: {len(wrong)} of {len(each.result.outputs)} outputs differ, {where}",
+                error=each.error,
             )
 
 
@@ -97,6 +98,8 @@ def every_feeding_runs(outcomes: Sequence[Outcome]) -> Iterator[Problem]:
                 failure.kind,
                 f"the target {failure.verb}: {failure.message}",
                 each.check.says,
+                kind=failure.ending,
+                backtrace=failure.backtrace,
             )
 
 

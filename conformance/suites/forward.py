@@ -55,6 +55,10 @@ def _where(name: str, deviation: Deviation) -> str:
     return f"the {name} differ after the last block that the target shows" if deviation.blocks else f"the {name} differ"
 
 
+def _problem(subject: str, message: str, output: str, found: Deviation) -> Problem:
+    return Problem(subject, _allowed(found), f"{found.nmse:.1e}", message, _where(output, found), error=found.nmse)
+
+
 @rule("forward.outputs", Severity.ERROR)
 def outputs_are_the_references(outcomes: Outcomes) -> Iterator[Problem]:
     """Logits, embeddings and MTP logits are those that the reference forward pass computes from the file.
@@ -63,8 +67,7 @@ def outputs_are_the_references(outcomes: Outcomes) -> Iterator[Problem]:
     """
     for name, outcome in outcomes.compared.items():
         if left := outcome.unexplained:
-            message = "the target computes other outputs than the reference"
-            yield Problem(name, _allowed(left), f"{left.nmse:.1e}", message, _where(name, left))
+            yield _problem(name, "the target computes other outputs than the reference", name, left)
 
 
 @rule("forward.ignored", Severity.ERROR)
@@ -76,8 +79,7 @@ def nothing_is_ignored(outcomes: Outcomes) -> Iterator[Problem]:
     """
     blamed = {subject: each for each in reversed(outcomes.compared.items()) for subject in each[1].ignored}
     for subject, (name, outcome) in blamed.items():
-        found, message = outcome.deviation, "the target computes the same with and without these"
-        yield Problem(subject, _allowed(found), f"{found.nmse:.1e}", message, _where(name, found))
+        yield _problem(subject, "the target computes the same with and without these", name, outcome.deviation)
 
 
 @rule("forward.departure", Severity.ERROR)
@@ -90,8 +92,7 @@ def definition_is_followed(outcomes: Outcomes) -> Iterator[Problem]:
     blamed = {departure: each for each in reversed(outcomes.compared.items()) for departure in each[1].departures}
     for departure, (name, outcome) in blamed.items():
         if not departure.slight:
-            found = outcome.deviation
-            yield Problem(departure.name, _allowed(found), f"{found.nmse:.1e}", departure.says, _where(name, found))
+            yield _problem(departure.name, departure.says, name, outcome.deviation)
 
 
 @rule("forward.slight-departure", Severity.WARNING)
@@ -176,7 +177,7 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     model = open_model(other) if other else trial.model
     # A command would be started twice more for each tensor and key that is left out.
     scratch = bench.folder if case.specimen.recipe and bench.settings.target.has_runtime else None
-    outcomes, not_run = Outcomes(), trial.not_run(or_failed=False)
+    outcomes, not_run = Outcomes(), trial.not_run()
     not_run.pop(TOKEN_IDS, None)
     for name, actual in _outputs(trial, model).items():
         if name in not_run:

@@ -19,14 +19,7 @@ from .observe import TOKEN_IDS
 from .recording import record
 from .selection import Selection
 from .suite import Suite, Unsupported
-from .trial import (
-    ModelCase,
-    Trial,
-    every_loading,
-    failure_problem,
-    on_loaded_model,
-    skipped_steps_are_noted,
-)
+from .trial import ModelCase, Trial, every_loading, judge_original, on_loaded_model
 
 _LOADING: Needs = {Capability.LOAD}
 _LOGITS: Needs = {Capability.LOGITS}
@@ -69,14 +62,6 @@ def getters_agree_with_the_file(trial: Trial) -> Iterator[Problem]:
             yield Problem(name, value, actual, "the target reports other values than the file holds")
 
 
-@rule("load.run", Severity.ERROR)
-def model_runs(trial: Trial) -> Iterator[Problem]:
-    """The target tokenizes, decodes and drafts with the model, without failing, crashing or hanging."""
-    for name, failure in trial.original.failures.items():
-        if failure.kind != "unsupported":
-            yield failure_problem(name, failure, f"computing the {name}")
-
-
 @rule("load.outputs", Severity.ERROR)
 def outputs_are_sane(trial: Trial) -> Iterator[Problem]:
     """Logits or embeddings are finite, and depend on the input."""
@@ -85,7 +70,13 @@ def outputs_are_sane(trial: Trial) -> Iterator[Problem]:
             continue
         numbers = np.frombuffer(b"".join(output), np.float32)
         if bad := int(np.count_nonzero(~np.isfinite(numbers))):
-            yield Problem(name, "finite", f"{bad} of {numbers.size} are not", "the outputs hold NaN or infinity")
+            yield Problem(
+                name,
+                "finite",
+                f"{bad} of {numbers.size} are not",
+                "the outputs hold NaN or infinity",
+                error=bad / numbers.size,
+            )
         elif len(set(output)) < len(output):
             yield Problem(name, "different", "identical", "different inputs give the same outputs")
 
@@ -108,9 +99,9 @@ def _require_an_answer(trial: Trial) -> None:
 def judge_load(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     if bench.settings.target.lacking(_LOADING):
         _require_an_answer(trial)
-    judgement = Judgement().run((getters_agree_with_the_file, model_runs, outputs_are_sane), trial)
+    judgement = Judgement().run((getters_agree_with_the_file, outputs_are_sane), trial)
     judgement.outputs = record(trial) if bench.settings.records_outputs else None
-    return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=False))
+    return judgement.add(judge_original(trial))
 
 
 LOAD = Suite(

@@ -36,9 +36,9 @@ from .trial import (
     Trial,
     failure_problem,
     failure_problems,
+    judge_original,
     on_loaded_model,
     require_support,
-    skipped_steps_are_noted,
 )
 from .written import read_written, saved_name
 
@@ -71,6 +71,12 @@ class Quantized:
     def differing(self) -> list[tuple[TensorPair, bool]]:
         """The tensors that differ in their bytes alone, and whether each is as close to the original as ours."""
         return [(pair, self._is_equivalent(pair)) for pair in self.pairs if pair.same_form and not pair.identical]
+
+    def error_of(self, pair: TensorPair) -> float:
+        """The mean squared error of the target's tensor."""
+        original = self.original.tensors[pair.name]
+        assert pair.after
+        return float(sum(errors.sum() for errors in _block_errors(original, pair.after))) / original.element_count
 
     def _is_equivalent(self, pair: TensorPair) -> bool:
         original, ours, theirs = self.original.tensors[pair.name], pair.before, pair.after
@@ -119,7 +125,9 @@ def tensors_have_the_types_of_the_mix(files: Quantized) -> Iterator[Problem]:
 def tensors_have_the_references_bytes(files: Quantized) -> Iterator[Problem]:
     """Each tensor has the reference's bytes, or is a quantization of the same quality."""
     message = "the bytes differ from the reference's by more than rounding explains"
-    return (pair.problem(message) for pair, is_equivalent in files.differing if not is_equivalent)
+    for pair, is_equivalent in files.differing:
+        if not is_equivalent:
+            yield replace(pair.problem(message), error=files.error_of(pair))
 
 
 @rule("quantize.equivalent", Severity.INFO)
@@ -184,7 +192,7 @@ def judge_quantize(case: MixCase, trial: Trial, bench: Bench) -> Judgement:
     judgement = counted(files.pairs).run(_FILE_RULES, files).run([quantized_model_runs], reloaded)
     if not outputs_are_sane(trial):
         judgement.run([outputs_are_sane], replace(trial, model=actual, original=reloaded))
-    return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=True))
+    return judgement.add(judge_original(trial))
 
 
 _FILE_RULES = (

@@ -69,10 +69,10 @@ def valid_file_is_loaded(answer: Answer) -> Iterator[Problem]:
 @rule("reject.crashed", Severity.ERROR)
 def target_answers(answer: Answer) -> Iterator[Problem]:
     """No file makes the target crash or hang. An abort takes the host program with it, so it is no refusal."""
-    if answer.failure and answer.failure.kind != "refused":
-        verb = "hangs" if answer.failure.kind == "timeout" else "crashes"
+    if (failure := answer.failure) and failure.kind != "refused":
+        message = f"the target {failure.verb}: {failure.message}"
         yield Problem(
-            answer.fault.name, "an answer", answer.failure.kind, f"the target {verb}: {answer.failure.message}"
+            answer.fault.name, "an answer", failure.kind, message, kind=failure.ending, backtrace=failure.backtrace
         )
 
 

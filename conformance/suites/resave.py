@@ -12,6 +12,7 @@ from gguf_conformance.reports import Severity
 from ..architectures.inventory import slots
 from ..architectures.registry import is_declared
 from ..compare import compare
+from ..compare.outputs import nmse, numbers_of
 from ..container import Model
 from ..container.values import same
 from ..rules.judgement import Judgement
@@ -28,9 +29,9 @@ from .trial import (
     every_loading,
     failure_problem,
     failure_problems,
+    judge_original,
     on_loaded_model,
     require_support,
-    skipped_steps_are_noted,
 )
 from .written import read_written, saved_name
 
@@ -84,7 +85,9 @@ def outputs_are_unchanged(trip: RoundTrip) -> Iterator[Problem]:
             )
             yield Problem(name, *shown, f"the reloaded model tokenizes differently, as for {text!r}")
         else:
-            yield Problem(name, "identical", _distance(before, after), "the reloaded model gives other outputs")
+            error = nmse(*(numbers_of(b"".join(rows)) for rows in (before, after)))
+            message = "the reloaded model gives other outputs"
+            yield Problem(name, "identical", _distance(before, after), message, error=error)
 
 
 def _distance(before: list[bytes], after: list[bytes]) -> str:
@@ -95,6 +98,9 @@ def _distance(before: list[bytes], after: list[bytes]) -> str:
         return f"off by up to {np.abs(left - right).max():.3g}"
 
 
+_AFTER_RELOAD = (runtime_hparams_are_unchanged, outputs_are_unchanged)
+
+
 @on_loaded_model
 def judge_resave(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     bench.require_room(trial.model.size)
@@ -103,11 +109,28 @@ def judge_resave(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     require_support(failure)
     copy = read_written(saved, failure, target_saves_the_model)
     if not isinstance(copy, Model):
-        return copy
-    judgement = compare(trial.model, copy, _skipped_tensors(trial))
-    runtime_rules = (saved_file_loads, runtime_hparams_are_unchanged, outputs_are_unchanged)
-    judgement.run(runtime_rules, RoundTrip(trial.original, trial.reload(saved)))
-    return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=True))
+        copy.compared = {}
+        return copy.block(_AFTER_RELOAD, "the target saves no file that can be read")
+    judgement, trip = (
+        compare(trial.model, copy, _skipped_tensors(trial)),
+        RoundTrip(trial.original, trial.reload(saved)),
+    )
+    judgement.run((saved_file_loads, *_AFTER_RELOAD), trip)
+    if isinstance(trip.reloaded.loaded, Failure):
+        judgement.block(_AFTER_RELOAD, "the target cannot load the file that it saved")
+    judgement.compared = _compared(judgement, trip)
+    return judgement.add(judge_original(trial))
+
+
+def _compared(judgement: Judgement, trip: RoundTrip) -> dict[str, bool]:
+    """Each part that was there on both sides, and whether it is the same."""
+    broken = {finding.rule for finding in judgement.findings if finding.severity is not Severity.INFO}
+    of_tensors = {name for name in broken if name.startswith(("diff.tensor-", "diff.mtp-"))}
+    parts = {"keys": all(name.startswith("resave.") for name in broken - of_tensors), "tensors": not of_tensors}
+    if trip.reloaded.hparams:
+        parts["hparams"] = runtime_hparams_are_unchanged.id not in broken
+    given = {name: each for name, each in trip.reloaded.outputs.items() if each and not isinstance(each, Failure)}
+    return parts | {name: output == trip.original.outputs[name] for name, output in given.items()}
 
 
 def _save(trial: Trial, path: Path) -> Failure | None:

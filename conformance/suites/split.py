@@ -25,9 +25,9 @@ from .trial import (
     Trial,
     failure_problem,
     failure_problems,
+    judge_original,
     on_loaded_model,
     require_support,
-    skipped_steps_are_noted,
 )
 from .written import read_written
 
@@ -92,7 +92,7 @@ def judge_split(case: SplitCase, trial: Trial, bench: Bench) -> Judgement:
         return _judge_tool(case, trial, bench.folder)
     trip = RoundTrip(trial.original, trial.reload(_our_shards(case, trial.model, bench.folder)))
     judgement = Judgement().run((shards_load, shards_are_the_same_model), trip)
-    return judgement.run([skipped_steps_are_noted], trial.not_run(or_failed=True))
+    return judgement.add(judge_original(trial))
 
 
 def _our_shards(case: SplitCase, model: Model, folder: Path) -> Path:

@@ -83,10 +83,10 @@ class Trial:
         failure: Failure | None = self.worker.ask(method, *arguments, timeout=timeout)
         return failure
 
-    def not_run(self, *, or_failed: bool) -> dict[str, str]:
-        """The reason for each output that is absent."""
+    def not_run(self) -> dict[str, str]:
+        """The reason for each output that is absent through no fault of the target."""
         failures = self.original.failures.items()
-        absent = {name: failure.message for name, failure in failures if or_failed or failure.kind == "unsupported"}
+        absent = {name: failure.message for name, failure in failures if failure.kind == "unsupported"}
         unseen = (name for name, output in self.original.outputs.items() if output == [])
         return self.steps.skipped | absent | dict.fromkeys(unseen, NO_OUTPUTS)
 
@@ -148,7 +148,8 @@ def failure_problem(step: str, failure: Failure, what: str) -> Problem:
     """The subject is the key or tensor that the target blames, so that a baseline can tell causes apart."""
     named = _NAMED.search(failure.message) if failure.kind == "refused" else None
     subject = (named[1] or named[2]) if named else step
-    return Problem(subject, "success", failure.kind, f"the target {failure.verb} when {what}: {failure.message}")
+    message = f"the target {failure.verb} when {what}: {failure.message}"
+    return Problem(subject, "success", failure.kind, message, kind=failure.ending, backtrace=failure.backtrace)
 
 
 def failure_problems(observed: Observation, step: str, file: str, model: str) -> Iterator[Problem]:
@@ -166,7 +167,23 @@ def target_loads_the_model(trial: Trial) -> Iterator[Problem]:
         yield failure_problem("load", trial.original.loaded, "loading the model")
 
 
+@rule("load.run", Severity.ERROR)
+def model_runs(trial: Trial) -> Iterator[Problem]:
+    """The target tokenizes, decodes and drafts with the model, without failing, crashing or hanging.
+
+    Every suite that starts from the model's outputs reports this, since it has nothing to compare without them.
+    """
+    for name, failure in trial.original.failures.items():
+        if failure.kind != "unsupported":
+            yield failure_problem(name, failure, f"computing the {name}")
+
+
 @rule("runtime.not-run", Severity.INFO)
 def skipped_steps_are_noted(reasons: Mapping[str, str]) -> Iterator[Problem]:
     """Some outputs could not be had from this model or target; everything else was still checked."""
     return (Problem(name, message=f"not checked: {reason}") for name, reason in reasons.items())
+
+
+def judge_original(trial: Trial) -> Judgement:
+    """Why the original model gave fewer outputs than it might."""
+    return Judgement().run([model_runs], trial).run([skipped_steps_are_noted], trial.not_run())

@@ -14,6 +14,9 @@ from .logs import explain
 class Failure:
     kind: Literal["refused", "crashed", "timeout", "unsupported"]
     message: str
+    # For a crash: the signal or the exit code, and the innermost frames if they could be had.
+    ending: str | None = None
+    backtrace: tuple[str, ...] = ()
 
     @property
     def verb(self) -> str:
@@ -55,4 +58,4 @@ class DriverWorker(Worker):
 
 
 def _crash(how: str, said: str) -> Failure:
-    return Failure("crashed", f"{how}: {said}" if said else how)
+    return Failure("crashed", f"{how}: {said}" if said else how, how)

@@ -48,6 +48,8 @@ def test_the_schema_has_every_field():
         (model.TargetInfo, defined["target"]),
         (model.PluginInfo, top["plugins"]["items"]),
         (model.BaselineInfo, top["baseline"]),
+        (model.GateInfo, top["gate"]),
+        (model.SelectionInfo, top["selection"]),
         (model.Result, defined["result"]),
         (model.Outputs, defined["outputs"]),
         (model.Deviation, defined["deviation"]),

@@ -66,7 +66,8 @@ def values_are_the_sources(derived: Derivation) -> Iterator[Problem]:
     for each in derived.measures:
         if each.is_different:
             message = "different from the source: the relative RMSE is more than the tensor's type explains"
-            yield Problem(each.name, f"at most {each.limit:.2g}", float(f"{each.error:.3g}"), message, each.type_name)
+            allowed, found = f"at most {each.limit:.2g}", float(f"{each.error:.3g}")
+            yield Problem(each.name, allowed, found, message, each.type_name, error=each.error**2)
 
 
 @rule("source.tensor-match", Severity.INFO)
