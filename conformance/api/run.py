@@ -79,15 +79,17 @@ def run(
     order = [suite.name for suite in chosen]
     results.sort(key=lambda result: order.index(CaseId.parse(result.id).suite))
     ran_all = None if paths else partial(covers, chosen if count == 1 else [], selection)
-    judged, known, caveats = expected.judge(results, found.info, ran_all)
+    marked = expected.judge(results, found.info, ran_all)
     return make_report(
         "run",
-        judged,
+        marked.results,
         strict=strict,
         target=found.info,
         converter=found.converter.info if found.converter and found.converter.info != found.info else None,
         plugins=plugged,
-        baseline=known,
-        notes=(*notes, *caveats),
+        baseline=marked.baseline,
+        gate=expected.given,
+        labels=marked.labels,
+        notes=(*notes, *marked.notes),
         shards=(f"{number}/{count}",) if count > 1 else None,
     )

@@ -1,25 +1,31 @@
 """Judge a run by an earlier one: only what is new since then fails."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
-from gguf_conformance.reports import BaselineInfo, CaseId, Finding, Report, Result, Severity, State, Status
+from gguf_conformance.reports import BaselineInfo, CaseId, Report, Result, Severity, State
+from gguf_conformance.reports.display import plural
 from gguf_conformance.reports.json_format import well_formed
 from gguf_conformance.reports.model import status_of
 
 from ..compare.drift import Drift, outputs_are_as_before
 from ..errors import ConformanceError
 from ..rules.judgement import Judgement
-from ..suites.support import support_is_kept
+from .change import EARLIER, UNCOVERED, Change
+from .general import GENERAL, GeneralDefects
+from .marking import with_support
+from .steps import Sighting, sighting_of
 
-_DEFECT = "earlier"
 _UNGATED = "new-suite"
-_REASONS = {
-    _DEFECT: "The earlier report has these findings too.",
+REASONS = {
+    EARLIER: "The earlier report has these findings too.",
+    UNCOVERED: "In the earlier report these cases never reached this step, so these findings may be old.",
+    GENERAL: "The earlier report lacks these cases, and has these findings across architectures.",
     _UNGATED: "The earlier report has nothing of this suite, so these findings may be old.",
 }
-# Every release has had these suites. A report without one was made by another selection, and excuses nothing.
+# Every release has had these suites.
 _ORIGINAL_SUITES = ("load", "resave", "quantize", "split", "reject", "convert")
 
 
@@ -28,33 +34,60 @@ def apply_earlier(
 ) -> tuple[list[Result], BaselineInfo, list[str]]:
     """Also gives notes on what the report holds nothing for."""
     before = {result.id: result for result in earlier.results}
-    covered = {*_ORIGINAL_SUITES, *(CaseId.parse(each).suite for each in before)}
-    suites = [CaseId.parse(result.id).suite for result in results]
-    if covered.intersection(suites) and not any(well_formed(result.id) in before for result in results):
+    present = {CaseId.parse(each).suite for each in before}
+    suites = dict.fromkeys(CaseId.parse(result.id).suite for result in results)
+    younger = [suite for suite in suites if suite not in present and _may_predate(earlier, suite)]
+    if not present.intersection(suites) and len(younger) < len(suites):
         raise ConformanceError(f"{name} has none of this run's cases, so there is nothing to compare with")
-    marked = []
-    for result, suite in zip(results, suites, strict=True):
-        if old := before.get(well_formed(result.id)):
-            marked.append(_with_drift(_mark(result, old), old, name))
+    general = cache(lambda: GeneralDefects(earlier.results))
+    marked, lacking = [], 0
+    for result in results:
+        old = before.get(well_formed(result.id))
+        if old and old.is_judged:
+            marked.append(_with_drift(_changed(result, old), old, name))
+        elif CaseId.parse(result.id).suite in younger:
+            marked.append(_excused(result, lambda _: _UNGATED))
         else:
-            marked.append(result if suite in covered else _excused(result))
-    notes = [
-        f"{name} holds nothing of the suite {each}, so its findings do not fail the run"
-        for each in suites
-        if each not in covered
-    ]
+            lacking += result.is_judged
+            marked.append(
+                _excused(result, dict.fromkeys(general().known_in(result), GENERAL).get) if result.is_judged else result
+            )
+    notes = [f"{name} holds nothing of the suite {each}, so its findings do not fail the run" for each in younger]
+    if lacking:
+        notes.append(f"{name} has no result for {plural(lacking, 'case')}; there only its general defects are known")
     uncompared = (result.blocked.get(outputs_are_as_before.id) for result in marked if result.blocked)
-    notes += [f"some outputs were not compared: {reason}" for reason in uncompared if reason]
-    reasons = {defect: reason for defect, reason in _REASONS.items() if defect == _DEFECT or set(suites) - covered}
-    return marked, BaselineInfo(name=name, defects=reasons), list(dict.fromkeys(notes))
+    notes += dict.fromkeys(f"some outputs were not compared: {reason}" for reason in uncompared if reason)
+    used = Counter(finding.defect for result in marked for finding in result.findings)
+    reasons = {defect: reason for defect, reason in REASONS.items() if defect == EARLIER or used[defect]}
+    return marked, BaselineInfo(name=name, defects=reasons), notes
 
 
-def _excused(result: Result) -> Result:
-    findings = tuple(
-        each if each.severity is Severity.INFO else replace(each, state=State.KNOWN, defect=_UNGATED)
-        for each in result.findings
-    )
-    return replace(result, status=status_of(findings) if result.is_judged else result.status, findings=findings)
+def _may_predate(earlier: Report, suite: str) -> bool:
+    """A report that left a suite out by choice excuses nothing in it."""
+    chosen = earlier.selection
+    is_narrowed = chosen and (chosen.suites or chosen.cases or chosen.models or earlier.shards)
+    return suite not in _ORIGINAL_SUITES and not is_narrowed
+
+
+def _changed(result: Result, old: Result) -> Result:
+    if not result.is_judged:
+        return with_support(result)
+    change = Change(old, result)
+    marked = _excused(result, change.excuse)
+    return replace(marked, findings=(*marked.findings, *change.fixed()))
+
+
+def _excused(result: Result, excuse: Callable[[Sighting], str | None]) -> Result:
+    findings = []
+    for finding in result.findings:
+        parts = defaultdict(list)
+        for item in finding.items:
+            found = sighting_of(result, finding.rule, finding.severity, item)
+            parts[None if finding.severity is Severity.INFO else excuse(found)].append(item)
+        for defect, items in parts.items():
+            state, uncovered = State.KNOWN if defect else State.NEW, defect == UNCOVERED or None
+            findings.append(replace(finding, items=tuple(items), state=state, defect=defect, uncovered=uncovered))
+    return replace(result, status=status_of(findings) if result.is_judged else result.status, findings=tuple(findings))
 
 
 def _with_drift(result: Result, old: Result, name: str) -> Result:
@@ -66,37 +99,3 @@ def _with_drift(result: Result, old: Result, name: str) -> Result:
         raise ConformanceError(f"{name} has a damaged sketch in {old.id}: {error}") from None
     findings, blocked = (*result.findings, *drift.findings), {**(result.blocked or {}), **drift.blocked}
     return replace(result, status=status_of(findings), findings=findings, blocked=blocked or None)
-
-
-def _problems(result: Result) -> list[Finding]:
-    """That the earlier outputs had themselves moved, from those of a run before, is no excuse and no defect."""
-    serious = (finding for finding in result.findings if finding.severity is not Severity.INFO)
-    return [finding for finding in serious if finding.rule != outputs_are_as_before.id]
-
-
-def _subjects(result: Result) -> set[tuple[str, str]]:
-    return {(finding.rule, well_formed(item.subject)) for finding in _problems(result) for item in finding.items}
-
-
-def _mark(result: Result, old: Result) -> Result:
-    known, findings = _subjects(old), []
-    for finding in (*result.findings, *(support_is_kept(result) if old.is_judged else ())):
-        parts = defaultdict(list)
-        for item in finding.items:
-            parts[(finding.rule, well_formed(item.subject)) in known].append(item)
-        for is_known, items in parts.items():
-            part = replace(finding, items=tuple(items))
-            findings.append(replace(part, state=State.KNOWN, defect=_DEFECT) if is_known else part)
-    if not result.is_judged:
-        return replace(result, findings=tuple(findings))
-    status, remaining = status_of(findings), _subjects(result)
-    # A case that now fails earlier, before its files are compared, has fixed nothing.
-    if status is not Status.FAIL or (result.tensors and not _stops_earlier(findings)):
-        for finding in _problems(old):
-            if gone := tuple(item for item in finding.items if (finding.rule, item.subject) not in remaining):
-                findings.append(replace(finding, severity=Severity.INFO, state=State.FIXED, items=gone, defect=_DEFECT))
-    return replace(result, status=status, findings=tuple(findings))
-
-
-def _stops_earlier(findings: Sequence[Finding]) -> bool:
-    return any(finding.rule.endswith(".reload") and finding.state is State.NEW for finding in findings)

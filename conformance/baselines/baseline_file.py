@@ -8,19 +8,23 @@ from typing import Any
 
 from gguf_conformance.fixtures import FOLDER
 from gguf_conformance.reports import TargetInfo
+from gguf_conformance.reports.acceptance import BASELINE_VERSION
+from gguf_conformance.reports.symptoms import Symptom, value_text
 
 from ..errors import ConformanceError
+from ..targets.names import LLAMA_CPP_PYTHON
 from ..toml_file import allow_only, globs, read_toml, tables, text
 
-FORMAT_VERSION = 1
+# The build whose defects are shipped. Their names also label the findings of any other.
+_SURVEYED = TargetInfo(name=LLAMA_CPP_PYTHON, version="0.3.38")
 
 
 @dataclass(frozen=True)
 class Match:
-    """Known findings: those of these rules about these subjects, in these cases. Cases and subjects are globs."""
+    """Known findings: those of these rules with these symptoms, in the cases under these globs."""
 
     cases: tuple[str, ...]
-    subjects: Mapping[str, tuple[str, ...]]
+    symptoms: Mapping[str, tuple[Symptom, ...]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ def shipped_baseline(target: TargetInfo) -> Baseline | None:
     return read_baseline(path, path.name) if path in set(FOLDER.iterdir()) else None
 
 
+def labelling_baseline(target: TargetInfo) -> Baseline | None:
+    return shipped_baseline(_SURVEYED) if target.name in (LLAMA_CPP_PYTHON, "llama.cpp") else None
+
+
 def read_baseline(path: Path, name: str | None = None) -> Baseline:
     try:
         return Baseline(name or str(path), _defects(read_toml(path)))
@@ -52,9 +60,9 @@ def read_baseline(path: Path, name: str | None = None) -> Baseline:
 
 
 def _defects(document: dict[str, Any]) -> tuple[Defect, ...]:
-    if document.get("version") != FORMAT_VERSION:
+    if document.get("version") != BASELINE_VERSION:
         found = f"has version {document['version']!r}" if "version" in document else "has no version"
-        raise ValueError(f"it {found}; this release reads `version = {FORMAT_VERSION}`")
+        raise ValueError(f"it {found}; this release reads `version = {BASELINE_VERSION}`")
     allow_only(document, ("version", "defect"), "the top level")
     defects = tuple(
         _defect(table, number) for number, table in enumerate(tables(document, "defect", "the top level"), 1)
@@ -75,15 +83,37 @@ def _defect(table: dict[str, Any], number: int) -> Defect:
 
 
 def _match(table: dict[str, Any], where: str) -> Match:
-    subjects: dict[str, tuple[str, ...]] = {}
+    symptoms: dict[str, tuple[Symptom, ...]] = {}
     for name, value in table.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and "." not in name:
             # TOML reads an unquoted rule id, such as diff.metadata, as a nested table.
-            subjects |= {f"{name}.{rest}": globs(value, rest, where) for rest in value}
+            symptoms |= {f"{name}.{rest}": _symptoms(value, rest, where) for rest in value}
         elif name != "cases":
-            subjects[name] = globs(table, name, where)
-    if not subjects:
+            symptoms[name] = _symptoms(table, name, where)
+    if not symptoms:
         raise ValueError(
             f'{where}: a match needs a rule with its subjects, as in "diff.metadata" = ["general.license"]'
         )
-    return Match(globs(table, "cases", where), subjects)
+    return Match(globs(table, "cases", where), symptoms)
+
+
+def _symptoms(table: dict[str, Any], rule: str, where: str) -> tuple[Symptom, ...]:
+    """Each is a glob over subjects, or a table that narrows one."""
+    listed = table[rule] if isinstance(table[rule], list) and table[rule] else [table[rule]]
+    found: list[Symptom] = []
+    for each in listed:
+        if isinstance(each, dict):
+            found += _narrowed(each, f"{where}: a subject of '{rule}'")
+        else:
+            found += map(Symptom, globs({rule: each}, rule, where))
+    return tuple(found)
+
+
+def _narrowed(table: dict[str, Any], where: str) -> list[Symptom]:
+    allow_only(table, ("subject", "kind", "expected", "actual", "at_most"), where)
+    kind = text(table, "kind", where) if "kind" in table else None
+    expected, actual = (value_text(table[name]) if name in table else None for name in ("expected", "actual"))
+    at_most = table.get("at_most")
+    if at_most is not None and not (type(at_most) in (int, float) and at_most >= 0):
+        raise ValueError(f"{where}: at_most must be a number, and not negative")
+    return [Symptom(subject, kind, expected, actual, at_most) for subject in globs(table, "subject", where)]

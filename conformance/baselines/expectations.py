@@ -1,34 +1,40 @@
-"""What a run is held against: a baseline, an earlier report, or nothing."""
+"""What a run is held against: a baseline, an earlier report, both, or nothing."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gguf_conformance.reports import BaselineInfo, Report, Result, Status, TargetInfo
+from gguf_conformance.reports import BaselineInfo, GateInfo, Report, Result, Status, TargetInfo
+from gguf_conformance.reports.acceptance import NO_BASELINE
 
 from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, expand
 from ..reporting.stored import read_report
 from .against import apply_earlier
-from .baseline_file import Baseline, read_baseline, shipped_baseline
-from .marking import apply_baseline, baseline_info, validate
+from .baseline_file import Baseline, labelling_baseline, read_baseline, shipped_baseline
+from .labels import labels_in, with_labels
+from .marking import apply_baseline, baseline_info, validate, with_support
 from .record import record, require_replaceable
 
-NO_BASELINE = "none"
+
+@dataclass(frozen=True)
+class Marked:
+    results: Sequence[Result]
+    baseline: BaselineInfo | None
+    labels: dict[str, str] | None
+    notes: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Expectations:
+    given: GateInfo | None
     baseline: Baseline | None
-    use_shipped: bool
     earlier: tuple[Report, str] | None
     write_to: Path | None
 
     @classmethod
     def read(cls, baseline: PathLike | None, against: PathLike | None, write: PathLike | None) -> "Expectations":
         known = None if baseline in (None, NO_BASELINE) else read_baseline(existing_file(baseline))
-        if against is not None and (known or write is not None):
-            raise ConformanceError("--against takes the place of a baseline; leave out --baseline and --write-baseline")
         earlier = None if against is None else (read_report(existing_file(against)), str(against))
         if earlier and earlier[0].command != "run":
             raise ConformanceError(f"{against} is a report of `{earlier[0].command}`, not of `run`")
@@ -37,24 +43,37 @@ class Expectations:
         write_to = None if write is None else expand(write)
         if write_to and (write_to.is_dir() or not write_to.parent.is_dir()):
             raise ConformanceError(f"cannot write a baseline to {write_to}; name a file in a folder that exists")
-        return cls(known, baseline is None and earlier is None, earlier, write_to)
+        given = GateInfo(against=earlier and earlier[1], baseline=None if baseline is None else str(baseline))
+        return cls(None if given == GateInfo() else given, known, earlier, write_to)
 
     @property
     def is_gate(self) -> bool:
         return bool(self.baseline or self.earlier or self.write_to)
 
-    def judge(
-        self, results: Sequence[Result], target: TargetInfo, ran_all: Callable[[str], bool] | None
-    ) -> tuple[Sequence[Result], BaselineInfo | None, Sequence[str]]:
-        """The marked results, what marked them, and notes. `ran_all` is as for `apply_baseline`."""
+    def judge(self, results: Sequence[Result], target: TargetInfo, ran_all: Callable[[str], bool] | None) -> Marked:
+        """`ran_all` is as for `apply_baseline`."""
+        known = self.baseline if self.given else shipped_baseline(target)
+        shipped = labelling_baseline(target)
+        base, notes = None, list[str]()
         if self.earlier:
-            return apply_earlier(*self.earlier, results)
-        known = shipped_baseline(target) if self.use_shipped else self.baseline
+            results, base, notes = apply_earlier(*self.earlier, results)
+        elif ran_all and (known or self.write_to):
+            results = list(map(with_support, results))
         if self.write_to and all(result.status is not Status.ERROR for result in results):
             require_replaceable(self.write_to, [result.id for result in results])
-            record(self.write_to, apply_baseline(known, results, ran_all) if known else results, known)
+            found = apply_baseline(known, results) if known else results
+            record(self.write_to, with_labels(shipped, found) if shipped else found, known, shipped)
             known = read_baseline(self.write_to)
-        if known is None:
-            return results, None, ()
-        marked = apply_baseline(known, results, ran_all)
-        return marked, baseline_info(known, marked), ()
+        if known:
+            results = apply_baseline(known, results, ran_all)
+            base = _joined(baseline_info(known, results), base)
+        if shipped is None:
+            return Marked(results, base, None, notes)
+        results = with_labels(shipped, results)
+        return Marked(results, base, labels_in(shipped, results) or None, notes)
+
+
+def _joined(file: BaselineInfo, report: BaselineInfo | None) -> BaselineInfo:
+    if report is None:
+        return file
+    return BaselineInfo(name=f"{report.name} and {file.name}", defects={**report.defects, **file.defects})

@@ -4,27 +4,63 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gguf_conformance.reports import BaselineInfo, Finding, Item, Result, Severity, State, Status
+from gguf_conformance.reports import BaselineInfo, CaseId, Finding, Item, Result, Severity, State, Status
 from gguf_conformance.reports.model import status_of
+from gguf_conformance.reports.symptoms import Symptom, fitting
 
 from ..catalogue import all_rules
 from ..errors import ConformanceError
 from ..globs import matches
 from ..suites.support import support_is_kept
+from ..suites.trial import model_runs
 from .baseline_file import Baseline, Defect
 
 
 @dataclass(frozen=True, eq=False)
-class _Entry:
+class Entry:
     defect: Defect
     cases: tuple[str, ...]
     rule: str
-    subject: str
+    symptom: Symptom
+
+
+class Entries:
+    """A baseline's symptoms, in its order."""
+
+    def __init__(self, baseline: Baseline) -> None:
+        self._by_rule: dict[str, list[list[Entry]]] = defaultdict(list)
+        for defect in baseline.defects:
+            for match in defect.matches:
+                for rule, symptoms in match.symptoms.items():
+                    self._by_rule[rule].append([Entry(defect, match.cases, rule, each) for each in symptoms])
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (entry for groups in self._by_rule.values() for group in groups for entry in group)
+
+    def of_case(self, rule: str, case: str) -> list[Entry]:
+        ids = [case, *_loadings(case)] if rule == model_runs.id else [case]
+        groups = self._by_rule.get(rule, ())
+        return [entry for group in groups if any(matches(each, group[0].cases) for each in ids) for entry in group]
+
+    def of_rule(self, rule: str) -> list[Entry]:
+        return [entry for group in self._by_rule.get(rule, ()) for entry in group]
+
+
+def _loadings(case: str) -> list[str]:
+    """A model that is known not to run in suite `load` is known not to in the suites that start from it."""
+    same = CaseId.parse(case)._replace(suite="load")
+    return [str(same._replace(mode=mode)) for mode in (same.mode, "", "mtp-on")]
+
+
+def describing(entries: Sequence[Entry], item: Item) -> list[Entry]:
+    about = [entry for entry in entries if matches(item.subject, [entry.symptom.subject])]
+    symptoms = fitting([entry.symptom for entry in about], item)
+    return [entry for entry in about if entry.symptom in symptoms]
 
 
 def validate(baseline: Baseline) -> None:
     rules = all_rules()
-    for entry in _entries(baseline):
+    for entry in Entries(baseline):
         if entry.rule not in rules:
             raise ConformanceError(
                 f"{baseline.name}: defect '{entry.defect.id}' names the rule '{entry.rule}', which does not exist; "
@@ -32,21 +68,22 @@ def validate(baseline: Baseline) -> None:
             )
 
 
+def with_support(result: Result) -> Result:
+    """With a finding if the case is unsupported, for a run in which that has to be known."""
+    return replace(result, findings=(*result.findings, *support_is_kept(result)))
+
+
 def apply_baseline(
     baseline: Baseline, results: Sequence[Result], ran_all: Callable[[str], bool] | None = None
 ) -> list[Result]:
     """`ran_all` is given for results of our own cases, and says whether every case under a glob was run."""
-    entries = list(_entries(baseline))
-    by_rule = defaultdict(list)
-    for entry in entries:
-        by_rule[entry.rule].append(entry)
-    used: set[_Entry] = set()
+    entries = Entries(baseline)
+    used: set[Entry] = set()
     marked = []
     for result in results:
-        findings = []
-        for finding in (*result.findings, *(support_is_kept(result) if ran_all else ())):
-            applicable = [entry for entry in by_rule[finding.rule] if matches(result.id, entry.cases)]
-            findings += _split(finding, applicable, used)
+        findings = [
+            part for each in result.findings for part in _split(each, entries.of_case(each.rule, result.id), used)
+        ]
         status = status_of(findings) if result.is_judged else result.status
         marked.append(replace(result, status=status, findings=tuple(findings)))
     for entry in entries:
@@ -62,27 +99,23 @@ def baseline_info(baseline: Baseline, results: Sequence[Result]) -> BaselineInfo
     )
 
 
-def _entries(baseline: Baseline) -> Iterator[_Entry]:
-    for defect in baseline.defects:
-        for match in defect.matches:
-            for rule_id, subjects in match.subjects.items():
-                yield from (_Entry(defect, match.cases, rule_id, subject) for subject in subjects)
-
-
-def _split(finding: Finding, entries: list[_Entry], used: set[_Entry]) -> list[Finding]:
-    """A finding for the new items, and one for those of each known defect."""
+def _split(finding: Finding, entries: list[Entry], used: set[Entry]) -> list[Finding]:
+    """A finding for the items of each defect, and one, as it was, for the rest."""
+    if finding.state is State.FIXED or not entries:
+        return [finding]
     groups: dict[str | None, list[Item]] = defaultdict(list)
     for item in finding.items:
-        hits = [entry for entry in entries if matches(item.subject, [entry.subject])]
+        hits = describing(entries, item)
         used.update(hits)
         groups[hits[0].defect.id if hits else None].append(item)
+    known = replace(finding, state=State.KNOWN, uncovered=None)
     return [
-        replace(finding, items=tuple(items), state=State.KNOWN if defect else State.NEW, defect=defect)
+        replace(known, items=tuple(items), defect=defect) if defect else replace(finding, items=tuple(items))
         for defect, items in groups.items()
     ]
 
 
-def _mark_fixed(results: list[Result], entry: _Entry) -> None:
+def _mark_fixed(results: list[Result], entry: Entry) -> None:
     covered = [index for index, result in enumerate(results) if matches(result.id, entry.cases)]
     judged = [index for index in covered if results[index].is_judged]
     # A case that broke earlier, or in our own code, may never have reached the defect.
@@ -93,7 +126,7 @@ def _mark_fixed(results: list[Result], entry: _Entry) -> None:
             severity=Severity.INFO,
             state=State.FIXED,
             message=message,
-            items=(Item(subject=entry.subject),),
+            items=(Item(subject=entry.symptom.subject),),
             defect=entry.defect.id,
         )
         results[judged[0]] = replace(results[judged[0]], findings=(*results[judged[0]].findings, fixed))

@@ -1,20 +1,21 @@
 """Write a baseline that lists everything that a run found."""
 
-import glob
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import tomli_w
 
 from gguf_conformance.reports import CaseId, Result, Severity
+from gguf_conformance.reports.acceptance import BASELINE_VERSION
 from gguf_conformance.reports.display import printable
+from gguf_conformance.reports.symptoms import Symptom, literal
 
 from ..container.atomic import atomic_write
 from ..errors import ConformanceError
 from ..globs import matches
-from ..suites.support import support_is_kept
-from .baseline_file import FORMAT_VERSION, Baseline, Defect, Match, read_baseline
+from .baseline_file import Baseline, Defect, Match, read_baseline
 
 
 def require_replaceable(path: Path, ids: Sequence[str]) -> None:
@@ -28,33 +29,36 @@ def require_replaceable(path: Path, ids: Sequence[str]) -> None:
                 )
 
 
-def record(path: Path, results: Sequence[Result], earlier: Baseline | None) -> None:
-    """Findings that `earlier` knows keep their defect and its reason; the others are grouped by rule."""
-    defects = {defect.id: defect for defect in earlier.defects} if earlier else {}
-    cases: dict[str, dict[tuple[str, tuple[str, ...]], list[str]]] = defaultdict(lambda: defaultdict(list))
+def record(path: Path, results: Sequence[Result], earlier: Baseline | None, shipped: Baseline | None) -> None:
+    """Findings that `earlier` knows keep their defect, and labelled ones take theirs. The rest are grouped by rule.
+
+    What an earlier report excuses is left out.
+    """
+    own = {defect.id: defect for defect in earlier.defects} if earlier else {}
+    labels = {defect.id: replace(defect, matches=()) for defect in shipped.defects} if shipped else {}
+    defects = own | {name: defect for name, defect in labels.items() if name not in own}
+    cases: dict[str, dict[tuple[str, tuple[Symptom, ...]], list[str]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
-        for finding in (*result.findings, *(() if earlier else support_is_kept(result))):
-            if finding.severity is not Severity.INFO:
-                name = finding.defect or finding.rule
+        for finding in result.findings:
+            is_excused = finding.defect and finding.defect not in own and not finding.uncovered
+            if finding.severity is not Severity.INFO and not is_excused:
+                name = finding.defect if finding.defect in own else finding.label or finding.rule
                 defects.setdefault(name, Defect(name, f"Not yet explained. {result.id}: {finding.message}", ()))
-                subjects = tuple(dict.fromkeys(_literal(item.subject) for item in finding.items))
-                cases[name][finding.rule, subjects].append(result.id)
+                cases[name][finding.rule, tuple(dict.fromkeys(map(Symptom.of, finding.items)))].append(result.id)
     group_sizes = Counter(_group(result.id) for result in results)
     tables = []
     for name, defect in defects.items():
-        found = [Match(_globs(ids, group_sizes), {rule: subjects}) for (rule, subjects), ids in cases[name].items()]
+        found = [Match(_globs(ids, group_sizes), {rule: symptoms}) for (rule, symptoms), ids in cases[name].items()]
         # What this processor does not show is kept for those that do.
-        if kept := (*defect.matches, *found) if defect.cpu_dependent and not found else found:
-            match = [{"cases": each.cases, **each.subjects} for each in kept]
+        if kept := found or (defect.matches if defect.cpu_dependent else ()):
             flags = {"cpu_dependent": True} if defect.cpu_dependent else {}
-            tables.append({"id": name, "reason": printable(defect.reason), **flags, "match": match})
+            tables.append({"id": name, "reason": printable(defect.reason), **flags, "match": list(map(_table, kept))})
     with atomic_write(path) as stream:
-        tomli_w.dump({"version": FORMAT_VERSION, "defect": tables}, stream)
+        tomli_w.dump({"version": BASELINE_VERSION, "defect": tables}, stream)
 
 
-def _literal(text: str) -> str:
-    """A glob for just this text. TOML cannot hold a byte that is not UTF-8."""
-    return "".join("?" if "\ud800" <= char <= "\udfff" else char for char in glob.escape(text)) or "*"
+def _table(match: Match) -> dict[str, object]:
+    return {"cases": match.cases, **{rule: [each.to_toml() for each in some] for rule, some in match.symptoms.items()}}
 
 
 def _group(result_id: str) -> str:
@@ -65,9 +69,9 @@ def _globs(ids: Iterable[str], group_sizes: Counter[str]) -> tuple[str, ...]:
     """One glob where a suite's every case of an architecture is affected, and otherwise each id."""
     groups = defaultdict(list)
     for each in dict.fromkeys(ids):
-        groups[_group(each)].append(_literal(each))
+        groups[_group(each)].append(literal(each))
     return tuple(
         case
         for name, members in groups.items()
-        for case in ([f"{_literal(name)}/*"] if 1 < len(members) == group_sizes[name] else members)
+        for case in ([f"{literal(name)}/*"] if 1 < len(members) == group_sizes[name] else members)
     )

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from gguf_conformance.reports.symptoms import Symptom
+
 from ..catalogue import all_rules
 from ..errors import ConformanceError
 from ..globs import matches
@@ -46,4 +48,5 @@ def _waiver(
     if not (rules := [rule_id for rule_id in all_rules() if matches(rule_id, [rule])]):
         raise ConformanceError(f"{name}: there is no rule '{rule}'; see `gguf-conformance list rules`")
     # A path glob matches the end of the path, however the file was named on the command line.
-    return Defect(name, reason, (Match((*paths, *(f"*/{glob}" for glob in paths)), dict.fromkeys(rules, subjects)),))
+    cases = (*paths, *(f"*/{glob}" for glob in paths))
+    return Defect(name, reason, (Match(cases, dict.fromkeys(rules, tuple(map(Symptom, subjects)))),))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 
-from gguf_conformance.reports import BaselineInfo, PluginInfo, Report, Result, Status, TargetInfo, Verdict
+from gguf_conformance.reports import BaselineInfo, GateInfo, PluginInfo, Report, Result, Status, TargetInfo, Verdict
 
 from ..catalogue import all_rules
 from ..version import VERSION
@@ -14,6 +14,8 @@ class _Details(TypedDict, total=False):
     converter: TargetInfo | None
     plugins: tuple[PluginInfo, ...] | None
     baseline: BaselineInfo | None
+    gate: GateInfo | None
+    labels: Mapping[str, str] | None
     scope: Mapping[str, str]
     shards: tuple[str, ...] | None
     notes: tuple[str, ...]

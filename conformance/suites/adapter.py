@@ -203,5 +203,10 @@ def _survey(bench: Bench, rig: Rig, matrices: tuple[Slot, ...]) -> Survey:
 
 
 ADAPTER = Suite(
-    name="adapter", needs=({Capability.LOAD, Capability.RUNTIME},), cases=_cases, judge=judge_adapter, cost=4
+    name="adapter",
+    needs=({Capability.LOAD, Capability.RUNTIME},),
+    cases=_cases,
+    judge=judge_adapter,
+    tests_graphs=True,
+    cost=4,
 )

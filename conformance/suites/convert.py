@@ -110,6 +110,7 @@ CONVERT = Suite(
     needs=({Capability.CONVERT},),
     cases=_cases,
     judge=judge_convert,
+    tests_graphs=True,
     takes="checkpoint",
     by_default=False,
     # Each case starts a program.

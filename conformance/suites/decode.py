@@ -187,4 +187,11 @@ def judge_decode(case: DecodeCase, trial: Trial, bench: Bench) -> Judgement:
     return judgement.run([skipped_steps_are_noted], declined)
 
 
-DECODE = Suite(name="decode", needs=({Capability.LOAD, Capability.RUNTIME},), cases=_cases, judge=judge_decode, cost=2)
+DECODE = Suite(
+    name="decode",
+    needs=({Capability.LOAD, Capability.RUNTIME},),
+    cases=_cases,
+    judge=judge_decode,
+    tests_graphs=True,
+    cost=2,
+)

@@ -200,4 +200,4 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     return judgement.run(_RULES, outcomes).run([skipped_steps_are_noted], not_run)
 
 
-FORWARD = Suite(name="forward", needs=({Capability.LOGITS},), cases=_cases, judge=judge_forward)
+FORWARD = Suite(name="forward", needs=({Capability.LOGITS},), cases=_cases, judge=judge_forward, tests_graphs=True)

@@ -109,5 +109,6 @@ LOAD = Suite(
     needs=(_LOADING, _LOGITS),
     cases=_cases,
     judge=judge_load,
+    tests_graphs=True,
     suits_large_models=True,
 )

@@ -57,6 +57,8 @@ class Suite(Generic[C]):
     by_default: bool = True
     # Whether it is also run by default on the user's own models.
     suits_large_models: bool = False
+    # Whether it tests code that each architecture has of its own, where a defect in a few says nothing of another.
+    tests_graphs: bool = False
     # About how long a group of its cases takes, counted in tiny models loaded and saved.
     cost: int = 1
 

@@ -170,7 +170,11 @@ def judge_vocabulary(case: VocabularyCase, bench: Bench) -> Judgement:
         require_support(loaded)
         if any(words in loaded.message for words in _UNKNOWN_KINDS):
             raise Unsupported(loaded.message)
-        return Judgement().run([the_tokenizer_answers], {"load the vocabulary": loaded})
+        return (
+            Judgement()
+            .run([the_tokenizer_answers], {"load the vocabulary": loaded})
+            .block(_RULES, "the vocabulary does not load")
+        )
     name = subject.model.metadata.get("general.name")
     hearing = Hearing(subject.view, SpecialTokens(subject.view, str(name.data) if name else ""), session)
     judgement = Judgement().run(_RULES, hearing).run([the_tokenizer_answers], hearing.failures)

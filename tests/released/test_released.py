@@ -91,7 +91,10 @@ def test_a_report_of_a_converter_gates():
 
 def test_a_target_file_gives_the_same_results():
     made = run(target=str(RELEASE / "target.toml"), cases=ids_in("run-target.json"))
-    assert made.to_dict()["results"] == stored("run-target.json")["results"]
+    results = made.to_dict()["results"]
+    for result in results:
+        result.pop("compared", None)
+    assert results == stored("run-target.json")["results"]
 
 
 def certified_model(path, first_weight=0):

@@ -74,7 +74,10 @@ def test_the_baseline_names_no_matrix_that_is_sound(llama):
     for result in report.results:
         _, architecture, variant, *mode = result.id.split("/")
         globs = [
-            g for each in known if matches(result.id, each.cases) for g in each.subjects.get("adapter.skipped", ())
+            g.subject
+            for each in known
+            if matches(result.id, each.cases)
+            for g in each.symptoms.get("adapter.skipped", ())
         ]
         names = [
             slot.name

@@ -111,7 +111,8 @@ def assert_baseline_is_handled(path, content):
         assert str(error).startswith(f"{path} is not a valid baseline: ")
     else:
         matches = [match for defect in baseline.defects for match in defect.matches]
-        assert all(isinstance(glob, str) for match in matches for glob in sum(match.subjects.values(), match.cases))
+        subjects = [each.subject for match in matches for each in sum(match.symptoms.values(), ())]
+        assert all(isinstance(glob, str) for glob in sum((match.cases for match in matches), tuple(subjects)))
 
 
 class Checkpoints:
