@@ -16,8 +16,8 @@ from ..container.layout import ALIGNMENT_KEY
 from ..container.model import SPLIT_KEYS
 from ..container.values import same
 from ..rules.rule import Problem
+from .known_keys import CHAT_TEMPLATE, is_known
 
-_CHAT_TEMPLATE = "tokenizer.chat_template"
 _NAME = "general.name"
 # Keys without a prefix that belong to one architecture, and that llama.cpp's saver writes for all.
 _FOREIGN_PREFIXES = ("xielu.", "lilicorr.")
@@ -30,6 +30,8 @@ class Kind(Enum):
     DESCRIPTION = auto()
     # An added key whose default we cannot work out.
     UNKNOWN_MEANING = auto()
+    # A key that looks like the model's own, and that no declaration has. A later loader may read it.
+    UNDECLARED = auto()
     ENCODING = auto()
 
 
@@ -158,14 +160,19 @@ def _undeclared_kind(a: Side, b: Side, name: str) -> Kind:
     before, after = a.metadata.get(name), b.metadata.get(name)
     if name == ARCHITECTURE_KEY:
         return Kind.HPARAM
-    if name.startswith((f"{a.view.architecture.name}.", *_FOREIGN_PREFIXES)):
-        if is_declared(a.view) or (before and after and _spells_the_same(before, after)):
+    architecture = a.view.architecture.name
+    if name.startswith((f"{architecture}.", *_FOREIGN_PREFIXES)):
+        if before and after and _spells_the_same(before, after):
             return Kind.ENCODING
+        if is_declared(a.view):
+            return Kind.ENCODING if is_known(name, architecture) else Kind.UNDECLARED
         return Kind.HPARAM if before else Kind.UNKNOWN_MEANING
     if name == ALIGNMENT_KEY or name in SPLIT_KEYS or (before and after and same(before.plain(), after.plain())):
         return Kind.ENCODING
-    if name.startswith(_CHAT_TEMPLATE):
+    if name.startswith(CHAT_TEMPLATE):
         return Kind.CHAT_TEMPLATE
     if name == _NAME and len({name_quirk(str(value.data if value else "")) for value in (before, after)}) > 1:
         return Kind.VOCABULARY
-    return Kind.DESCRIPTION if before else Kind.ENCODING
+    if before:
+        return Kind.DESCRIPTION
+    return Kind.UNDECLARED if name.startswith("tokenizer.") and not is_known(name, architecture) else Kind.ENCODING

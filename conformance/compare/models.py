@@ -15,10 +15,13 @@ from .metadata import Change, Side, differences
 from .tensors import TensorPair, pair_tensors
 
 
-def compare(a: Model, b: Model, skipped: Collection[str] = ()) -> Judgement:
-    """How B differs from A. Both must pass the container rules. The absence of `skipped` tensors is a warning."""
+def compare(a: Model, b: Model, skipped: Collection[str] = (), *, left_out: Collection[str] = ()) -> Judgement:
+    """How B differs from A. Both must pass the container rules.
+
+    The absence of `skipped` tensors is a warning. The keys in `left_out` are the caller's to report.
+    """
     found = list(differences(Side(view_of(a), a.metadata), Side(view_of(b), b.metadata)))
-    changes = [each for each in found if isinstance(each, Change)]
+    changes = [each for each in found if isinstance(each, Change) and each.name not in left_out]
     pairs = pair_tensors(a, b)
     judgement = counted(pairs).run(rules_of(key_rules), [each for each in found if isinstance(each, KeyFault)])
     return judgement.run(rules_of(rules), rules.Differences(a, b, changes, pairs, frozenset(skipped)))

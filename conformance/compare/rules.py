@@ -99,12 +99,23 @@ def added_keys_are_understood(found: Differences) -> Iterator[Problem]:
     return (change.problem(message) for change in found.of(Kind.UNKNOWN_MEANING))
 
 
+@rule("diff.undeclared-key", Severity.WARNING)
+def undeclared_keys_are_unchanged(found: Differences) -> Iterator[Problem]:
+    """A key of the model that no declaration of any architecture has is the same in both.
+
+    A later llama.cpp or a fork may read it. Declare it in a plugin to have it compared by meaning.
+    """
+    for change in found.of(Kind.UNDECLARED):
+        how = "lost" if change.is_loss else "changed" if change.before else "added"
+        yield change.problem(f"keys {how} that the suite does not know, so the model may or may not be the same")
+
+
 @rule("diff.encoding", Severity.INFO)
 def encoding_is_noted(found: Differences) -> Iterator[Problem]:
     """The files differ in ways that change nothing.
 
     Such are order, alignment, sharding, a default written out, a scalar for a uniform array, another spelling of a key,
-    and a key that the architecture never reads.
+    and a key that another architecture reads and this one never does.
     """
     a, b, changes = found.a, found.b, list(found.of(Kind.ENCODING))
     aspects = {

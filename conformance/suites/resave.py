@@ -1,6 +1,6 @@
 """Suite `resave`: a model is the same after the target saves and reloads it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,10 +10,11 @@ import numpy as np
 from gguf_conformance.reports import Severity
 
 from ..architectures.inventory import slots
-from ..architectures.registry import is_declared
+from ..architectures.registry import architecture_name, is_declared
 from ..compare import compare
+from ..compare.known_keys import is_known
 from ..compare.outputs import nmse, numbers_of
-from ..container import Model
+from ..container import Model, Value
 from ..container.values import same
 from ..rules.judgement import Judgement
 from ..rules.rule import Problem, rule
@@ -49,6 +50,16 @@ class RoundTrip:
 def target_saves_the_model(failure: Failure) -> Iterator[Problem]:
     """The target saves the model, without crashing or hanging."""
     yield failure_problem("save", failure, "saving the model")
+
+
+@rule("resave.unknown-key", Severity.WARNING)
+def saver_adds_only_known_keys(unknown: Mapping[str, Value]) -> Iterator[Problem]:
+    """Each key that the saver adds is one that some architecture's declaration has.
+
+    No tiny model holds any other, so its loss would go unseen. Declare it in a plugin to have it tested.
+    """
+    message = "the saver writes keys that the suite does not know, and so does not test"
+    return (Problem(name, None, value.plain(), message) for name, value in unknown.items())
 
 
 @rule("resave.reload", Severity.ERROR)
@@ -111,15 +122,21 @@ def judge_resave(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     if not isinstance(copy, Model):
         copy.compared = {}
         return copy.block(_AFTER_RELOAD, "the target saves no file that can be read")
-    judgement, trip = (
-        compare(trial.model, copy, _skipped_tensors(trial)),
-        RoundTrip(trial.original, trial.reload(saved)),
-    )
+    unknown = _unknown_keys(trial.model, copy)
+    judgement = compare(trial.model, copy, _skipped_tensors(trial), left_out=unknown)
+    judgement.run([saver_adds_only_known_keys], unknown)
+    trip = RoundTrip(trial.original, trial.reload(saved))
     judgement.run((saved_file_loads, *_AFTER_RELOAD), trip)
     if isinstance(trip.reloaded.loaded, Failure):
         judgement.block(_AFTER_RELOAD, "the target cannot load the file that it saved")
     judgement.compared = _compared(judgement, trip)
     return judgement.add(judge_original(trial))
+
+
+def _unknown_keys(original: Model, copy: Model) -> dict[str, Value]:
+    added = (name for name in copy.metadata if name not in original.metadata)
+    architecture = architecture_name(copy) or ""
+    return {name: copy.metadata[name] for name in added if not is_known(name, architecture)}
 
 
 def _compared(judgement: Judgement, trip: RoundTrip) -> dict[str, bool]:

@@ -136,6 +136,25 @@ def test_under_an_unknown_architecture_every_key_of_its_own_counts(compare):
     assert warnings(compare(a, a.keys({"novel.width": u32(1)}))) == {"diff.unknown-keys": ["novel.width"]}
 
 
+@pytest.mark.parametrize("key", ["llama.attention.novel_scale", "xielu.gamma"])
+def test_a_key_that_no_declaration_has_is_named_in_a_warning(compare, key):
+    without = Draft.of("llama/plain")
+    a = without.keys({key: u32(3)})
+    for how, pair in {"lost": (a, without), "changed": (a, a.keys({key: u32(4)})), "added": (without, a)}.items():
+        report = compare(*pair)
+        [finding] = report.results[0].findings
+        assert (report.exit_code, warnings(report)) == (0, {"diff.undeclared-key": [key]})
+        assert finding.message.startswith(f"keys {how}")
+    assert compare(a, a.keys({key: Value.array(ValueType.U32, [3, 3])}), strict=True).exit_code == 0
+
+
+def test_an_added_tokenizer_key_may_matter_and_an_added_vendor_key_does_not(compare):
+    a = Draft.of("llama/plain")
+    b = a.keys({"tokenizer.ggml.novel": u32(1), "vendor.build": u32(1)})
+    assert warnings(compare(a, b)) == {"diff.undeclared-key": ["tokenizer.ggml.novel"]}
+    assert warnings(compare(b, a)) == {"diff.metadata": ["tokenizer.ggml.novel", "vendor.build"]}
+
+
 def test_a_damaged_side_fails_and_is_named(tmp_path):
     a, b = Draft.of("llama/plain").write(tmp_path / "a.gguf"), tmp_path / "b.gguf"
     b.write_bytes(a.read_bytes()[:-64])
