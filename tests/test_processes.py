@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 
 import psutil
@@ -17,6 +17,7 @@ from gguf_conformance.processes.ordered import ordered_map
 from gguf_conformance.processes.pools import Processes, Threads
 from gguf_conformance.processes.worker import Died, TimedOut, Worker
 from tests.support.jobs import Counting, act
+from tests.support.waiting import is_gone, wait_until
 
 every_pool = pytest.mark.parametrize("pool", [Threads(1), Threads(3), Processes(1), Processes(2)], ids=repr)
 
@@ -73,3 +74,30 @@ def test_a_worker_starts_again_after_a_crash_or_a_hang():
 def test_an_error_that_cannot_be_unpickled_keeps_its_words():
     with closing(Worker("tests.support.jobs:Acting")) as worker, pytest.raises(RuntimeError, match="KeyFault: a: b"):
         worker.call("fail", KeyFault, "value", "a", "b", "c")
+
+
+# As on macOS, where input that waits to be read ends a poll for a hang-up.
+RESTLESS_POLL = """
+import select
+class Poll:
+    def register(self, *_): pass
+    def poll(self, *_): return [(0, select.POLLIN)]
+select.poll = Poll
+"""
+KILLED_IN_A_CALL = """
+import os, subprocess
+from gguf_conformance.processes.worker import Worker
+worker = Worker("tests.support.jobs:Acting")
+print(worker.call("act", (os.getpid,)), flush=True)
+worker.call("act", (subprocess.call, ["sh", "-c", f"kill -9 {os.getpid()}; exec sleep 600"]))
+"""
+
+
+def test_a_worker_ends_with_its_parent_and_no_sooner_whatever_poll_does(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(RESTLESS_POLL)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    parent = subprocess.run([sys.executable, "-c", KILLED_IN_A_CALL], capture_output=True, text=True)
+    assert (parent.returncode, parent.stderr) == (-signal.SIGKILL, "")
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(int(parent.stdout))
+        wait_until(lambda: is_gone(worker))

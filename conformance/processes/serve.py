@@ -3,19 +3,21 @@
 import os
 import pickle
 import pkgutil
-import select
 import signal
+import sys
 import threading
 from contextlib import suppress
 from io import BufferedReader
 from typing import BinaryIO
 
 
-def _die_with_parent() -> None:
-    """No signal to the parent's group reaches this session, and a busy object does not read its input."""
-    hang_up = select.poll()
-    hang_up.register(0, select.POLLHUP)
-    hang_up.poll()
+def _die_with_parent(lifeline: int) -> None:
+    """No signal to the parent's group reaches this session, and a busy object does not read its input.
+
+    Nothing is written to the lifeline, so a read ends only when the parent's end is closed. A poll of the input for a
+    hang-up would not do: on macOS, a request ends it too.
+    """
+    os.read(lifeline, 1)
     # The group is ours, and holds the programs that the object started.
     os.killpg(os.getpid(), signal.SIGKILL)
 
@@ -29,11 +31,18 @@ def _portable(error: Exception) -> Exception:
     return error
 
 
-def main() -> None:
+def main(lifeline: int | None = None, *crash_files: int) -> None:
+    """The arguments are descriptors, which only POSIX passes on."""
     # The parent decides what an interrupt means, and stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(select, "poll"):
-        threading.Thread(target=_die_with_parent, daemon=True).start()
+    if lifeline is not None:
+        threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
+    if crash_files:
+        # Python can be built without ctypes, and a hardened system may refuse it a callback.
+        with suppress(ImportError, MemoryError):
+            from .last_words import leave_last_words
+
+            leave_last_words(*crash_files)
     with suppress(ImportError):
         import resource
 
@@ -62,4 +71,4 @@ def _serve(requests: BufferedReader, replies: BinaryIO) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

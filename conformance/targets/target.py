@@ -12,7 +12,7 @@ from ..rules.rule import SPEC
 from .converter import Converter
 from .driver import LoadOptions
 from .logs import logged_hparams
-from .worker import DriverWorker, Failure
+from .worker import CANNOT_SAVE, DriverWorker, Failure
 
 UNKNOWN_TO_TARGET = "the target does not know the architecture"
 
@@ -80,7 +80,7 @@ class Target:
         if architecture not in self.architectures:
             return UNKNOWN_TO_TARGET
         if Capability.RESAVE in needs and not self.architectures[architecture]:
-            return "the target declares that it cannot save the architecture"
+            return CANNOT_SAVE
         return None
 
     def worker(self) -> DriverWorker:

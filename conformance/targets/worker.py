@@ -6,8 +6,11 @@ from functools import partial
 from typing import Any, Literal
 
 from ..processes.worker import Died, TimedOut, Worker, ending
+from .backtrace import innermost_frames
 from .driver import CannotDo, Crashed, Refused
-from .logs import explain
+from .logs import declines_to_save, explain
+
+CANNOT_SAVE = "the target declares that it cannot save the architecture"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class DriverError(Exception):
 
 
 class DriverWorker(Worker):
+    keeps_stack = True
+
     def __init__(self, driver: str, arguments: tuple[Any, ...] = ()) -> None:
         # Otherwise ggml starts gdb when it aborts.
         super().__init__(driver, arguments, {"GGML_NO_BACKTRACE": "1"})
@@ -49,7 +54,9 @@ class DriverWorker(Worker):
         except TimedOut as error:
             return Failure("timeout", str(error))
         except Died as error:
-            return _crash(str(error), explain(self.output))
+            if declines_to_save(self.output):
+                return Failure("unsupported", CANNOT_SAVE)
+            return _crash(str(error), explain(self.output), innermost_frames(error.stack))
         except Crashed as error:
             exit_code, said = error.args
             return _crash(ending(exit_code), said)
@@ -57,5 +64,5 @@ class DriverWorker(Worker):
             raise DriverError(f"{type(error).__name__}: {error}") from None
 
 
-def _crash(how: str, said: str) -> Failure:
-    return Failure("crashed", f"{how}: {said}" if said else how, how)
+def _crash(how: str, said: str, backtrace: tuple[str, ...] = ()) -> Failure:
+    return Failure("crashed", f"{how}: {said}" if said else how, how, backtrace)
