@@ -9,18 +9,24 @@ from pathlib import Path
 
 from gguf_conformance.architectures import Architecture, Use, keys
 from gguf_conformance.architectures.registry import DESCRIBES, NOT_LOADABLE, architectures
-from gguf_conformance.baselines.baseline_file import Baseline, Defect, shipped_baseline
+from gguf_conformance.baselines.baseline_file import Defect
+from gguf_conformance.baselines.shipped import (
+    Assessment,
+    Harm,
+    affected,
+    description,
+    example_of,
+    pinned_baseline,
+    ranked_defects,
+)
 from gguf_conformance.catalogue import all_rules
 from gguf_conformance.generators.models import write_model
 from gguf_conformance.generators.recipes import recipes_of
-from gguf_conformance.globs import matches
 from gguf_conformance.listings import list_cases
 from gguf_conformance.reference.forward.definition import LLAMA_CPP, TRANSFORMERS, definition_of
-from gguf_conformance.reports import CaseId, TargetInfo
 from gguf_conformance.reports.json_format import to_json
 
 ROOT = Path(__file__).parents[1]
-PINNED_TARGET = TargetInfo(name="llama-cpp-python", version="0.3.38")
 
 _EVERYWHERE = ("plain", "minimal", "uniform-arrays", "all-keys", "all-tensors", "q8_0")
 
@@ -120,37 +126,64 @@ def architectures_page() -> str:
     )
 
 
-def pinned_baseline() -> Baseline:
-    baseline = shipped_baseline(PINNED_TARGET)
-    assert baseline is not None
-    return baseline
+def _defects_table(defects: Iterable[tuple[Defect, Assessment]], kind: str) -> str:
+    rows = (
+        (
+            f"[{defect.id}](#{defect.id})",
+            each.harm.label,
+            f"**{each.published.capitalize()}.** {each.evidence}",
+            "<br>".join(f"{path}: {_code(functions)}" for path, functions in each.source.items()),
+        )
+        for defect, each in defects
+    )
+    return table(("Defect", kind, "Published models", "Source"), rows)
 
 
-def example_of(defect: Defect, ids: Sequence[str]) -> str:
-    """The first case that the defect's first glob matches."""
-    return next(each for each in ids if matches(each, defect.matches[0].cases[:1]))
+def _defect_details(defect: Defect, ids: Sequence[str]) -> str:
+    affects = f" Affects {names}." if (names := affected(defect, ids)) else ""
+    text = wrap(f"{description(defect)}{affects} Case: `{example_of(defect, ids)}`.")
+    return f"### {defect.id}\n{text}"
 
 
 def defects_page() -> str:
     ids = [case["id"] for case in list_cases()]
-
-    def paragraphs() -> Iterator[str]:
-        yield wrap(
-            f"What the suite finds in {DESCRIBES}. These are the entries of the "
-            f"[baseline](../fixtures/{pinned_baseline().name}), which lists every case and subject. "
-            "Add `--keep DIR` to a command to get the original and the saved file."
-        )
-        for defect in pinned_baseline().defects:
-            globs = [glob for match in defect.matches for glob in match.cases]
-            named = [
-                CaseId.parse(glob).architecture for glob in globs if glob.count("/") > 1 or not glob.startswith("*")
-            ]
-            affected = "" if "*" in named or len(named) < len(globs) else f" Affects {_code(sorted(set(named)))}."
-            cpu = " Whether it shows depends on the processor." if defect.cpu_dependent else ""
-            yield from (f"## {defect.id}", wrap(defect.reason + cpu + affected))
-            yield f"```sh\ngguf-conformance run --baseline none --case {example_of(defect, ids)}\n```"
-
-    return page("llama.cpp defects", paragraphs())
+    defects = ranked_defects()
+    faults = [(defect, each) for defect, each in defects if each.harm.is_fault]
+    others = [(defect, each) for defect, each in defects if not each.harm.is_fault]
+    return page(
+        "llama.cpp defects",
+        [
+            wrap(
+                f"The suite finds {len(faults)} faults in {DESCRIBES}. They are ranked by [harm](#how-they-are-ranked),"
+                f" and then by whether published models are affected. Another {len(others)} entries of the "
+                f"[baseline](../fixtures/{pinned_baseline().name}) are [no fault](#no-fault). "
+                "`gguf-conformance explain ID` prints one, with the command that reproduces it."
+            ),
+            _defects_table(faults, "Harm"),
+            "## No fault",
+            _defects_table(others, "Kind"),
+            "## How they are ranked",
+            table(("Harm or kind", "Means"), ((each.label, each.meaning) for each in Harm)),
+            wrap(
+                'Harm and published models are model-labelled, and only the rows that say "Run on" were tried on a '
+                "published model's weights or vocabulary. A model named with no more said is one that llama.cpp's "
+                "converter or source gives for the architecture or tokenizer. transformers' defaults are those of "
+                "the model's config class in 5.27.1, which a checkpoint may override. Copies of a config are those in "
+                "public code. **No** means that these sources show no such model, and **Unknown** that they do not "
+                "settle it."
+            ),
+            wrap(
+                "Defects of the saver reach only programs that call `llama_model_save_to_file`, such as "
+                "llama-finetune. Where many graphs share a mistake, the source is a few of them."
+            ),
+            "## Details",
+            wrap(
+                "`gguf-conformance run --baseline none --case CASE` reproduces each, and `--keep DIR` keeps its files. "
+                "The architectures are those of the cases that its entry in the baseline covers."
+            ),
+            *(_defect_details(defect, ids) for defect, _ in defects),
+        ],
+    )
 
 
 PAGES = {

@@ -11,6 +11,7 @@ class Topic(StrEnum):
     ARCHITECTURES = "architectures"
     RULES = "rules"
     CASES = "cases"
+    DEFECTS = "defects"
 
 
 def listing(
@@ -19,7 +20,7 @@ def listing(
     plugin: Plugins = None,
     json: Json = None,
 ) -> None:
-    """List architectures, rules or cases."""
+    """List architectures, rules, cases or the known defects of llama.cpp."""
     from gguf_conformance.reports.display import table
     from gguf_conformance.reports.json_format import to_json
 
@@ -32,6 +33,9 @@ def listing(
         if topic is Topic.ARCHITECTURES:
             rows = listings.list_architectures(arch or ())
             cells = [[row["name"], " ".join(row["variants"])] for row in rows]
+        elif topic is Topic.DEFECTS:
+            rows = listings.list_defects()
+            cells = [[row["id"], row["harm"], f"published models: {row['published']}"] for row in rows]
         else:
             rows = listings.list_rules() if topic is Topic.RULES else listings.list_cases(arch or ())
             cells = [list(row.values()) for row in rows]
