@@ -61,7 +61,7 @@ def adapter_keys(model: Draft, alpha: float | None) -> dict[str, Value]:
 
 def is_adaptable(slot: Slot) -> bool:
     """Whether it is a loaded matrix, or a stack of them, of whatever precision."""
-    return slot.loaded and len(slot.shape) <= 3 and slot.but(full_precision=False).is_quantizable
+    return slot.loaded and len(slot.shape) <= 3 and slot.is_matrix
 
 
 def lora_for(slots: Iterable[Slot], strength: float, seed: int = 0) -> Lora:

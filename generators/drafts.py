@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gguf_conformance.container import TENSOR_TYPES, Tensor, Value, ValueType, open_model, save
+from gguf_conformance.container import TENSOR_TYPES, Model, Tensor, Value, ValueType, open_model, save
 from gguf_conformance.container.model import SPLIT_COUNT, SPLIT_NO, SPLIT_TENSOR_COUNT
 from gguf_conformance.container.saver import encode
 
@@ -57,8 +57,12 @@ class Draft:
 
     @classmethod
     def read(cls, path: Path) -> "Draft":
-        model = open_model(path)
-        return cls(model.metadata, {name: held(Tensor.copy_of(info)) for name, info in model.tensors.items()})
+        return cls.holding(open_model(path))
+
+    @classmethod
+    def holding(cls, model: Model) -> "Draft":
+        stored = (each for file in model.files for each in file.tensor_chunks())
+        return cls(model.metadata, {info.name: held(Tensor.copy_of(info), b"".join(chunks)) for info, chunks in stored})
 
     def keys(self, changes: Mapping[str, Value | None]) -> "Draft":
         """None removes a key."""

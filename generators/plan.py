@@ -50,9 +50,13 @@ def plan(architecture: Architecture, variant: Variant) -> Plan:
 def _is_wanted(slot: Slot, variant: Variant) -> bool:
     if variant.part != "whole" and part_of(slot) not in (variant.part, "shared"):
         return False
-    if slot.need > Need.REQUIRED and any(fnmatchcase(slot.name, glob) for glob in variant.exclude):
+    if slot.need > Need.REQUIRED and _is_named(slot, variant.exclude):
         return False
-    return slot.need <= variant.tensors or any(fnmatchcase(slot.name, glob) for glob in variant.include)
+    return slot.need <= variant.tensors or _is_named(slot, variant.include)
+
+
+def _is_named(slot: Slot, globs: tuple[str, ...]) -> bool:
+    return bool(globs) and any(fnmatchcase(slot.name, glob) for glob in globs)
 
 
 class _PlannedProvider:

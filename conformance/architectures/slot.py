@@ -117,10 +117,14 @@ class Slot:
         return Fill.NEAR_ONE if len(self.shape) == 1 or self.name.endswith("norm.weight") else Fill.MATRIX
 
     @property
+    def is_matrix(self) -> bool:
+        """Or a stack of them."""
+        return self.name.endswith(".weight") and len(self.shape) > 1 and self.effective_fill is Fill.MATRIX
+
+    @property
     def is_quantizable(self) -> bool:
         """Whether it takes the model's tensor type. Vectors, biases and norms of any shape never do."""
-        is_matrix = self.name.endswith(".weight") and len(self.shape) > 1 and self.effective_fill is Fill.MATRIX
-        return is_matrix and not self.full_precision
+        return self.is_matrix and not self.full_precision
 
     @property
     def local_name(self) -> str:

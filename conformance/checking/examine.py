@@ -137,7 +137,8 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
     if not asked.hashing:
         return examined
     hashes = tuple((file.path, each.sha256 or "") for file, each in zip(model.files, scans, strict=True))
-    return replace(examined, hashes=hashes, digest=model_digest(model, scans))
+    of_tensors = {name: each.sha256 for file in scans for name, each in file.tensors.items()}
+    return replace(examined, hashes=hashes, digest=model_digest(model, of_tensors))
 
 
 def _why_unknown(model: Model, scope: Scope) -> str | None:

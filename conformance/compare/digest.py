@@ -2,17 +2,16 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 
 from ..architectures.slot import significant
 from ..container import Model
 from ..container.layout import ALIGNMENT_KEY
 from ..container.model import SPLIT_KEYS
-from ..container.scan import FileScan
 
 
-def model_digest(model: Model, scans: list[FileScan]) -> str:
+def model_digest(model: Model, hashes: Mapping[str, str | None]) -> str:
     """Over the keys and tensors sorted by name, without the keys that only describe the files' layout."""
-    hashes = {name: each.sha256 for file in scans for name, each in file.tensors.items()}
     digest = hashlib.sha256()
     for name, value in sorted(model.metadata.items()):
         if name != ALIGNMENT_KEY and name not in SPLIT_KEYS:

@@ -15,7 +15,8 @@ _RULED_OUT = -1e20
 def numbers_of(data: bytes) -> Numbers:
     """Float32 outputs. A token that is ruled out counts as -1, so that it does not drown the others."""
     numbers = np.frombuffer(data, np.float32).astype(np.float64)
-    return np.where(numbers < _RULED_OUT, -1.0, numbers)
+    numbers[numbers < _RULED_OUT] = -1.0
+    return numbers
 
 
 def nmse(expected: Numbers, actual: Numbers) -> float:

@@ -7,19 +7,28 @@ of sums is then an unbiased estimate of that between the originals. Stored repor
 import base64
 import hashlib
 import math
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .outputs import Numbers
 
 
 def sketch(numbers: Numbers, width: int) -> str:
     """Base64 of little-endian float32: the count, the norm, and `width` sums, a power of two up to 128."""
-    choices = np.frombuffer(hashlib.shake_128(b"sketch").digest(numbers.size), np.uint8)
+    places, signs = _choices(numbers.size, width)
     with np.errstate(all="ignore"):
-        sums = np.bincount(choices % width, np.where(choices < 128, numbers, -numbers), width)
+        sums = np.bincount(places, signs * numbers, width)
         fields = np.array([numbers.size, math.sqrt(np.square(numbers).sum()), *sums], "<f4")
     return base64.b64encode(fields.tobytes()).decode()
+
+
+@lru_cache(maxsize=8)
+def _choices(count: int, width: int) -> tuple[NDArray[np.uint8], NDArray[np.int8]]:
+    """For each number, its sum and its sign. A model's blocks are of one size, and so are its sequences."""
+    choices = np.frombuffer(hashlib.shake_128(b"sketch").digest(count), np.uint8)
+    return choices % width, np.where(choices < 128, np.int8(1), np.int8(-1))
 
 
 def estimated_nmse(expected: str, actual: str) -> float:

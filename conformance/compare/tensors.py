@@ -1,14 +1,10 @@
 """Pair the tensors of two models, with their hashes."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from ..architectures.slot import significant
 from ..container import Model, TensorInfo
 from ..rules.rule import Problem
-
-# Below this, starting threads costs more than hashing.
-_PARALLEL_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -52,15 +48,8 @@ class TensorPair:
         )
 
 
-def _hashes(model: Model) -> dict[str, str]:
-    if model.size < _PARALLEL_BYTES:
-        return {name: digest for file in model.files for name, digest in file.tensor_hashes().items()}
-    with ThreadPoolExecutor() as pool:
-        return dict(zip(model.tensors, pool.map(TensorInfo.sha256, model.tensors.values()), strict=True))
-
-
 def pair_tensors(a: Model, b: Model) -> list[TensorPair]:
-    before, after = _hashes(a), _hashes(b)
+    before, after = a.tensor_hashes, b.tensor_hashes
     return [
         TensorPair(name, a.tensors.get(name), b.tensors.get(name), before.get(name), after.get(name))
         for name in before | after

@@ -1,6 +1,7 @@
 """A model: one file, or a set of shards read as one."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,9 @@ SPLIT_NO = "split.no"
 SPLIT_COUNT = "split.count"
 SPLIT_TENSOR_COUNT = "split.tensors.count"
 SPLIT_KEYS = (SPLIT_NO, SPLIT_COUNT, SPLIT_TENSOR_COUNT)
+
+# Below this, starting threads costs more than hashing.
+_PARALLEL_BYTES = 32 << 20
 
 _SHARD_NAME = re.compile(r"(?P<prefix>.+)-(?P<number>\d{5})-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.I)
 
@@ -43,6 +47,14 @@ class Model:
     @cached_property
     def tensors(self) -> dict[str, TensorInfo]:
         return {tensor.name: tensor for file in self.files for tensor in file.tensors}
+
+    @cached_property
+    def tensor_hashes(self) -> dict[str, str]:
+        """Each tensor's `sha256`, as it was when they were first asked for."""
+        if self.size < _PARALLEL_BYTES:
+            return {name: digest for file in self.files for name, digest in file.tensor_hashes().items()}
+        with ThreadPoolExecutor() as pool:
+            return dict(zip(self.tensors, pool.map(TensorInfo.sha256, self.tensors.values()), strict=True))
 
     @property
     def parameter_count(self) -> int:

@@ -52,12 +52,13 @@ class TensorInfo:
 
     @property
     def has_whole_blocks(self) -> bool:
-        return self.type is not None and (self.shape or (1,))[0] % self.type.block_size == 0
+        return self.byte_count is not None
 
     @property
     def byte_count(self) -> int | None:
         """None if the type is unknown or the rows are not whole blocks."""
-        return self.type.byte_count(self.shape) if self.type and self.has_whole_blocks else None
+        stored_as, row_length = self.type, self.shape[0] if self.shape else 1
+        return None if stored_as is None or row_length % stored_as.block_size else stored_as.byte_count(self.shape)
 
     def chunks(self) -> Iterator[bytes]:
         """The data as stored, in pieces of whole blocks."""
@@ -125,10 +126,15 @@ class GgufFile:
         """Where the last tensor ends, before its padding."""
         return max((tensor.start + (tensor.byte_count or 0) for tensor in self.tensors), default=self.data_start)
 
-    def tensor_hashes(self) -> dict[str, str]:
-        """Each tensor's `sha256`, with the file opened only once."""
+    def tensor_chunks(self) -> Iterator[tuple[TensorInfo, Iterator[bytes]]]:
+        """Each tensor with its `chunks`, from a file that is opened only once. Take them before the next tensor."""
         with self.path.open("rb") as stream:
-            return {tensor.name: tensor._sha256(tensor._chunks(stream, self.size)) for tensor in self.tensors}
+            for tensor in self.tensors:
+                yield tensor, tensor._chunks(stream, self.size)
+
+    def tensor_hashes(self) -> dict[str, str]:
+        """Each tensor's `sha256`."""
+        return {tensor.name: tensor._sha256(chunks) for tensor, chunks in self.tensor_chunks()}
 
     def peek(self, start: int, count: int) -> bytes:
         with self.path.open("rb") as stream:

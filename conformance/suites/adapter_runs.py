@@ -7,10 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 from gguf_conformance.generators.adapters import Lora, merged
-from gguf_conformance.generators.drafts import Draft, held
+from gguf_conformance.generators.drafts import Draft
 
 from ..compare.outputs import nmse, numbers_of
-from ..container import Tensor
 from ..container.remote import Location
 from ..targets.driver import Adapters, Evaluation
 from ..targets.worker import Failure
@@ -63,8 +62,7 @@ class Rig:
 
     @cached_property
     def model(self) -> Draft:
-        tensors = self.trial.model.tensors.items()
-        return Draft(self.trial.model.metadata, {name: held(Tensor.copy_of(stored)) for name, stored in tensors})
+        return Draft.holding(self.trial.model)
 
     @property
     def tolerance(self) -> float:

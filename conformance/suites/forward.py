@@ -20,6 +20,7 @@ from .bench import Bench
 from .expected.comparison import Comparison
 from .expected.models import comparable
 from .expected.outcome import Outcome, outcome_of
+from .expected.readings import Readings
 from .expected.tolerance import EXACT, tolerance_for
 from .observe import TOKEN_IDS
 from .rounding import on_spare_probes
@@ -135,13 +136,17 @@ def _has_outputs(case: ModelCase) -> bool:
     return not recipe.variant.cannot_run and (has_trunk or drafts)
 
 
-def _comparable_file(bench: Bench, specimen: Specimen, rounds: bool) -> Path | None:
+def _comparable_model(bench: Bench, specimen: Specimen, rounds: bool) -> Model | None:
     """A tiny model whose outputs are defined to the last token. None if the model itself serves."""
     recipe = specimen.recipe
     if recipe is None or (changed := comparable(recipe, rounds=rounds)) == recipe:
         return None
     write_model(changed, path := bench.shared / "compared.gguf")
-    return path
+    return open_model(path)
+
+
+def _readings(bench: Bench, model: Model) -> Readings:
+    return Readings(model)
 
 
 def _outputs(trial: Trial, model: Model) -> Mapping[str, list[bytes] | Failure]:
@@ -173,8 +178,8 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     if definition_of(trial.view.architecture) is None:
         raise Unsupported(NO_PASS)
     tolerance = tolerance_for(trial.model, trial.view, trial.noise, chosen_probes=case.specimen.recipe is not None)
-    other = bench.once(_comparable_file, case.specimen, tolerance != EXACT)
-    model = open_model(other) if other else trial.model
+    model = bench.once(_comparable_model, case.specimen, tolerance != EXACT) or trial.model
+    readings = bench.once(_readings, model)
     # A command would be started twice more for each tensor and key that is left out.
     scratch = bench.folder if case.specimen.recipe and bench.settings.target.has_runtime else None
     outcomes, not_run = Outcomes(), trial.not_run()
@@ -190,7 +195,7 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
             outcomes.failed[name] = actual
             continue
         try:
-            comparison = Comparison(trial, model, trial.steps.calls[name][1], actual, tolerance)
+            comparison = Comparison(trial, readings, trial.steps.calls[name][1], actual, tolerance)
             outcomes.compared[name] = _outcome(comparison, scratch)
         except NoReference as reason:
             not_run[name] = str(reason)

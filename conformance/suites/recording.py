@@ -8,7 +8,6 @@ from gguf_conformance.reports import Outputs
 from ..compare.digest import model_digest
 from ..compare.outputs import numbers_of
 from ..compare.sketches import sketch
-from ..container.scan import scan
 from ..targets.driver import Evaluation, Stage
 from ..targets.target import Session
 from ..targets.worker import Failure
@@ -40,7 +39,7 @@ def record(trial: Trial) -> Outputs | None:
         traces = {name: session.call("trace", evaluation) for name, evaluation in evaluations.items()}
         apart = {name: _each_sequence(session, evaluations[name], seen[name]) for name in seen if routes}
     return Outputs(
-        model_digest=model_digest(trial.model, [scan(file, hashing=True) for file in trial.model.files]),
+        model_digest=model_digest(trial.model, trial.model.tensor_hashes),
         token_ids=tuple(" ".join(map(str, each)) for each in next(iter(evaluations.values())).sequences),
         tolerance=_tolerance(trial),
         rerouted_tolerance=_REROUTED_TOLERANCE if routes and _rounds(trial) else None,

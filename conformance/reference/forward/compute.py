@@ -1,6 +1,6 @@
 """Run an architecture's forward pass on a file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -35,20 +35,20 @@ class Computed:
 class Reference:
     """A model, ready to be computed."""
 
-    def __init__(self, model: Model, view: ModelView, departures: frozenset[Departure] = frozenset()) -> None:
-        self.view, self.departures, self._storage = view, departures, Storage(model)
+    def __init__(
+        self,
+        model: Model,
+        view: ModelView,
+        departures: frozenset[Departure] = frozenset(),
+        storage: Storage | None = None,
+    ) -> None:
+        self.view, self.departures, self._storage = view, departures, storage or Storage(model)
         self.records = self._storage.is_small
 
     def recording(self) -> "Reference":
         """The same, keeping what each block gives even if the model is large."""
         other = copy(self)
         other.records = True
-        return other
-
-    def departing(self, departures: Iterable[Departure]) -> "Reference":
-        """The same model, computed with these."""
-        other = copy(self)
-        other.departures = frozenset(departures)
         return other
 
     def main(self, sequences: Sequence[Sequence[int]], main_model: Model | None = None) -> Computed:

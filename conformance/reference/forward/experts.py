@@ -85,8 +85,10 @@ def mix(x: Array, routing: Routing, expert: Callable[[int, Array], Array], width
     """
     total = np.zeros((len(x), width or x.shape[-1]))
     for number in sorted(set(routing.chosen.ravel().tolist())):
-        rows, ranks = np.nonzero(routing.chosen == number)
-        np.add.at(total, rows, routing.weights[rows, ranks, None] * expert(number, x[rows]))
+        is_chosen = routing.chosen == number
+        # A table of experts may name one twice for a token.
+        rows, weights = is_chosen.any(axis=-1).nonzero()[0], routing.weights.sum(axis=-1, where=is_chosen)
+        total[rows] += weights[rows, None] * expert(number, x[rows])
     return total
 
 

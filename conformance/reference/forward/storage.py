@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -25,21 +26,27 @@ class Storage:
     def __init__(self, model: Model) -> None:
         self.tensors = model.tensors
         self.is_small = model.parameter_count <= _WEIGHTS_KEPT
-        self._kept: dict[str, Array] = {}
+        self._kept = _decode_all(model) if self.is_small else {}
+
+    def for_part(self, model: Model) -> "Storage":
+        """For the same files with some tensors left out, without decoding any again."""
+        part = copy(self)
+        part.tensors = model.tensors
+        return part
 
     def rows(self, tensor: TensorInfo, start: int, stop: int) -> Array:
         """The rows of all of a tensor's matrices are counted through."""
         if not 0 <= start <= stop <= row_count(tensor):
             raise NoReference(f"{tensor.name} has no rows {start} to {stop}")
+        if tensor.name in self._kept:
+            return self._kept[tensor.name][start:stop]
         if tensor.type is None:
             raise NoReference(f"{tensor.name} is of {tensor.type_name}, which cannot be decoded")
-        if not self.is_small:
-            length = tensor.shape[0]
-            skipped = tensor.type.byte_count((length, start))
-            return _decode(replace(tensor, shape=(length, stop - start), start=tensor.start + skipped))
-        if tensor.name not in self._kept:
-            self._kept[tensor.name] = _decode(tensor)
-        return self._kept[tensor.name][start:stop]
+        length = tensor.shape[0]
+        part = replace(
+            tensor, shape=(length, stop - start), start=tensor.start + tensor.type.byte_count((length, start))
+        )
+        return _decode(part, part.chunks())
 
     def whole(self, tensor: TensorInfo) -> Array:
         """In numpy's order, with the row length last."""
@@ -51,8 +58,14 @@ class Storage:
             yield self.rows(tensor, first, min(first + step, stop))
 
 
-def _decode(tensor: TensorInfo) -> Array:
-    data = b"".join(map(tensor.little_endian, tensor.chunks()))
+def _decode_all(model: Model) -> dict[str, Array]:
+    """A tensor without a size is no fault until a pass asks for it."""
+    stored = (each for file in model.files for each in file.tensor_chunks())
+    return {tensor.name: _decode(tensor, chunks) for tensor, chunks in stored if tensor.shape and tensor.byte_count}
+
+
+def _decode(tensor: TensorInfo, chunks: Iterator[bytes]) -> Array:
+    data = b"".join(map(tensor.little_endian, chunks))
     rows = dequantize(data, tensor.type_name).astype(np.float64).reshape(row_count(tensor), tensor.shape[0])
     rows.flags.writeable = False
     return rows

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from gguf_conformance.reports import Deviation
 
-from ...architectures.registry import view_of
-from ...container import Model, open_model
+from ...container import Model
 from ...reference.forward import Departure
-from ...reference.forward.compute import Computed, Reference
+from ...reference.forward.compute import Computed
 from ...targets.driver import Evaluation, Stage
 from ...targets.worker import Failure
 from ..trial import Trial
 from .blocks import block_errors
+from .readings import Reading, Readings
 from .tolerance import Tolerance
 
 
@@ -23,38 +22,34 @@ from .tolerance import Tolerance
 class Attempt:
     """The reference's outputs for one reading of a file, and how far the target's are from them."""
 
-    reference: Reference
+    reading: Reading
     computed: Computed
     error: float
 
     @property
     def departures(self) -> list[Departure]:
-        return sorted(self.reference.departures, key=lambda each: each.name)
+        return sorted(self.reading.departures, key=lambda each: each.name)
 
 
 @dataclass(frozen=True)
 class Comparison:
     trial: Trial
     # The file that the target ran, how it ran it, and what it gave.
-    model: Model
+    readings: Readings
     evaluation: Evaluation
     actual: list[bytes]
     tolerance: Tolerance
 
-    def attempt(self, model: Model) -> Attempt:
-        """By the definition, on this reading of the file."""
-        return self._attempt(Reference(model, view_of(model)))
+    @property
+    def model(self) -> Model:
+        return self.readings.model
+
+    def attempt(self, reading: Reading) -> Attempt:
+        computed = self.readings.computed(reading, self.evaluation)
+        return Attempt(reading, computed, self.tolerance.error(computed.outputs, self.actual))
 
     def again(self, attempt: Attempt, departures: Sequence[Departure]) -> Attempt:
-        return self._attempt(attempt.reference.departing(departures))
-
-    def _attempt(self, reference: Reference) -> Attempt:
-        computed = self._compute(reference, self.evaluation.sequences)
-        return Attempt(reference, computed, self.tolerance.error(computed.outputs, self.actual))
-
-    def _compute(self, reference: Reference, sequences: Sequence[Sequence[int]]) -> Computed:
-        compute, main_model = reference.draft if self.evaluation.draft else reference.main, self.evaluation.main_model
-        return compute(sequences, open_model(Path(main_model)) if main_model else None)
+        return self.attempt(replace(attempt.reading, departures=frozenset(departures)))
 
     def agrees(self, attempt: Attempt) -> bool:
         return attempt.error <= self.tolerance.nmse
@@ -65,8 +60,8 @@ class Comparison:
 
     def _block_errors(self, attempt: Attempt) -> dict[str, float]:
         computed = attempt.computed
-        if self._stages and not attempt.reference.records:
-            computed = self._compute(attempt.reference.recording(), self.evaluation.sequences[:1])
+        if self._stages and not self.readings.records:
+            computed = self.readings.recorded(attempt.reading, self.evaluation)
         return block_errors(computed, self._stages)
 
     @cached_property

@@ -10,6 +10,7 @@ from gguf_conformance.reports import Deviation
 from ...reference.forward import Departure
 from .comparison import Attempt, Comparison
 from .ignoring import find_ignored
+from .readings import Reading
 
 # A departure that does not even halve the error explains nothing.
 _GAIN = 2
@@ -29,7 +30,7 @@ class Outcome:
 
 def outcome_of(comparison: Comparison, scratch: Path | None) -> Outcome:
     """`scratch` is for copies of the model, which are made only of a tiny one."""
-    as_defined, ignored = comparison.attempt(comparison.model), list[str]()
+    as_defined, ignored = comparison.attempt(Reading()), list[str]()
     nearest = _nearest(comparison, as_defined)
     if scratch and not comparison.agrees(nearest):
         found = find_ignored(comparison, as_defined, scratch)

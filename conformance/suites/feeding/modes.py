@@ -80,10 +80,16 @@ def _main_modes(view: ModelView) -> Modes:
             "shift": memory.SHIFT,
         }
         if 0 < (window := _window(view)) <= _LONGEST_WINDOW:
-            modes["window"] = tuple(memory.window_checks(window))
+            modes["window"] = _window_checks(window)
     if run.gives == "embeddings":
         modes["pooling"] = tuple(batches.poolings(ranks=_ranks(view)))
     return modes
+
+
+@cache
+def _window_checks(window: int) -> tuple[Check, ...]:
+    """They hold hundreds of tokens, and most models have the same window."""
+    return tuple(memory.window_checks(window))
 
 
 def _can_draft(view: ModelView) -> bool:
