@@ -12,6 +12,7 @@ from gguf_conformance.reports.acceptance import BASELINE_VERSION
 from gguf_conformance.reports.symptoms import Symptom, value_text
 
 from ..errors import ConformanceError
+from ..globs import matches
 from ..targets.names import LLAMA_CPP_PYTHON
 from ..toml_file import allow_only, globs, read_toml, tables, text
 
@@ -25,6 +26,11 @@ class Match:
 
     cases: tuple[str, ...]
     symptoms: Mapping[str, tuple[Symptom, ...]]
+    # Globs over the cases that are left out.
+    but: tuple[str, ...] = ()
+
+    def covers(self, case: str) -> bool:
+        return matches(case, self.cases) and not (self.but and matches(case, self.but))
 
 
 @dataclass(frozen=True)
@@ -77,9 +83,9 @@ def _defect(table: dict[str, Any], number: int) -> Defect:
     allow_only(table, ("id", "reason", "cpu_dependent", "match"), where)
     if not isinstance(cpu_dependent := table.get("cpu_dependent", False), bool):
         raise ValueError(f"{where}: cpu_dependent must be true or false")
-    if not (matches := tuple(_match(each, where) for each in tables(table, "match", where))):
+    if not (found := tuple(_match(each, where) for each in tables(table, "match", where))):
         raise ValueError(f"{where} needs at least one [[defect.match]]")
-    return Defect(table["id"], " ".join(text(table, "reason", where).split()), matches, cpu_dependent)
+    return Defect(table["id"], " ".join(text(table, "reason", where).split()), found, cpu_dependent)
 
 
 def _match(table: dict[str, Any], where: str) -> Match:
@@ -88,13 +94,13 @@ def _match(table: dict[str, Any], where: str) -> Match:
         if isinstance(value, dict) and "." not in name:
             # TOML reads an unquoted rule id, such as diff.metadata, as a nested table.
             symptoms |= {f"{name}.{rest}": _symptoms(value, rest, where) for rest in value}
-        elif name != "cases":
+        elif name not in ("cases", "except"):
             symptoms[name] = _symptoms(table, name, where)
     if not symptoms:
         raise ValueError(
             f'{where}: a match needs a rule with its subjects, as in "diff.metadata" = ["general.license"]'
         )
-    return Match(globs(table, "cases", where), symptoms)
+    return Match(globs(table, "cases", where), symptoms, globs(table, "except", where) if "except" in table else ())
 
 
 def _symptoms(table: dict[str, Any], rule: str, where: str) -> tuple[Symptom, ...]:

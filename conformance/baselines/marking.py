@@ -13,13 +13,13 @@ from ..errors import ConformanceError
 from ..globs import matches
 from ..suites.support import support_is_kept
 from ..suites.trial import model_runs
-from .baseline_file import Baseline, Defect
+from .baseline_file import Baseline, Defect, Match
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     defect: Defect
-    cases: tuple[str, ...]
+    match: Match
     rule: str
     symptom: Symptom
 
@@ -32,7 +32,7 @@ class Entries:
         for defect in baseline.defects:
             for match in defect.matches:
                 for rule, symptoms in match.symptoms.items():
-                    self._by_rule[rule].append([Entry(defect, match.cases, rule, each) for each in symptoms])
+                    self._by_rule[rule].append([Entry(defect, match, rule, each) for each in symptoms])
 
     def __iter__(self) -> Iterator[Entry]:
         return (entry for groups in self._by_rule.values() for group in groups for entry in group)
@@ -40,7 +40,7 @@ class Entries:
     def of_case(self, rule: str, case: str) -> list[Entry]:
         ids = [case, *_loadings(case)] if rule == model_runs.id else [case]
         groups = self._by_rule.get(rule, ())
-        return [entry for group in groups if any(matches(each, group[0].cases) for each in ids) for entry in group]
+        return [entry for group in groups if any(map(group[0].match.covers, ids)) for entry in group]
 
     def of_rule(self, rule: str) -> list[Entry]:
         return [entry for group in self._by_rule.get(rule, ()) for entry in group]
@@ -87,7 +87,7 @@ def apply_baseline(
         status = status_of(findings) if result.is_judged else result.status
         marked.append(replace(result, status=status, findings=tuple(findings)))
     for entry in entries:
-        if ran_all and entry not in used and not entry.defect.cpu_dependent and all(map(ran_all, entry.cases)):
+        if ran_all and entry not in used and not entry.defect.cpu_dependent and all(map(ran_all, entry.match.cases)):
             _mark_fixed(marked, entry)
     return marked
 
@@ -116,7 +116,7 @@ def _split(finding: Finding, entries: list[Entry], used: set[Entry]) -> list[Fin
 
 
 def _mark_fixed(results: list[Result], entry: Entry) -> None:
-    covered = [index for index, result in enumerate(results) if matches(result.id, entry.cases)]
+    covered = [index for index, result in enumerate(results) if entry.match.covers(result.id)]
     judged = [index for index in covered if results[index].is_judged]
     # A case that broke earlier, or in our own code, may never have reached the defect.
     if judged and all(results[index].status not in (Status.ERROR, Status.FAIL) for index in covered):

@@ -58,7 +58,8 @@ def record(path: Path, results: Sequence[Result], earlier: Baseline | None, ship
 
 
 def _table(match: Match) -> dict[str, object]:
-    return {"cases": match.cases, **{rule: [each.to_toml() for each in some] for rule, some in match.symptoms.items()}}
+    symptoms = {rule: [each.to_toml() for each in some] for rule, some in match.symptoms.items()}
+    return {"cases": match.cases, **({"except": match.but} if match.but else {}), **symptoms}
 
 
 def _group(result_id: str) -> str:

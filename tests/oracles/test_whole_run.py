@@ -17,6 +17,7 @@ from gguf_conformance.targets.driver import LoadOptions
 from tests.support.coverage import uncovered
 from tests.support.drafts import Draft, text
 from tests.support.findings import subjects
+from tests.support.overreach import other_faults_excused, sound_cases_covered
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +38,8 @@ def test_the_default_run(llama):
         assert example_of(defect, list(results)) in shows, "the command in the docs does not reproduce it"
         globs = [glob for match in defect.matches for glob in match.cases]
         assert [glob for glob in globs if not any(matches(name, [glob]) for name in shows)] == [], defect.id
+    assert list(sound_cases_covered(pinned_baseline(), report.results)) == []
+    assert list(other_faults_excused(pinned_baseline(), report.results)) == []
 
 
 def test_every_architecture_that_the_library_names_is_declared_or_cannot_load(llama):

@@ -76,7 +76,7 @@ def test_the_baseline_names_no_matrix_that_is_sound(llama):
         globs = [
             g.subject
             for each in known
-            if matches(result.id, each.cases)
+            if each.covers(result.id)
             for g in each.symptoms.get("adapter.skipped", ())
         ]
         names = [

@@ -101,3 +101,46 @@ def faulty(fault, argument=None, only=None, architectures=None):
 def wrapping(llama, driver, *arguments):
     info = TargetInfo(name="wrapped", version="1")
     return replace(llama, info=info, driver=f"{__name__}:{driver}", arguments=(*llama.arguments, *arguments))
+
+
+class PatchedLlama(LlamaDriver):
+    """Real llama.cpp, with a change to the file that its saver writes."""
+
+    def __init__(self, bindings, folder, *patches):
+        super().__init__(bindings, folder)
+        self.patches = patches
+
+    def load(self, path, options):
+        self.source = Path(path)
+        return super().load(path, options)
+
+    def save(self, path):
+        super().save(path)
+        saved = Draft.read(Path(path))
+        for patch, argument in self.patches:
+            saved = _PATCHES[patch](saved, Draft.read(self.source), argument)
+        saved.write(Path(path).with_suffix(".patched")).replace(path)
+
+
+def _ending(draft, suffixes):
+    return [name for name in draft.metadata if name.endswith(suffixes)]
+
+
+def _lengthened(draft, name):
+    value = draft.metadata.get(name)
+    return draft.keys({name: replace(value, data=(*value.plain(), False))}) if value else draft
+
+
+_PATCHES = {
+    "keep": lambda saved, source, ends: saved.keys({name: source.metadata[name] for name in _ending(source, ends)}),
+    "lengthen": lambda saved, _, name: _lengthened(saved, name),
+    "drop": lambda saved, _, ends: saved.keys(dict.fromkeys(_ending(saved, ends))),
+    "keys": lambda saved, _, changes: saved.keys(changes),
+    "zero": lambda saved, _, name: saved.with_data(name, bytes(len(saved.data(name)))),
+}
+
+
+def patched(llama, *patches):
+    """Under the name of a checkout's build, so that no baseline applies by default."""
+    target = wrapping(llama, "PatchedLlama", *patches)
+    return replace(target, info=TargetInfo(name="llama.cpp", version="unreleased"))

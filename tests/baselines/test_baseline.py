@@ -5,6 +5,7 @@ import pytest
 from gguf_conformance import ConformanceError, run
 from gguf_conformance.baselines.baseline_file import read_baseline, shipped_baseline
 from gguf_conformance.reports import TargetInfo
+from tests.support.drafts import f32
 from tests.support.findings import subjects
 from tests.support.savers import faulty
 
@@ -53,10 +54,26 @@ def test_a_new_item_under_a_known_rule_in_a_known_case_fails(baseline):
     assert {("known", ROPE), ("new", KV_HEADS)} <= states(report.results[0])
 
 
+@pytest.mark.parametrize(
+    ("narrowing", "exit_code"),
+    [("expected = 100.0, actual = 0.1", 0), ('actual = "0.1"', 0), ("actual = 0.2", 1), ('kind = "shape"', 1)],
+)
+def test_a_subject_may_be_narrowed_to_its_values(baseline, narrowing, exit_code):
+    entry = f'"diff.hparam-changed" = {{ subject = "*.freq_base", {narrowing} }}'
+    known = baseline(LOSES_ROPE.replace('"diff.hparam-lost" = ["*.rope.freq_base"]', entry))
+    assert gpt2(faulty("keys", {ROPE: f32(0.1)}), cases="*/plain", baseline=known).exit_code == exit_code
+
+
 def test_a_known_defect_in_another_case_fails(baseline):
     assert (
         gpt2(faulty("keys", {ROPE: None}), baseline=baseline(LOSES_ROPE.replace("gpt2/*", "gpt2/plain"))).exit_code == 1
     )
+
+
+def test_a_case_may_be_left_out_of_a_glob(baseline):
+    known = baseline(LOSES_ROPE + 'except = ["*/tied"]')
+    report = gpt2(faulty("keys", {ROPE: None}), cases=["*/plain", "*/tied"], baseline=known)
+    assert [result.status for result in report.results] == ["known", "fail"]
 
 
 def test_a_fixed_defect_is_shown_and_fails_only_when_strict(baseline):
@@ -118,6 +135,9 @@ def test_a_baseline_as_windows_saves_it(baseline, encoding):
         (LOSES_ROPE.replace("hparam-lost", "hparam-gone"), "'diff.hparam-gone', which does not exist"),
         (LOSES_ROPE.replace('["resave/gpt2/*"]', "[]"), "'cases' must be a list"),
         (LOSES_ROPE.replace("[[defect.match]]", "[defect.match]"), "double brackets"),
+        (LOSES_ROPE.replace('"*.rope.freq_base"', "{ actual = 1 }"), "'subject' must be a list"),
+        (LOSES_ROPE.replace('"*.rope.freq_base"', '{ subject = "*", value = 1 }'), "unknown field 'value'"),
+        (LOSES_ROPE.replace('"*.rope.freq_base"', '{ subject = "*", at_most = "1" }'), "must be a number"),
         (LOSES_ROPE + LOSES_ROPE.partition("\n")[2], "listed twice"),
     ],
 )
