@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,7 @@ from gguf_conformance.reports.symptoms import Symptom, value_text
 
 from ..errors import ConformanceError
 from ..globs import matches
-from ..targets.names import LLAMA_CPP_PYTHON
 from ..toml_file import allow_only, globs, read_toml, tables, text
-
-# The build whose defects are shipped. Their names also label the findings of any other.
-_SURVEYED = TargetInfo(name=LLAMA_CPP_PYTHON, version="0.3.38")
 
 
 @dataclass(frozen=True)
@@ -48,14 +45,11 @@ class Baseline:
     defects: tuple[Defect, ...]
 
 
+@cache
 def shipped_baseline(target: TargetInfo) -> Baseline | None:
     """The baseline for exactly this version of the target, if there is one."""
     path = FOLDER / f"{target.name}-{target.version}.toml"
     return read_baseline(path, path.name) if path in set(FOLDER.iterdir()) else None
-
-
-def labelling_baseline(target: TargetInfo) -> Baseline | None:
-    return shipped_baseline(_SURVEYED) if target.name in (LLAMA_CPP_PYTHON, "llama.cpp") else None
 
 
 def read_baseline(path: Path, name: str | None = None) -> Baseline:

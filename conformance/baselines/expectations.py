@@ -11,8 +11,8 @@ from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, expand
 from ..reporting.stored import read_report
 from .against import apply_earlier
-from .baseline_file import Baseline, labelling_baseline, read_baseline, shipped_baseline
-from .labels import labels_in, with_labels
+from .baseline_file import Baseline, read_baseline, shipped_baseline
+from .labels import labelling_baseline, labels_in, with_labels
 from .marking import apply_baseline, baseline_info, validate, with_support
 from .record import record, require_replaceable
 

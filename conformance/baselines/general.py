@@ -61,6 +61,8 @@ class GeneralDefects:
             return True
         tried = self._tried[case.suite]
         peers = tried[_kin(case)]
+        if peers and peers == {other.architecture for other in shown if _kin(other) == _kin(case)}:
+            return True
         if len(peers) > 1:
             architectures = in_plain | {other.architecture for other in shown if _kin(other) == _kin(case)}
         else:

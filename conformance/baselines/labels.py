@@ -4,13 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gguf_conformance.reports import Finding, Result, Severity, State
+from gguf_conformance.reports import Finding, Result, Severity, State, TargetInfo
 
 from .against import REASONS
 from .baseline_file import Baseline
 from .change import UNCOVERED
 from .general import GENERAL
 from .marking import Entries, describing
+from .shipped import PINNED_TARGET, pinned_baseline
+
+
+def labelling_baseline(target: TargetInfo) -> Baseline | None:
+    return pinned_baseline() if target.name in (PINNED_TARGET.name, "llama.cpp") else None
 
 
 def with_labels(shipped: Baseline, results: Sequence[Result]) -> list[Result]:

@@ -133,7 +133,8 @@ def architectures_of(defect: Defect, ids: Sequence[str]) -> list[str]:
     A glob cannot be read for them, since one star may stand for several parts of an id. A `tokenize` case is about its
     vocabulary, whichever architecture carries that.
     """
-    cases = (CaseId.parse(each) for glob in case_globs(defect) for each in fnmatch.filter(ids, glob))
+    covered = ((match, each) for match in defect.matches for glob in match.cases for each in fnmatch.filter(ids, glob))
+    cases = (CaseId.parse(each) for match, each in covered if match.covers(each))
     return sorted({case.architecture for case in cases if case.suite != "tokenize"})
 
 

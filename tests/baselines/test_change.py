@@ -98,6 +98,12 @@ def test_a_new_graph_is_excused_only_what_many_graphs_share(affected, state):
     assert judged(before, result(wrong, case="decode/new/plain/batch")) == [state]
 
 
+def test_a_defect_of_every_such_case_in_the_base_is_general_however_few_they_are():
+    before = [result(SEGFAULT, case="resave/a/q4_0/repack"), result(case="resave/b/plain")]
+    assert judged(before, result(SEGFAULT, case="resave/new/q4_0/repack")) == ["general"]
+    assert judged(before, result(SEGFAULT, case="resave/new/plain")) == ["new"]
+
+
 def test_a_suite_that_the_base_left_out_by_choice_is_not_excused():
     now = [result(), result(finding("decode.outputs", "copy", error=0.1), case="decode/a/plain/state")]
     whole = Report(command="run", verdict="pass", tool={}, results=(result(),), selection=SelectionInfo(digest=""))

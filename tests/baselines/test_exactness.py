@@ -4,6 +4,7 @@ import pytest
 
 from docs.generate import ROOT, pinned_baseline
 from gguf_conformance import run
+from gguf_conformance.baselines.shipped import ranking
 from tests.support.drafts import f32
 from tests.support.findings import subjects
 from tests.support.savers import faulty, patched
@@ -45,6 +46,10 @@ def test_a_known_refusal_is_no_excuse_for_a_crash_or_a_hang(tmp_path):
 def test_a_shipped_abort_is_no_excuse_for_another_crash():
     report = run(target=faulty("crash"), cases="resave/llama/unigram", baseline=SHIPPED)
     assert (report.exit_code, subjects(report)) == (1, {"resave.save": ["save"]})
+
+
+def test_the_shipped_defects_come_most_harmful_first():
+    assert [defect.id for defect in pinned_baseline().defects] == ranking()
 
 
 def test_a_bare_subject_still_excuses_every_kind(tmp_path):

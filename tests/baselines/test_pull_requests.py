@@ -10,7 +10,10 @@ from gguf_conformance.reports.acceptance import accepting_entry
 from tests.support.savers import patched
 
 # What the saver writes for these cases once its per-layer arrays have an entry for every block.
-MTP_FIX = [("keep", ("head_count", "head_count_kv", "feed_forward_length")), ("lengthen", "qwen35.attention.recurrent_layers")]
+MTP_FIX = [
+    ("keep", ("head_count", "head_count_kv", "feed_forward_length")),
+    ("lengthen", "qwen35.attention.recurrent_layers"),
+]
 NO_ROPE_BASE = ("drop", ("rope.freq_base",))
 MENDED = ["resave/qwen35/mtp/mtp-on", "resave/gemma4-assistant/all-keys/mtp-on", "resave/exaone-moe/zero-main/mtp-on"]
 PEERS = ["resave/gpt2/plain", "resave/qwen2/plain", "resave/qwen3/plain", "resave/bert/plain"]

@@ -49,6 +49,7 @@ def test_the_json_contract(llama):
         "rule": "keys.array-length",
         "severity": "error",
         "state": "new",
+        "label": "mtp-array-length",
         "message": "sized for the 2 main blocks; the model has 3, with 1 MTP block",
         "items": [{"subject": "qwen35.attention.recurrent_layers", "expected": 3, "actual": 2}],
     }

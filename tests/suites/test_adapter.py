@@ -74,10 +74,7 @@ def test_the_baseline_names_no_matrix_that_is_sound(llama):
     for result in report.results:
         _, architecture, variant, *mode = result.id.split("/")
         globs = [
-            g.subject
-            for each in known
-            if each.covers(result.id)
-            for g in each.symptoms.get("adapter.skipped", ())
+            g.subject for each in known if each.covers(result.id) for g in each.symptoms.get("adapter.skipped", ())
         ]
         names = [
             slot.name
