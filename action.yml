@@ -5,17 +5,36 @@ inputs:
   target:
     description: A llama.cpp checkout with a shared-library build in it, an install prefix, or a target's TOML file
     required: true
+  base:
+    description: >-
+      `auto`, or a commit, branch or tag. The action then builds that commit of the target's checkout, caches its
+      report, and fails only on what is new since. `auto` is the commit that the pull request starts from.
+    default: ""
+  build:
+    description: With `base`, the shell command that builds a checkout. It is run in the checkout.
+    default: >-
+      cmake -B build -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON &&
+      cmake --build build --target llama --parallel "$(getconf _NPROCESSORS_ONLN)"
+  cache-key:
+    description: With `base`, anything else that its report depends on, such as the GPU's model
+    default: ""
   device:
     description: The ggml device to run models on, such as CUDA0. Without it they run on the CPU.
     default: ""
   against:
-    description: The base branch's JSON report. Only what is new since then fails.
+    description: The base branch's JSON report, if you keep it yourself. Only what is new since then fails.
     default: ""
   baseline:
-    description: A file of known defects, to use instead of a report
+    description: A file of known defects. Beside `base` or `against`, it lists the changes that are accepted.
     default: ""
   plugin:
     description: A Python file that declares the architectures which the target adds or changes
+    default: ""
+  quick:
+    description: "`true` for every architecture and suite on few variants"
+    default: "false"
+  cases:
+    description: Globs over result ids, one on each line. Without them, every case runs.
     default: ""
   shard:
     description: K/N, to run one part of a matrix
@@ -32,22 +51,38 @@ runs:
       with:
         python-version: "3.11"
         update-environment: false
-    - shell: bash
+    - id: base
+      name: Find the base commit
+      if: inputs.base != ''
+      shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
-        TARGET: ${{ inputs.target }}
-        DEVICE: ${{ inputs.device }}
-        AGAINST: ${{ inputs.against }}
-        BASELINE: ${{ inputs.baseline }}
-        PLUGIN: ${{ inputs.plugin }}
-        SHARD: ${{ inputs.shard }}
-        REPORT: ${{ inputs.report }}
-      run: |
-        venv="$RUNNER_TEMP/gguf-conformance"
-        if [ ! -x "$venv/bin/gguf-conformance" ]; then
-          "$PYTHON" -m venv "$venv"
-          "$venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
-        fi
-        "$venv/bin/gguf-conformance" run --target "$TARGET" ${DEVICE:+--device "$DEVICE"} ${PLUGIN:+--plugin "$PLUGIN"} \
-          ${AGAINST:+--against "$AGAINST"} ${BASELINE:+--baseline "$BASELINE"} ${SHARD:+--shard "$SHARD"} \
-          --json "$REPORT" --html "${REPORT%.json}.html" --markdown "$GITHUB_STEP_SUMMARY"
+        INPUTS: ${{ toJSON(inputs) }}
+      run: bash "$GITHUB_ACTION_PATH/.github/action/step.sh" find
+    - id: cache
+      if: inputs.base != ''
+      uses: actions/cache/restore@v4
+      with:
+        key: ${{ steps.base.outputs.key }}
+        path: ${{ steps.base.outputs.report }}
+    - name: Build the base and record its report
+      if: inputs.base != '' && steps.cache.outputs.cache-hit != 'true'
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        INPUTS: ${{ toJSON(inputs) }}
+        BASE: ${{ toJSON(steps.base.outputs) }}
+      run: bash "$GITHUB_ACTION_PATH/.github/action/step.sh" record
+    # Saved now, since a gate that fails ends the action.
+    - uses: actions/cache/save@v4
+      if: inputs.base != '' && steps.cache.outputs.cache-hit != 'true'
+      with:
+        key: ${{ steps.base.outputs.key }}
+        path: ${{ steps.base.outputs.report }}
+    - name: Run the suites
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        INPUTS: ${{ toJSON(inputs) }}
+        BASE: ${{ toJSON(steps.base.outputs) }}
+      run: bash "$GITHUB_ACTION_PATH/.github/action/step.sh" run
