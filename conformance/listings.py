@@ -92,8 +92,8 @@ def list_architectures(globs: str | Iterable[str] = ()) -> list[dict[str, Any]]:
     ]
 
 
-def list_cases(globs: str | Iterable[str] = ()) -> list[dict[str, str]]:
-    """The id of every result of a full run."""
+def list_cases(globs: str | Iterable[str] = (), *, quick: bool = False) -> list[dict[str, str]]:
+    """The id of every result of a full run, or of a quick one."""
     able = Target(TargetInfo(name="any", version="any"), driver="", has_runtime=True, repacks=True)
-    selection = Selection(able, names(globs))
+    selection = Selection(able, names(globs), quick=quick)
     return [{"id": str(case.id)} for suite in choose_suites(()) for case in selected_cases(suite, selection)]

@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from gguf_conformance.reports import CaseId, Report
+from gguf_conformance.reports import CaseId, Report, SelectionInfo
 
 from ..baselines.expectations import Expectations
 from ..errors import ConformanceError
 from ..inputs import PathLike, expand, model_files, names
 from ..plugin_loading import plugged_in
 from ..processes.pools import usable_cores
-from ..reporting.stored import parse_shard
+from ..reporting.gaps import gaps_in
+from ..reporting.shards import parse_shard
 from ..reporting.verdict import make_report
-from ..suites.agenda import agenda
+from ..suites.agenda import agenda, digest_of, idle_suites
 from ..suites.bench import Settings
 from ..suites.catalogue import choose_suites, covers, suites_for
 from ..suites.runner import run_work
@@ -31,6 +32,7 @@ def run(
     architectures: str | Iterable[str] = (),
     cases: str | Iterable[str] = (),
     models: PathLike | Iterable[PathLike] = (),
+    quick: bool = False,
     converter: str | None = None,
     tokenizer: PathLike | None = None,
     plugins: PathLike | Iterable[PathLike] = (),
@@ -53,6 +55,8 @@ def run(
         raise ConformanceError("--converter and --tokenizer are for the convert suite; add --suite convert")
     if not 0 < timeout <= 1e6 or jobs < 1:
         raise ConformanceError("jobs must be at least 1, and the timeout above 0 and at most 1000000 seconds")
+    if quick and paths:
+        raise ConformanceError("--quick chooses among the generated models; leave it out with --model")
     if shard and write_baseline:
         raise ConformanceError("a baseline needs the whole run; leave out --shard")
     number, count = parse_shard(shard) if shard is not None else (1, 1)
@@ -71,25 +75,39 @@ def run(
         )
         found = found if device is None else on_device(found, device)
         chosen = chosen if named else suites_for(found, chosen)
-        selection = Selection(found, names(architectures), names(cases), paths, lent)
+        selection = Selection(found, names(architectures), names(cases), paths, lent, quick)
         # The user's own models may be large, so they take turns, and each gets every core.
         settings = Settings(found, Path(scratch), timeout, usable_cores() if paths else 1, hashes, keep_in)
-        results = run_work(agenda(chosen, selection)[number - 1 :: count], settings, 1 if paths else jobs, progress)
+        work = agenda(chosen, selection)
+        results = run_work(work[number - 1 :: count], settings, 1 if paths else jobs, progress)
 
     order = [suite.name for suite in chosen]
     results.sort(key=lambda result: order.index(CaseId.parse(result.id).suite))
     ran_all = None if paths else partial(covers, chosen if count == 1 else [], selection)
     marked = expected.judge(results, found.info, ran_all)
+    asked = SelectionInfo(
+        digest=digest_of(work),
+        suites=tuple(named),
+        architectures=tuple(selection.architectures),
+        cases=tuple(selection.cases),
+        models=tuple(map(str, paths)),
+        quick=quick,
+    )
+    shards = (f"{number}/{count}",) if count > 1 else ()
+    gaps = gaps_in(marked.results, asked, shards)
+    idle = [f"the selection leaves no case of the suite {name}" for name in idle_suites(named, work)]
     return make_report(
         "run",
         marked.results,
         strict=strict,
+        has_gaps=bool(gaps),
         target=found.info,
         converter=found.converter.info if found.converter and found.converter.info != found.info else None,
         plugins=plugged,
         baseline=marked.baseline,
         gate=expected.given,
         labels=marked.labels,
-        notes=(*notes, *marked.notes),
-        shards=(f"{number}/{count}",) if count > 1 else None,
+        selection=asked,
+        notes=(*gaps, *notes, *idle, *marked.notes),
+        shards=shards or None,
     )

@@ -9,7 +9,7 @@ from gguf_conformance.reports.json_format import well_formed
 from gguf_conformance.reports.symptoms import is_failure
 
 from ..globs import matches
-from ..suites.observe import MTP_LOGITS, TOKEN_IDS
+from ..suites.observe import MTP_LOGITS, TOKEN_IDS, UNLOAD
 from ..suites.trial import skipped_steps_are_noted
 
 
@@ -65,7 +65,7 @@ class Sighting:
 
 def sighting_of(result: Result, rule: str, severity: Severity, item: Item) -> Sighting:
     step = _step_of(rule) or (Step.COMPARE if result.tensors else Step.READ)
-    is_running = step is Step.RELOAD and item.subject in _OUTPUTS
+    is_running = step is Step.RELOAD and item.subject in (*_OUTPUTS, UNLOAD)
     return Sighting(rule, well_formed(item.subject), item, Step.RUN if is_running else step, severity)
 
 

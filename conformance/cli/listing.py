@@ -1,7 +1,7 @@
 from enum import StrEnum
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from .options import Architectures, Json, Plugins
 from .output import emit, json_destination
@@ -17,6 +17,7 @@ class Topic(StrEnum):
 def listing(
     topic: Annotated[Topic, Argument(help="What to list.")],
     arch: Architectures = None,
+    quick: Annotated[bool, Option("--quick", help="For cases: only those of `run --quick`.")] = False,
     plugin: Plugins = None,
     json: Json = None,
 ) -> None:
@@ -37,6 +38,6 @@ def listing(
             rows = listings.list_defects()
             cells = [[row["id"], row["harm"], f"published models: {row['published']}"] for row in rows]
         else:
-            rows = listings.list_rules() if topic is Topic.RULES else listings.list_cases(arch or ())
+            rows = listings.list_rules() if topic is Topic.RULES else listings.list_cases(arch or (), quick=quick)
             cells = [list(row.values()) for row in rows]
     emit(lambda: to_json(rows), lambda: "\n".join(table(cells)) + "\n", destination)

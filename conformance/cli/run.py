@@ -26,6 +26,9 @@ def run(
     model: Annotated[
         list[str] | None, Option(metavar="PATH", help="Use your own model instead of generated ones. Repeatable.")
     ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="Every architecture and every suite, on few variants: a part of the whole run.")
+    ] = False,
     converter: Annotated[
         str | None,
         Option(metavar="PATH|COMMAND", help="For convert: a llama.cpp checkout, or a command with {source} and {out}."),
@@ -72,6 +75,7 @@ def run(
             architectures=arch or (),
             cases=case or (),
             models=model or (),
+            quick=quick,
             converter=converter,
             tokenizer=tokenizer,
             baseline=baseline,

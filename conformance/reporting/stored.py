@@ -1,8 +1,10 @@
 """Read stored reports, and merge them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 from gguf_conformance.reports import Report, Result, Verdict
@@ -10,6 +12,8 @@ from gguf_conformance.reports.reading import from_dict
 
 from ..container.text_file import read_text
 from ..errors import ConformanceError
+from .gaps import gaps_in
+from .shards import absent_shards, judged_how, require_one_run
 from .verdict import verdict_of
 
 
@@ -30,39 +34,60 @@ def merge_reports(files: Sequence[Path]) -> Report:
             raise ConformanceError(f"{file} is of another command, target or scope than {files[0]}")
         if (part.converter, part.plugins) != (first.converter, first.plugins):
             raise ConformanceError(f"{file} was made with other plugins or another converter than {files[0]}")
+    require_one_run(list(zip(files, parts, strict=True)))
+    for file, part in zip(files, parts, strict=True):
         for result in part.results:
             if results.setdefault(result.id, result) != result:
                 raise ConformanceError(f"{file} and an earlier report disagree about {result.id}")
 
-    merged, strict, absent = tuple(results.values()), any(part.strict for part in parts), _absent_shards(parts)
-    verdict = verdict_of(first.command, merged, strict)
-    defects = {name: reason for part in parts if part.baseline for name, reason in part.baseline.defects.items()}
-    notes = [note for part in parts for note in part.notes] + [f"shard {name} is missing" for name in absent]
+    merged, strict = tuple(results.values()), any(part.strict for part in parts)
+    present = list(dict.fromkeys(name for part in parts for name in part.shards or ()))
+    missing = [f"shard {name} is missing" for name in absent_shards(present)]
+    gaps = [*missing, *_gaps(parts, present if missing else ())]
+    # What was said of a shard is worked out again.
+    notes = [note for part in parts for note in part.notes if not note.startswith("shard ")]
+    baselines = [part.baseline for part in parts if part.baseline]
+    selections = {part.selection and part.selection.digest for part in parts}
     return replace(
         first,
-        verdict=Verdict.INCOMPLETE if absent and verdict is Verdict.PASS else verdict,
-        baseline=next((replace(part.baseline, defects=defects) for part in parts if part.baseline), None),
+        verdict=verdict_of(first.command, merged, strict, has_gaps=bool(gaps) or any(map(_had_gaps, parts))),
+        baseline=replace(baselines[0], defects=_in_order([each.defects for each in baselines])) if baselines else None,
+        gate=first.gate if len({judged_how(part.gate) for part in parts}) == 1 else None,
+        labels=_in_order([part.labels or {} for part in parts]) or None,
+        selection=first.selection if len(selections) == 1 else None,
         strict=strict,
-        shards=tuple(name for part in parts for name in part.shards or ()) if absent else None,
-        notes=tuple(note for note in dict.fromkeys(notes) if _still_holds(note, absent)),
+        shards=tuple(present) if missing else None,
+        notes=tuple(dict.fromkeys([*notes, *gaps])),
         rules={name: rule for part in parts for name, rule in part.rules.items()},
         results=merged,
     )
 
 
-def _absent_shards(parts: list[Report]) -> list[str]:
-    """A job of a CI matrix that died must not look like one that passed."""
-    present = {name for part in parts for name in part.shards or ()}
-    counts = {parse_shard(name)[1] for name in present}
-    return [name for count in counts for number in range(1, count + 1) if (name := f"{number}/{count}") not in present]
+def _gaps(parts: Sequence[Report], shards: Sequence[str]) -> Iterator[str]:
+    """Those of each run: a whole report, or all the shards together."""
+    sharded = [part for part in parts if part.shards]
+    if selection := next((part.selection for part in sharded if part.selection), None):
+        yield from gaps_in([result for part in sharded for result in part.results], selection, shards)
+    for part in parts:
+        if part.selection and not part.shards:
+            yield from gaps_in(part.results, part.selection)
 
 
-def _still_holds(note: str, absent: list[str]) -> bool:
-    return not note.startswith("shard ") or note.split()[1] in absent
+def _had_gaps(part: Report) -> bool:
+    """A merge of different selections records none, so only its verdict tells."""
+    by_results = verdict_of(part.command, part.results, part.strict)
+    return not part.shards and (part.verdict, by_results) == (Verdict.INCOMPLETE, Verdict.PASS)
 
 
-def parse_shard(text: str) -> tuple[int, int]:
-    number, _, count = text.partition("/")
-    if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count) <= 1000):
-        raise ConformanceError(f"'{text}' is not a shard; write K/N, with K from 1 to N")
-    return int(number), int(count)
+def _in_order(parts: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Each part has some of one ranked list. The result keeps the order of every part."""
+    reasons = {name: reason for part in parts for name, reason in part.items()}
+    graph = TopologicalSorter[str](dict.fromkeys(reasons, ()))
+    for part in parts:
+        for earlier, later in pairwise(part):
+            graph.add(later, earlier)
+    try:
+        return {name: reasons[name] for name in graph.static_order()}
+    except CycleError:
+        # The parts were judged by lists that rank them differently.
+        return reasons

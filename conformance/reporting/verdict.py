@@ -3,7 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, Unpack
 
-from gguf_conformance.reports import BaselineInfo, GateInfo, PluginInfo, Report, Result, Status, TargetInfo, Verdict
+from gguf_conformance.reports import (
+    BaselineInfo,
+    GateInfo,
+    PluginInfo,
+    Report,
+    Result,
+    SelectionInfo,
+    Status,
+    TargetInfo,
+    Verdict,
+)
 
 from ..catalogue import all_rules
 from ..version import VERSION
@@ -16,16 +26,19 @@ class _Details(TypedDict, total=False):
     baseline: BaselineInfo | None
     gate: GateInfo | None
     labels: Mapping[str, str] | None
+    selection: SelectionInfo | None
     scope: Mapping[str, str]
     shards: tuple[str, ...] | None
     notes: tuple[str, ...]
 
 
-def make_report(command: str, results: Sequence[Result], *, strict: bool, **details: Unpack[_Details]) -> Report:
+def make_report(
+    command: str, results: Sequence[Result], *, strict: bool, has_gaps: bool = False, **details: Unpack[_Details]
+) -> Report:
     rules, used = all_rules(), sorted({finding.rule for result in results for finding in result.findings})
     return Report(
         command=command,
-        verdict=verdict_of(command, results, strict),
+        verdict=verdict_of(command, results, strict, has_gaps=has_gaps),
         tool={"name": "gguf-conformance", "version": VERSION},
         strict=strict,
         rules={rule_id: {"summary": rules[rule_id].summary} for rule_id in used},
@@ -34,12 +47,13 @@ def make_report(command: str, results: Sequence[Result], *, strict: bool, **deta
     )
 
 
-def verdict_of(command: str, results: Sequence[Result], strict: bool) -> Verdict:
+def verdict_of(command: str, results: Sequence[Result], strict: bool, *, has_gaps: bool = False) -> Verdict:
+    """`has_gaps` says that something was asked for and not judged, beyond what the statuses show."""
     if any(result.failing(strict) for result in results):
         return Verdict.FAIL
     judged = [result.is_judged for result in results]
     # A run may meet cases that its target lacks; a file named by the user must be judged.
-    is_enough = any(judged) and (command == "run" or all(judged))
+    is_enough = any(judged) and not has_gaps and (command == "run" or all(judged))
     return (
         Verdict.PASS
         if is_enough and all(result.status is not Status.ERROR for result in results)

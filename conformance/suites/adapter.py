@@ -209,4 +209,5 @@ ADAPTER = Suite(
     judge=judge_adapter,
     tests_graphs=True,
     cost=4,
+    quick=("llama/plain", "llama/moe/", "deepseek2/plain/", "qwen35/mtp/draft"),
 )

@@ -1,8 +1,9 @@
 """Decide which cases to run together, and which are settled without running anything."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gguf_conformance.generators.recipes import require_known
@@ -27,9 +28,11 @@ class Job:
 
 
 def selected_cases(suite: Suite[Any], selection: Selection) -> Iterator[Case]:
-    for case in suite.cases(selection):
+    # Some suites plan each model to list its cases, so a quick run shows them no others.
+    for case in suite.cases(replace(selection, recipes=suite.quick_recipes) if selection.quick else selection):
         # The user's own models were selected by their architectures' real names, which an id may spell otherwise.
-        if (selection.paths or selection.includes(case.id.architecture)) and matches(str(case.id), selection.cases):
+        is_included = selection.paths or selection.includes(case.id.architecture)
+        if is_included and matches(str(case.id), selection.cases) and (not selection.quick or suite.is_quick(case.id)):
             yield case
 
 
@@ -45,7 +48,33 @@ def agenda(suites: Sequence[Suite[Any]], selection: Selection) -> list[Job | Res
     work += _damaged(suites, selection) if selection.paths else _undeclared(suites, selection)
     if not work:
         raise ConformanceError(f"nothing matches the selection{_what_there_is(suites, selection)}")
+    _require_matches([case_id for each in work for case_id in _ids(each)], suites, selection)
     return work
+
+
+def digest_of(work: Sequence[Job | Result]) -> str:
+    """The same for two runs only if their shards fit together."""
+    return hashlib.sha256(ascii([list(map(str, _ids(each))) for each in work]).encode()).hexdigest()
+
+
+def idle_suites(names: Sequence[str], work: Sequence[Job | Result]) -> list[str]:
+    busy = {case_id.suite for each in work for case_id in _ids(each)}
+    return [name for name in dict.fromkeys(names) if name not in busy]
+
+
+def _ids(work: Job | Result) -> list[CaseId]:
+    return [case.id for case, _ in work.cases] if isinstance(work, Job) else [CaseId.parse(work.id)]
+
+
+def _require_matches(ids: Sequence[CaseId], suites: Sequence[Suite[Any]], selection: Selection) -> None:
+    """A glob with a slip in it must not pass for the sake of another that matches."""
+    texts, names = set(map(str, ids)), {case_id.architecture for case_id in ids}
+    # An id spells a slash in the name of a user's architecture as an underscore.
+    architectures = [glob.replace("/", "_") for glob in selection.architectures]
+    for option, globs, found in (("--case", selection.cases, texts), ("--arch", architectures, names)):
+        for glob in globs:
+            if glob not in found and not any(matches(each, [glob]) for each in found):
+                raise ConformanceError(f"{option} '{glob}' matches no selected case{_what_there_is(suites, selection)}")
 
 
 def _work_of(group: Sequence[tuple[Suite[Any], Case]], selection: Selection) -> Iterator[Job | Result]:
@@ -79,6 +108,10 @@ def _undeclared(suites: Sequence[Suite[Any]], selection: Selection) -> Iterator[
 
 
 def _what_there_is(suites: Sequence[Suite[Any]], selection: Selection) -> str:
+    if selection.paths:
+        return "; a model's cases are <suite>/<architecture>/<file name>[/<mode>]"
+    if selection.quick:
+        return "; --quick runs only those of `gguf-conformance list cases --quick`"
     if any(suite.takes_models for suite in suites):
         return "; see `gguf-conformance list cases`"
     names = sorted({case.id.architecture for suite in suites for case in suite.cases(selection)})

@@ -61,6 +61,11 @@ def covers(suites: Sequence[Suite[Any]], selection: Selection, glob: str) -> boo
     """Whether a run certainly holds every case that a glob over ids can match."""
     wanted, names = CaseId.parse(glob), {suite.name for suite in suites}
     has_suite = wanted.suite in names or names >= {suite.name for suite in choose_suites(())}
-    is_literal = bool(wanted.architecture) and not set(wanted.architecture) & set("*?[")
+    is_literal = bool(wanted.architecture) and not _has_wildcards(wanted.architecture)
     has_architecture = not selection.architectures or (is_literal and selection.includes(wanted.architecture))
-    return has_suite and has_architecture and not selection.cases
+    is_quick = not _has_wildcards(glob) and any(each.name == wanted.suite and each.is_quick(wanted) for each in suites)
+    return has_suite and has_architecture and not selection.cases and (is_quick or not selection.quick)
+
+
+def _has_wildcards(glob: str) -> bool:
+    return bool(set(glob) & set("*?["))

@@ -115,4 +115,5 @@ CONVERT = Suite(
     by_default=False,
     # Each case starts a program.
     cost=12,
+    quick=("*/base", "deepseek2/v3", "llama/missing-tensor"),
 )

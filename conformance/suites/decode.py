@@ -194,4 +194,10 @@ DECODE = Suite(
     judge=judge_decode,
     tests_graphs=True,
     cost=2,
+    # One of each kind of memory: a plain cache, windows, a latent cache, a recurrent state, a hybrid, and none.
+    quick=(
+        *(f"{name}/plain" for name in ("llama", "gemma2", "deepseek2", "mamba2", "qwen35", "bert")),
+        "llama/yarn/shift",
+        "qwen35/mtp/draft",
+    ),
 )

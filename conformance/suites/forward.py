@@ -23,6 +23,7 @@ from .expected.outcome import Outcome, outcome_of
 from .expected.readings import Readings
 from .expected.tolerance import EXACT, tolerance_for
 from .observe import TOKEN_IDS
+from .quick import EVERY_ARCHITECTURE, EVERY_MTP_BLOCK, SHARED_CODE
 from .rounding import on_spare_probes
 from .selection import Selection
 from .specimens import Specimen
@@ -205,4 +206,11 @@ def judge_forward(case: ModelCase, trial: Trial, bench: Bench) -> Judgement:
     return judgement.run(_RULES, outcomes).run([skipped_steps_are_noted], not_run)
 
 
-FORWARD = Suite(name="forward", needs=({Capability.LOGITS},), cases=_cases, judge=judge_forward, tests_graphs=True)
+FORWARD = Suite(
+    name="forward",
+    needs=({Capability.LOGITS},),
+    cases=_cases,
+    judge=judge_forward,
+    tests_graphs=True,
+    quick=(EVERY_ARCHITECTURE, EVERY_MTP_BLOCK, *SHARED_CODE),
+)

@@ -16,6 +16,7 @@ from ..targets.target import Capability, Needs
 from ..targets.worker import Failure
 from .bench import Bench
 from .observe import TOKEN_IDS
+from .quick import EVERY_ARCHITECTURE, SHARED_CODE
 from .recording import record
 from .selection import Selection
 from .suite import Suite, Unsupported
@@ -111,4 +112,5 @@ LOAD = Suite(
     judge=judge_load,
     tests_graphs=True,
     suits_large_models=True,
+    quick=(EVERY_ARCHITECTURE, *SHARED_CODE),
 )

@@ -15,6 +15,7 @@ from .specimens import has_mtp
 
 TOKEN_IDS = "token ids"
 MTP_LOGITS = "MTP logits"
+UNLOAD = "unload"
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Observation:
     loaded: Mapping[str, Any] | Failure
     # Each step's value, or its `Failure`.
     outputs: Mapping[str, Any] = field(default_factory=dict)
+    unloading: Failure | None = None
 
     @property
     def hparams(self) -> Mapping[str, Any]:
@@ -88,5 +90,4 @@ def observe(session: Session, calls: Mapping[str, tuple[str, Any]]) -> Observati
     if isinstance(loaded, Failure):
         return Observation(loaded)
     outputs = {name: session.call(*call) for name, call in calls.items()}
-    session.close()
-    return Observation(loaded, outputs)
+    return Observation(loaded, outputs, session.close())

@@ -202,4 +202,10 @@ _FILE_RULES = (
     keys_are_kept,
 )
 
-QUANTIZE = Suite(name="quantize", needs=({Capability.QUANTIZE},), cases=_cases, judge=judge_quantize)
+QUANTIZE = Suite(
+    name="quantize",
+    needs=({Capability.QUANTIZE},),
+    cases=_cases,
+    judge=judge_quantize,
+    quick=("llama/plain", "llama/q8_0", "llama/f16-wide/q4_k_m", "qwen3moe/q8_0", "qwen35/mtp", "qwen35/zero-main"),
+)

@@ -94,4 +94,12 @@ def judge_reject(case: Case, bench: Bench) -> Judgement:
     return Judgement().run((invalid_file_is_refused, valid_file_is_loaded, target_answers), Answer(fault, failure))
 
 
-REJECT = Suite(name="reject", needs=({Capability.LOAD},), cases=_cases, judge=judge_reject, takes="faulty file")
+REJECT = Suite(
+    name="reject",
+    needs=({Capability.LOAD},),
+    cases=_cases,
+    judge=judge_reject,
+    takes="faulty file",
+    # A file takes a few milliseconds.
+    quick=("*/*",),
+)

@@ -23,6 +23,7 @@ from ..targets.worker import Failure
 from .bench import Bench
 from .observe import TOKEN_IDS, Observation
 from .probes import probe_texts
+from .quick import EVERY_ARCHITECTURE, EVERY_MTP_BLOCK, RARE_KEYS, SHARED_CODE
 from .suite import Suite
 from .trial import (
     ModelCase,
@@ -38,6 +39,8 @@ from .written import read_written, saved_name
 
 # The file comparison covers these exactly, and with MTP loading off the count rightly drops.
 _NOT_COMPARED = ("n_params",)
+# A saver has to choose the length and the form of each per-layer array.
+_PER_LAYER_ARRAYS = ("*/zero-main/mtp-on", "llama/uniform-arrays", "openelm/per-layer")
 
 
 @dataclass(frozen=True)
@@ -154,8 +157,9 @@ def _save(trial: Trial, path: Path) -> Failure | None:
     """From a fresh load, since making a context may alter the model's hparams."""
     session = trial.session(trial.model.path)
     failure: Failure | None = session.call("save", str(path))
-    session.close()
-    return failure
+    unloading = session.close()
+    # If the model can be freed only while it has not been saved, the saver damaged it.
+    return failure or (None if trial.original.unloading else unloading)
 
 
 def _skipped_tensors(trial: Trial) -> list[str]:
@@ -176,4 +180,5 @@ RESAVE = Suite(
     cases=partial(every_loading, "resave"),
     judge=judge_resave,
     suits_large_models=True,
+    quick=(EVERY_ARCHITECTURE, EVERY_MTP_BLOCK, *SHARED_CODE, *RARE_KEYS, *_PER_LAYER_ARRAYS),
 )

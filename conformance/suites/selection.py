@@ -22,13 +22,18 @@ class Selection:
     paths: Sequence[Path] = ()
     # A real tokenizer for tiny checkpoints.
     tokenizer: Path | None = None
+    # Whether each suite runs only the cases that it calls quick.
+    quick: bool = False
+    # Globs over `<architecture>/<variant>`, which narrow the generated models.
+    recipes: Sequence[str] = ()
 
     @cached_property
     def found(self) -> list[Specimen]:
         """The selected models, damaged or not."""
         if self.paths:
             return list(own_models(self.paths, self.architectures))
-        return list(map(generated, select_recipes(self.architectures, list(self.target.architectures or ()))))
+        recipes = select_recipes(self.architectures, list(self.target.architectures or ()))
+        return [generated(recipe) for recipe in recipes if matches(recipe.id, self.recipes)]
 
     @property
     def specimens(self) -> list[Specimen]:

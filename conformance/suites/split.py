@@ -115,4 +115,10 @@ def _judge_tool(case: SplitCase, trial: Trial, folder: Path) -> Judgement:
     return judgement.add(compare(model, merged) if isinstance(merged, Model) else merged)
 
 
-SPLIT = Suite(name="split", needs=(_LOADING, _TOOL), cases=_cases, judge=judge_split)
+SPLIT = Suite(
+    name="split",
+    needs=(_LOADING, _TOOL),
+    cases=_cases,
+    judge=judge_split,
+    quick=("llama/plain", "qwen35/mtp", "qwen35/zero-main"),
+)

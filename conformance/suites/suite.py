@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
 
 from gguf_conformance.reports import CaseId
@@ -61,6 +62,16 @@ class Suite(Generic[C]):
     tests_graphs: bool = False
     # About how long a group of its cases takes, counted in tiny models loaded and saved.
     cost: int = 1
+    # The cases of `--quick`, as globs over `<architecture>/<variant>[/<mode>]`. Without a mode, every mode is meant;
+    # a last slash means the case that has none.
+    quick: tuple[str, ...] = ("*/plain",)
+
+    @property
+    def quick_recipes(self) -> list[str]:
+        return ["/".join(glob.split("/")[:2]) for glob in self.quick]
+
+    def is_quick(self, case_id: CaseId) -> bool:
+        return any(all(map(fnmatchcase, case_id[1:], glob.split("/"))) for glob in self.quick)
 
     @property
     def takes_models(self) -> bool:

@@ -20,6 +20,7 @@ from ..targets.target import Capability, Session
 from ..targets.worker import Failure
 from .bench import Bench
 from .hearing import Hearing
+from .quick import variants_of
 from .selection import Selection
 from .suite import Case, Suite, Unsupported
 from .trial import failure_problem, require_support
@@ -177,8 +178,10 @@ def judge_vocabulary(case: VocabularyCase, bench: Bench) -> Judgement:
         )
     name = subject.model.metadata.get("general.name")
     hearing = Hearing(subject.view, SpecialTokens(subject.view, str(name.data) if name else ""), session)
-    judgement = Judgement().run(_RULES, hearing).run([the_tokenizer_answers], hearing.failures)
-    session.close()
+    judgement = Judgement().run(_RULES, hearing)
+    if unloading := session.close():
+        hearing.failures["free the vocabulary"] = unloading
+    judgement.run([the_tokenizer_answers], hearing.failures)
     if not judgement.findings and (reason := judgement.blocked.get(texts_get_the_references_ids.id)):
         raise Unsupported(reason)
     return judgement
@@ -190,4 +193,9 @@ TOKENIZE = Suite(
     cases=vocabulary_cases,
     judge=judge_vocabulary,
     suits_large_models=True,
+    # Each kind of tokenizer, the patterns of the most used models, and stop tokens.
+    quick=(
+        *variants_of("llama", "spm", "wordpiece", "unigram", "rwkv", "plamo2", "gemma4", "gpt-2", "llama-bpe"),
+        *variants_of("llama", "qwen2", "qwen35", "deepseek-v3", "stops/spelled", "stops/harmony"),
+    ),
 )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TypeVar
@@ -20,7 +20,7 @@ from ..targets.driver import LoadOptions
 from ..targets.target import UNKNOWN_TO_TARGET, Session
 from ..targets.worker import DriverWorker, Failure
 from .bench import Bench
-from .observe import Observation, Steps, observe, steps_for
+from .observe import UNLOAD, Observation, Steps, observe, steps_for
 from .probes import probes_for
 from .rounding import noise_in
 from .selection import Selection
@@ -75,7 +75,8 @@ class Trial:
     def reload(self, path: Path) -> Observation:
         """Observe a file made from the original, taking the steps that worked on that."""
         calls = {name: call for name, call in self.steps.calls.items() if name not in self.original.failures}
-        return observe(self.session(path), calls)
+        observed = observe(self.session(path), calls)
+        return replace(observed, unloading=None) if self.original.unloading else observed
 
     def rewrite(self, method: str, *arguments: object) -> Failure | None:
         """Have one of the target's tools write a file."""
@@ -158,6 +159,8 @@ def failure_problems(observed: Observation, step: str, file: str, model: str) ->
         yield failure_problem(step, observed.loaded, f"loading {file}")
     for name, failure in observed.failures.items():
         yield failure_problem(name, failure, f"computing the {name} of {model}")
+    if observed.unloading:
+        yield failure_problem(UNLOAD, observed.unloading, f"freeing {model}")
 
 
 @rule("load.failed", Severity.ERROR)
@@ -169,13 +172,15 @@ def target_loads_the_model(trial: Trial) -> Iterator[Problem]:
 
 @rule("load.run", Severity.ERROR)
 def model_runs(trial: Trial) -> Iterator[Problem]:
-    """The target tokenizes, decodes and drafts with the model, without failing, crashing or hanging.
+    """The target tokenizes, decodes and drafts with the model, and frees it, without failing, crashing or hanging.
 
     Every suite that starts from the model's outputs reports this, since it has nothing to compare without them.
     """
     for name, failure in trial.original.failures.items():
         if failure.kind != "unsupported":
             yield failure_problem(name, failure, f"computing the {name}")
+    if trial.original.unloading:
+        yield failure_problem(UNLOAD, trial.original.unloading, "freeing the model")
 
 
 @rule("runtime.not-run", Severity.INFO)

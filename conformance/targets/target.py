@@ -109,6 +109,6 @@ class Session:
             return loaded
         return self._worker.ask(method, *arguments, timeout=self._timeout)
 
-    def close(self) -> None:
-        if self._worker.is_running:
-            self._worker.ask("unload", timeout=self._timeout)
+    def close(self) -> Failure | None:
+        """A damaged heap often shows only now, when the model is freed."""
+        return self._worker.ask("unload", timeout=self._timeout) if self._worker.is_running else None

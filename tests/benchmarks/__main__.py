@@ -62,6 +62,7 @@ def _pairs(inputs, archs):
             "test-llama-archs",
             lambda: (ours("run", "--suite", "load", "--suite", "resave"), peer),
         ),
+        "quick": ("`run --quick`", "test-llama-archs", lambda: (ours("run", "--quick"), peer)),
         "run": ("`run`", "test-llama-archs", lambda: (ours("run"), peer)),
         "header": (
             "`check --depth header`, 262,144 tokens",
