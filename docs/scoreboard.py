@@ -8,7 +8,7 @@ from docs.generate import ROOT, page, table, wrap
 from gguf_conformance import Report, run
 from gguf_conformance.processes.pools import usable_cores
 from gguf_conformance.reports import CaseId, Severity, Status
-from gguf_conformance.reports.causes import describe_target
+from gguf_conformance.reports.naming import describe_target
 from gguf_conformance.suites.catalogue import SUITES
 
 ORACLES = ROOT / ".cache"

@@ -1,6 +1,7 @@
 """Show text and values from a file on a terminal, where they must stay text."""
 
 import struct
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -52,3 +53,19 @@ def table(rows: Iterable[Sequence[object]], headers: Sequence[str] = (), indent:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int | None = None) -> str:
+    shown = names[:most]
+    return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(shown) < len(names) else "")
+
+
+def first_sentence(text: str) -> str:
+    sentence, stop, _ = text.partition(". ")
+    return sentence + stop.rstrip()
+
+
+def wrap(text: str, indent: str = "", hanging: str | None = None) -> list[str]:
+    """Later lines start with `hanging`, or else two columns further in. Names keep their hyphens on one line."""
+    later = indent + "  " if hanging is None else hanging
+    return textwrap.wrap(printable(text), WIDTH, initial_indent=indent, subsequent_indent=later, break_on_hyphens=False)

@@ -1,22 +1,43 @@
-"""One self-contained page: a matrix of architectures by suites, filters, and each failure's values."""
+"""One self-contained page: the verdict and its causes, a matrix of architectures by suites, and every result."""
 
 import base64
 import hashlib
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 
-from .causes import architecture_of, column_names, describe_target, known_defects, remarks, suite_of, tally
+from . import naming
+from .advice import acceptance, rerun
+from .causes import Cause, Standing, all_causes, remaining_of
+from .counts import coverage, outcome, outcomes, summary_of, tally, verdict
 from .display import printable, show
-from .model import Report, Result, Status
+from .model import Report, Result, Severity, State, Status
+from .rows import row_of
 
 _TEMPLATES = Path(__file__).parent / "templates"
-# The worst status of a cell's results gives it its colour.
+# The worst outcome of a cell's results gives it its colour.
 _WORST_FIRST = (Status.FAIL, Status.ERROR, Status.KNOWN, Status.PASS, Status.BLOCKED, Status.UNSUPPORTED)
 # The NMSE at which a bar starts, about that of float32's rounding, and the one at which it is full.
 _NO_BAR, _FULL_BAR = 1e-15, 1.0
+# The results that are shown at once.
+_PAGE = 50
+_ALL = ""
+
+
+class _Entry(NamedTuple):
+    """A result as the page's script gets it."""
+
+    id: str
+    outcome: Status
+    tensors: str
+    # The numbers of the fragments that make its body, and of its causes.
+    fragments: list[int]
+    causes: list[int]
 
 
 def _bar_length(nmse: float) -> str:
@@ -25,13 +46,43 @@ def _bar_length(nmse: float) -> str:
 
 
 def render(report: Report) -> str:
-    def status(result: Result) -> Status:
-        return Status.FAIL if result.failing(report.strict) else result.status
+    environment, parts = _environment(report), all_causes(report)
+    causes = [cause for each in parts.values() for cause in each]
+    numbers = {id(cause): number for number, cause in enumerate(causes)}
+    # Thousands of results have the very same findings, so the page holds each fragment once.
+    fragments: dict[str, int] = {}
+    macros, causes_of = environment.get_template("fragments.html").module, _causes_by_result(causes)
+    entries = [
+        _Entry(
+            printable(result.id),
+            outcome(report, result),
+            naming.describe_tensors(result),
+            [fragments.setdefault(each, len(fragments)) for each in _fragments(macros, result)],
+            causes_of[result.id],
+        )
+        for result in report.results
+    ]
+    entries.sort(key=lambda entry: _WORST_FIRST.index(entry.outcome))
+    script = (_TEMPLATES / "report.js").read_text("utf-8")
+    return environment.get_template("report.html").render(
+        verdict=verdict(report),
+        tally=tally(report),
+        outcomes=outcomes(report),
+        parts=parts,
+        remaining=remaining_of(parts),
+        counts=list(coverage(report, remaining_of(parts))),
+        accept=acceptance(report, whole=True),
+        number_of=lambda cause: numbers[id(cause)],
+        matrix=_matrix(report),
+        entries=entries,
+        entries_json=htmlsafe_json_dumps(entries, separators=(",", ":")),
+        fragments=list(fragments),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
 
-    matrix: dict[str, dict[str, Counter[Status]]] = defaultdict(lambda: defaultdict(Counter))
-    for result in report.results:
-        if architecture := architecture_of(report, result):
-            matrix[architecture][suite_of(report, result)][status(result)] += 1
+
+def _environment(report: Report) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -40,21 +91,46 @@ def render(report: Report) -> str:
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters["show"] = lambda value: show(value, 200)
-    environment.filters["bar_length"] = _bar_length
-    script = (_TEMPLATES / "report.js").read_text("utf-8")
-    return environment.get_template("report.html").render(
-        report=report,
-        headline=tally(report),
-        target=describe_target(report),
-        suites=list(dict.fromkeys(suite_of(report, result) for result in report.results)),
-        notes=remarks(report),
-        matrix=sorted(matrix.items()),
-        statuses=[each for each in _WORST_FIRST if each in set(map(status, report.results))],
-        results=sorted(report.results, key=lambda result: _WORST_FIRST.index(status(result))),
-        status=status,
-        columns=lambda result: column_names(report, result),
-        defects=known_defects(report),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+    environment.filters.update(show=lambda value: show(value, 200), bar_length=_bar_length)
+    helpers: tuple[Callable[..., Any], ...] = (rerun, row_of, summary_of)
+    environment.globals.update({each.__name__: each for each in helpers})
+    environment.globals.update(report=report, naming=naming, Standing=Standing, page=_PAGE, worst_first=_WORST_FIRST)
+    return environment
+
+
+def _causes_by_result(causes: list[Cause]) -> dict[str, list[int]]:
+    found = defaultdict(list)
+    for number, cause in enumerate(causes):
+        for result in cause.results:
+            found[result.id].append(number)
+    return found
+
+
+def _fragments(macros: Any, result: Result) -> Iterator[str]:
+    """What is new comes first, and remarks last."""
+    if result.reason:
+        yield macros.reason(result)
+    severities, states = list(Severity), list(State)
+    for finding in sorted(
+        result.findings,
+        key=lambda each: (each.severity is Severity.INFO, states.index(each.state), severities.index(each.severity)),
+    ):
+        yield macros.finding(result, finding)
+    for name, deviation in (result.deviations or {}).items():
+        yield macros.deviation(name, deviation)
+    if result.compared or result.blocked:
+        yield macros.compared(result)
+
+
+def _matrix(report: Report) -> dict[str, dict[str, Counter[Status]]]:
+    """By architecture and suite. The first row is of all architectures, and then those that fail lead."""
+    rows: dict[str, dict[str, Counter[Status]]] = defaultdict(lambda: defaultdict(Counter))
+    failing = set()
+    for result in report.results:
+        if architecture := naming.architecture_of(report, result):
+            status = outcome(report, result)
+            if status in (Status.FAIL, Status.ERROR):
+                failing.add(architecture)
+            for row in (_ALL, architecture):
+                rows[row][naming.suite_of(report, result)][status] += 1
+    return {name: dict(rows[name]) for name in sorted(rows, key=lambda name: (name != _ALL, name not in failing, name))}

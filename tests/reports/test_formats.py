@@ -69,10 +69,9 @@ def test_junit_counts_what_the_report_does(reports):
     assert "output.weight" in changed.find(".//failure").text
 
 
-def test_sarif_suppresses_known_findings_only(reports):
+def test_sarif_leaves_known_findings_out(reports):
     ran, changed = (strict_json(sarif.render(reports[name]))["runs"][0] for name in ("run", "diff"))
-    assert {"suppressions" in each for each in ran["results"]} == {True}
-    assert {"suppressions" in each for each in changed["results"]} == {False}
+    assert (ran["results"], bool(changed["results"])) == ([], True)
     assert {each["ruleId"] for each in changed["results"]} <= {
         each["id"] for each in changed["tool"]["driver"]["rules"]
     }
@@ -100,7 +99,7 @@ def test_text_stays_text_in_html(reports):
 
 def test_text_stays_text_in_markdown(reports):
     page = Tags(MarkdownIt("commonmark").enable("table").render(markdown.render(reports["diff"])))
-    assert set(page.tags) <= {"h2", "h3", "p", "strong", "code", "table", "thead", "tbody", "tr", "th", "td"}
+    assert set(page.tags) <= {"h2", "h3", "p", "strong", "br", "code", "table", "thead", "tbody", "tr", "th", "td"}
     assert "<script>x()</script>" in page.text
 
 
