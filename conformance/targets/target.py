@@ -98,14 +98,18 @@ class Session:
 
     def load(self) -> dict[str, Any] | Failure:
         """The runtime's hparams: from its getters, and under `log: NAME` from its log."""
-        getters = self._worker.ask("load", *self._request, timeout=self._timeout)
+        getters = self._load()
         if isinstance(getters, Failure):
             return getters
-        self._is_loaded = True
         return {**getters, **{f"log: {name}": value for name, value in logged_hparams(self._worker.output).items()}}
 
+    def _load(self) -> dict[str, Any] | Failure:
+        getters: dict[str, Any] | Failure = self._worker.ask("load", *self._request, timeout=self._timeout)
+        self._is_loaded = not isinstance(getters, Failure)
+        return getters
+
     def call(self, method: str, *arguments: Any) -> Any:
-        if not (self._is_loaded and self._worker.is_running) and isinstance(loaded := self.load(), Failure):
+        if not (self._is_loaded and self._worker.is_running) and isinstance(loaded := self._load(), Failure):
             return loaded
         return self._worker.ask(method, *arguments, timeout=self._timeout)
 

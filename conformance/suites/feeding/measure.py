@@ -29,17 +29,22 @@ class Errors:
 
 
 def errors_of(expected: Sequence[Output], actual: Sequence[Output], pooling: str) -> Errors:
-    rows = {(each.text, each.place): row for each, row in zip(expected, _matrix(expected), strict=True)}
-    if pool := _POOLINGS.get(pooling):
-        texts = {text: [row for (owner, _), row in rows.items() if owner == text] for text, _ in rows}
-        rows = {(text, len(own) - 1): pool(own) for text, own in texts.items()}
-    wanted = np.array([rows[each.text, each.place] for each in actual])
-    given = _matrix(actual)
+    wanted, given = _wanted(expected, actual, pooling), _matrix(actual)
     with np.errstate(all="ignore"):
         squares = np.square(given - wanted).sum(axis=1)
         # An output's own energy may be near 0 where it is a single score.
         ratios = np.where(squares == 0, 0.0, squares / np.square(wanted).sum(axis=1).mean())
     return Errors(actual, np.where(np.isfinite(ratios), ratios, math.inf).tolist())
+
+
+def _wanted(expected: Sequence[Output], actual: Sequence[Output], pooling: str) -> Numbers:
+    """A row for each actual output."""
+    by_place = {(each.text, each.place): each for each in expected}
+    if (pool := _POOLINGS.get(pooling)) is None:
+        return _matrix([by_place[each.text, each.place] for each in actual])
+    texts = {text: [each for each in by_place.values() if each.text == text] for text in {text for text, _ in by_place}}
+    rows = {(text, len(own) - 1): pool(_matrix(own)) for text, own in texts.items()}
+    return np.array([rows[each.text, each.place] for each in actual])
 
 
 def _matrix(outputs: Sequence[Output]) -> Numbers:
