@@ -39,8 +39,8 @@ def summary_of(report: Report, standing: Standing, causes: Sequence[Cause]) -> s
     noun = noun_of(report)
     cases = plural(count_cases(causes), noun)
     if standing is Standing.UNCOVERED:
-        effect = "--strict fails them" if report.strict else "they fail only with --strict"
-        return f"in {cases}, at steps that the base never reached, so the defects may be old; {effect}"
+        effect = "--strict fails it" if report.strict else "fails only with --strict"
+        return f"in {cases}, at steps that the base never reached; what is uncovered may be old, and {effect}"
     if standing is Standing.FIXED:
         # A stale entry is reported in one of the cases that it covers, so that number would mean nothing.
         past = {result.id for cause in causes for result, finding in cause.occurrences if is_past(finding)}

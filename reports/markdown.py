@@ -42,7 +42,7 @@ def render(report: Report) -> str:
         summary = f"<details><summary>{summary_of(report, Standing.KNOWN, known)}</summary>"
         blocks += ["### Known", summary, table, "</details>"]
     if command := explanation(report, remaining):
-        blocks.append(f"For more on a defect, run {code(command)}.")
+        blocks.append(f"For more, run {code(command)}.")
     return "\n\n".join(blocks) + "\n"
 
 
