@@ -60,7 +60,8 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
     if not dataclasses.is_dataclass(kind):
         return _as(kind, value, where)
     assert isinstance(kind, type)
-    if absent := [name for name, _, required in _fields(kind) if required and name not in _as(dict, value, where)]:
+    value = _as(dict, value, where)
+    if absent := [name for name, _, required in _fields(kind) if required and name not in value]:
         raise ValueError(f"{where} lacks '{absent[0]}'")
     return kind(
         **{name: _convert(hint, value[name], f"{where}.{name}") for name, hint, _ in _fields(kind) if name in value}

@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 from gguf_conformance import check, diff, report, run
 from gguf_conformance.fixtures import FOLDER
 from gguf_conformance.reports import html, junit, markdown, model, sarif
+from gguf_conformance.reports.reading import from_dict
 from tests.support.command import command, strict_json
 from tests.support.drafts import Draft, text
 
@@ -126,3 +127,8 @@ def test_an_output_cannot_replace_an_input_or_another_output(pair, tmp_path):
     assert command("diff", *pair, "--html", pair[0]).returncode == 2
     assert command("diff", *pair, "--html", tmp_path / "x", "--junit", tmp_path / "x").returncode == 2
     assert (pair[0].read_bytes(), list(tmp_path.iterdir())) == (before, [])
+
+
+def test_a_part_without_required_fields_must_still_be_an_object(reports):
+    with pytest.raises(ValueError, match=r"report\.gate"):
+        from_dict({**strict_json(reports["diff"].to_json()), "gate": 3})
