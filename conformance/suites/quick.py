@@ -7,7 +7,6 @@ def variants_of(architecture: str, *variants: str) -> tuple[str, ...]:
 
 # A plugin's architectures are among these too.
 EVERY_ARCHITECTURE = "*/plain"
-EVERY_MTP_BLOCK = "*/mtp/mtp-on"
 
 # What all architectures share, in one of them: defaults, layouts, RoPE scaling, tensor types, and MTP left unloaded.
 SHARED_CODE = (

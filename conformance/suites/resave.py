@@ -23,7 +23,7 @@ from ..targets.worker import Failure
 from .bench import Bench
 from .observe import TOKEN_IDS, Observation
 from .probes import probe_texts
-from .quick import EVERY_ARCHITECTURE, EVERY_MTP_BLOCK, RARE_KEYS, SHARED_CODE
+from .quick import EVERY_ARCHITECTURE, RARE_KEYS, SHARED_CODE
 from .suite import Suite
 from .trial import (
     ModelCase,
@@ -40,7 +40,7 @@ from .written import read_written, saved_name
 # The file comparison covers these exactly, and with MTP loading off the count rightly drops.
 _NOT_COMPARED = ("n_params",)
 # A saver has to choose the length and the form of each per-layer array.
-_PER_LAYER_ARRAYS = ("*/zero-main/mtp-on", "llama/uniform-arrays", "openelm/per-layer")
+_PER_LAYER_ARRAYS = ("*/mtp/mtp-on", "*/zero-main/mtp-on", "llama/uniform-arrays", "openelm/per-layer")
 
 
 @dataclass(frozen=True)
@@ -180,5 +180,5 @@ RESAVE = Suite(
     cases=partial(every_loading, "resave"),
     judge=judge_resave,
     suits_large_models=True,
-    quick=(EVERY_ARCHITECTURE, EVERY_MTP_BLOCK, *SHARED_CODE, *RARE_KEYS, *_PER_LAYER_ARRAYS),
+    quick=(EVERY_ARCHITECTURE, *SHARED_CODE, *RARE_KEYS, *_PER_LAYER_ARRAYS),
 )

@@ -8,6 +8,7 @@ import pytest
 from gguf_conformance import run
 from gguf_conformance.container import Value, ValueType
 from gguf_conformance.generators.recipes import select_recipes
+from gguf_conformance.suites.specimens import generated
 from tests.support.cases import judged_by
 from tests.support.catalogue import SAMPLE, sample_then_groups
 from tests.support.drafts import Draft
@@ -23,7 +24,7 @@ def resave(target, case="resave/llama/plain", **options):
 def test_correct_savers_pass_everything(names):
     # A saver copies a tensor's bytes whatever their type, and the quantized models are slow to make.
     recipes = (each for each in select_recipes(names) if not each.variant.wide or each.architecture.name in SAMPLE)
-    cases = [f"resave/{each.id}{mode}" for each in recipes for mode in ("", "/*")]
+    cases = [f"resave/{each.id}{'/*' if generated(each).has_mtp else ''}" for each in recipes]
     for target in ("reference", faulty("rewrite")):
         report = run(target=target, suites="resave", architectures=names, cases=cases, strict=True)
         assert (subjects(report), warnings(report), report.exit_code) == ({}, {}, 0)
@@ -33,7 +34,9 @@ def test_correct_savers_pass_everything(names):
 @sample_then_groups
 def test_llama_cpp_takes_the_defaults_that_we_declare(names, llama):
     """The saver that writes out our defaults gives a file that behaves the same in the real runtime."""
-    cases = [f"resave/*/{variant}*" for variant in ("minimal", "plain", "default-pattern", "mtp-minimal")]
+    variants = {each.variant.name for each in select_recipes(names)}
+    wanted = ("minimal", "plain", "default-pattern", "mtp-minimal")
+    cases = [f"resave/*/{variant}*" for variant in variants if variant.startswith(wanted)]
     # That this build's own saver declines an architecture does not matter here.
     target = replace(wrapping(llama, "FaultyLlama", "rewrite", None), architectures=None)
     report = run(target=target, architectures=names, cases=cases)

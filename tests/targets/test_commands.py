@@ -60,10 +60,8 @@ def test_a_path_reaches_the_program_as_it_is(tmp_path):
 
 def test_the_profile_decides_what_must_be_refused(tmp_path):
     def accepted(profile):
-        made = run(
-            target=target(tmp_path, "exit 0", f'profile = "{profile}"'), cases=["reject/*/tensor-*", "reject/*/gap"]
-        )
-        return set(subjects(made)["reject.accepted"])
+        made = run(target=target(tmp_path, "exit 0", f'profile = "{profile}"'), cases="reject/*/[gt]*")
+        return {name for name in subjects(made)["reject.accepted"] if name.startswith(("tensor-", "gap"))}
 
     assert accepted("spec") == {"tensor-twice"}
     assert accepted("llama.cpp") == {"tensor-twice", "tensor-missing", "tensor-shape", "gap"}
