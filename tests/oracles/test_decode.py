@@ -52,7 +52,7 @@ def test_a_silent_defect_fails_the_checks_that_it_concerns(llama, saboteur, monk
     sound = decode(llama, case)
     assert sound.exit_code == 0, render(sound)
     saboteur.plant(defect, monkeypatch)
-    report = decode(llama, case, case.rpartition("/")[0] + ("/brief" if case.endswith("/draft") else "/batch"))
+    report = decode(llama, case, case.partition("/")[0] + "/plain/batch")
     assert (report.exit_code, new_subjects(report)) == (1, {"decode.outputs": named})
     assert [result.id for result in report.results if result.status == "fail"] == [f"decode/{case}"]
     assert words in render(report)

@@ -64,5 +64,6 @@ def test_every_planted_defect_fails_it(llama, tmp_path, monkeypatch, source, sui
     ],
 )
 def test_every_faulty_saver_fails_it(llama, fault, argument, architecture):
-    target = wrapping(llama, "FaultyLlama", fault, argument)
-    assert run(target=target, quick=True, suites="resave", architectures=architecture).exit_code == 1
+    savers = (wrapping(llama, "FaultyLlama", *each) for each in (("keys", {}), (fault, argument)))
+    reports = (run(target=each, quick=True, suites="resave", architectures=architecture) for each in savers)
+    assert [each.exit_code for each in reports] == [0, 1]
