@@ -154,8 +154,8 @@ def defects_page() -> str:
         "llama.cpp defects",
         [
             wrap(
-                f"The suite finds {len(faults)} faults in {DESCRIBES}. They are ranked by [harm](#how-they-are-ranked),"
-                f" and then by whether published models are affected. Another {len(others)} entries of the "
+                f"The suite finds {len(faults)} faults in {DESCRIBES}. They are [ranked](#how-they-are-ranked) by harm:"
+                f" those that affect published models first, and slight ones last. Another {len(others)} entries of the "
                 f"[baseline](../fixtures/{pinned_baseline().name}) are [no fault](#no-fault). "
                 "`gguf-conformance explain ID` prints one, with the command that reproduces it."
             ),

@@ -9,6 +9,7 @@ from dataclasses import replace
 import tomli_w
 
 from .case_id import CaseId
+from .display import WIDTH
 from .model import Report, Severity, State
 from .symptoms import Symptom, literal
 
@@ -35,16 +36,23 @@ def accepting_entry(report: Report) -> str:
     if not cases:
         return ""
     every_id = [result.id for result in report.results]
-    matches = [
-        {"cases": _wide_globs(ids, every_id), rule: [each.to_toml() for each in _summarized(symptoms[rule])]}
-        for rule, ids in cases.items()
-    ]
+    by_globs: dict[tuple[str, ...], dict[str, object]] = defaultdict(dict)
+    for rule, ids in cases.items():
+        by_globs[_wide_globs(ids, every_id)][rule] = [each.to_toml() for each in _summarized(symptoms[rule])]
+    matches = [{"cases": globs, **rules} for globs, rules in by_globs.items()]
     name = f"intended-{hashlib.sha256(repr(matches).encode()).hexdigest()[:6]}"
     defect = {"id": name, "reason": "Say here why this is intended.", "match": matches}
-    return tomli_w.dumps({**({} if has_file else {"version": BASELINE_VERSION}), "defect": [defect]})
+    text = tomli_w.dumps({**({} if has_file else {"version": BASELINE_VERSION}), "defect": [defect]})
+    return re.sub(r"(?m)^(\S+ = )\[\n((?:    .*,\n)+)\]", _on_one_line, text).replace("\n\n", "\n")
 
 
-def _wide_globs(ids: Collection[str], every_id: Collection[str]) -> list[str]:
+def _on_one_line(array: re.Match[str]) -> str:
+    """tomli_w gives each item a line, and the entry has to share a screen with the failures."""
+    line = f"{array[1]}[{' '.join(map(str.strip, array[2].splitlines())).removesuffix(',')}]"
+    return line if len(line) <= WIDTH else array[0]
+
+
+def _wide_globs(ids: Collection[str], every_id: Collection[str]) -> tuple[str, ...]:
     """A whole suite or architecture stands for its cases if most of them are affected."""
 
     def groups(case: str) -> tuple[str, str]:
@@ -61,13 +69,13 @@ def _wide_globs(ids: Collection[str], every_id: Collection[str]) -> list[str]:
                 return f"{literal(group)}/*"
         return literal(case)
 
-    return list(dict.fromkeys(map(glob_for, ids)))
+    return tuple(dict.fromkeys(map(glob_for, ids)))
 
 
 def _summarized(found: list[tuple[str, Symptom]]) -> list[Symptom]:
     """`found` has the architecture of each."""
     symptoms = _merged([each for _, each in found])
-    if len(symptoms) > _MOST_EXACT:
+    if len(symptoms) > _MOST_EXACT or len({name for name, _ in found}) > 2:
         symptoms = _merged([replace(each, subject=_general(each.subject, name)) for name, each in found])
     if len(symptoms) > _MOST_EXACT:
         symptoms = _merged([replace(each, expected=None, actual=None) if each.expected else each for each in symptoms])

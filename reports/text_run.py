@@ -20,6 +20,8 @@ _MOST_REASONS = 2
 _LONGEST_REASON = 400
 # Up to this many cases, each is listed with its outcome.
 _FEW_CASES = 8
+# An entry to paste takes up to this many lines from the rest of the screen.
+_YIELDED_TO_AN_ENTRY = 10
 # Every part gets a start, then the news take what they need, and the rest share what is left.
 _NEWS, _REST = ("new", "notes", "uncovered", "fixed"), ("known", "coverage")
 _TURNS = (*_NEWS, *_REST, *_NEWS * 3 * HEIGHT, *_REST * HEIGHT)
@@ -33,6 +35,7 @@ def run_lines(report: Report, verbose: bool) -> list[str]:
     tail = ["", *_next(report, parts, verbose), tally(report)]
     accept = acceptance(report, whole=verbose)
     lead_in = ["", *wrap(accept.sentence)] if accept else []
+    entry = accept.entry.splitlines() if accept else []
     if verbose:
         chosen = _everything(report, parts, counts)
     else:
@@ -43,14 +46,15 @@ def run_lines(report: Report, verbose: bool) -> list[str]:
             "coverage": (_coverage(counts, most) for most in range(_MOST_REASONS + 1)),
         }
         listing = [line for line in _cases(report) if not line.startswith(" ")]
-        chosen = fit(drafts, _TURNS, HEIGHT - height([*head, *lead_in, *listing[: _FEW_CASES + 1], *tail]))
+        screen = HEIGHT - min(len(entry), _YIELDED_TO_AN_ENTRY)
+        chosen = fit(drafts, _TURNS, screen - height([*head, *lead_in, *listing[: _FEW_CASES + 1], *tail]))
     return [
         *head,
         *chosen["notes"],
         *chosen["new"],
         *chosen["uncovered"],
         *lead_in,
-        *(accept.entry.splitlines() if accept else ()),
+        *entry,
         *chosen["fixed"],
         *chosen["known"],
         *chosen["coverage"],
@@ -85,7 +89,6 @@ def _new_drafts(report: Report, causes: Sequence[Cause]) -> Iterator[list[str]]:
         return
     unseen = sum(cause.defect is None for cause in causes)
     most = min(len(causes), HEIGHT)
-    yield _new(report, causes, 0, 0)
     yield from (_new(report, causes, min(unseen, 1), rows) for rows in range(most + 1))
     yield from (_new(report, causes, full, most) for full in range(2, min(unseen, most) + 1))
     if len(causes) == most:

@@ -80,14 +80,18 @@ def pinned_baseline() -> Baseline:
 
 @cache
 def assessments() -> dict[str, Assessment]:
-    """By the defect's id, in the order to fix them: by harm, then by published models, then as the file has them."""
+    """By the defect's id, in the order to fix them: by published models and harm, then as the file has them.
+
+    Slight faults come after all others, whichever models they affect.
+    """
     found = {
         name: Assessment(Harm(each["harm"]), _by_file(each["source"]), Published(each["published"]), each["evidence"])
         for name, each in read_toml(FOLDER / "llama-cpp-defects.toml").items()
     }
 
-    def rank(name: str) -> tuple[int, int]:
-        return list(Harm).index(found[name].harm), list(Published).index(found[name].published)
+    def rank(name: str) -> tuple[int, int, int]:
+        harm = list(Harm).index(found[name].harm)
+        return max(harm, list(Harm).index(Harm.REFUSED)), list(Published).index(found[name].published), harm
 
     return {name: found[name] for name in sorted(found, key=rank)}
 

@@ -25,12 +25,13 @@ def test_no_defect_has_the_id_of_a_rule():
     assert not set(shipped.ranking()) & set(all_rules())
 
 
-def test_harm_comes_before_published_models_and_then_the_files_order(monkeypatch):
+def test_faults_of_published_models_come_first_unless_they_are_slight(monkeypatch):
     def entry(harm, published):
         return {"harm": harm, "published": published, "source": ["a.cpp: f"], "evidence": "Some."}
 
     entries = {
         "intended": entry("by-design", "yes"),
+        "slight": entry("slight", "yes"),
         "aborts": entry("crash", "yes"),
         "latent": entry("wrong-outputs", "no"),
         "perhaps": entry("wrong-outputs", "unknown"),
@@ -38,7 +39,8 @@ def test_harm_comes_before_published_models_and_then_the_files_order(monkeypatch
         "rare": entry("wrong-outputs", "yes"),
     }
     monkeypatch.setattr(shipped, "read_toml", lambda path: entries)
-    assert list(shipped.assessments.__wrapped__()) == ["widespread", "rare", "perhaps", "latent", "aborts", "intended"]
+    ranked = list(shipped.assessments.__wrapped__())
+    assert ranked == ["widespread", "rare", "aborts", "perhaps", "latent", "slight", "intended"]
 
 
 def test_the_page_ranks_the_faults_and_lists_the_others_apart():
@@ -78,7 +80,7 @@ def test_architectures_are_those_of_the_cases_that_a_glob_matches(glob, expected
 def test_explain_takes_a_defect():
     finished = command("explain", "phimoe-rms-norm")
     assert finished.returncode == 0
-    assert "PhiMoE has layer norms." in finished.stdout
+    assert "where the model has layer norms." in finished.stdout
     fields = dict(re.split(r"  +", line) for line in finished.stdout.split("\n\n")[-1].splitlines())
     assert fields == {
         "harm": f"wrong outputs. {Harm.WRONG_OUTPUTS.meaning}",
