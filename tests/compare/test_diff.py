@@ -98,7 +98,7 @@ def test_tensors(compare):
         ("tensors lost", "output.weight"),
         ("tensors added", "new"),
         ("tensor data changed", q),
-        ("tensor shape changed", "blk.1.ffn_up.weight"),
+        ("tensor shape and data changed", "blk.1.ffn_up.weight"),
         ("tensor type changed", "output_norm.weight"),
     }
     assert (result.tensors.expected, result.tensors.actual, result.tensors.identical, len(result.hashes)) == (

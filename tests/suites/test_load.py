@@ -26,8 +26,8 @@ def test_each_check_can_fail(llama, getters, output, expected):
 def test_a_model_that_crashes_when_run_is_still_saved_and_compared(llama):
     target = wrapping(llama, "MisreportingLlama", {}, "crash")
     [result] = run(target=target, architectures="llama", cases="resave/llama/minimal").results
-    assert (result.status, result.tensors.identical) == ("pass", result.tensors.expected)
-    assert subjects(result, Severity.INFO)["runtime.not-run"] == ["logits"]
+    assert (result.status, result.tensors.identical) == ("fail", result.tensors.expected)
+    assert subjects(result) == {"load.run": ["logits"]}
 
 
 @pytest.mark.parametrize(
