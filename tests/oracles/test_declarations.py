@@ -20,7 +20,7 @@ from gguf_conformance.rules.rule import rules_of
 from gguf_conformance.suites import load
 from gguf_conformance.suites.observe import observe, steps_for
 from gguf_conformance.suites.probes import numbered_probes
-from gguf_conformance.suites.trial import Trial
+from gguf_conformance.suites.trial import Trial, model_runs
 from gguf_conformance.targets.discovery import installed_package
 from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.target import Session
@@ -169,7 +169,7 @@ def runs_cleanly(recipe, oracle, tmp_path):
     )
     seen = observe(Session(oracle, model.path, options, 60), steps.calls)
     return not isinstance(seen.loaded, Failure) and not subjects(
-        Judgement().run(rules_of(load), Trial(model, view, options, steps, seen, oracle, 60))
+        Judgement().run((*rules_of(load), model_runs), Trial(model, view, options, steps, seen, oracle, 60))
     )
 
 
