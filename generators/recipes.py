@@ -10,7 +10,7 @@ from gguf_conformance.architectures.registry import architectures
 from gguf_conformance.errors import ConformanceError
 from gguf_conformance.globs import matches
 
-from .plan import plan
+from .plan import Plan, plan
 
 # Rows of whole 256-weight blocks: the source for K-quant mixes, and two K-quants. They are slow to encode, so only
 # a dense, a latent-attention, a hybrid and an encoder architecture have them.
@@ -53,12 +53,12 @@ def recipes_of(name: str) -> dict[str, Recipe]:
 
 @cache
 def _recipes(architecture: Architecture) -> dict[str, Recipe]:
-    own = architecture.variants
-    found = {variant.name: variant for variant in (*_shared_variants(architecture), *own)}
+    own, plain = architecture.variants, plan(architecture, shared.PLAIN)
+    found = {variant.name: variant for variant in (*_shared_variants(architecture, plain), *own)}
     # Each alternative layout gets a variant, built on the first one in which it is on offer.
     chosen = {layout for variant in own for layout in variant.layouts}
     for base in (found["plain"], *(variant for variant in own if variant.values or variant.layouts)):
-        for layout in plan(architecture, base).other_layouts:
+        for layout in (plain if base is shared.PLAIN else plan(architecture, base)).other_layouts:
             if layout not in chosen:
                 chosen.add(layout)
                 found.setdefault(layout, base.but(name=layout, layouts=(*base.layouts, layout)))
@@ -71,13 +71,11 @@ def _recipes(architecture: Architecture) -> dict[str, Recipe]:
     }
 
 
-def _shared_variants(architecture: Architecture) -> Iterator[Variant]:
+def _shared_variants(architecture: Architecture, plain: Plan) -> Iterator[Variant]:
     yield from (shared.PLAIN, shared.MINIMAL, shared.UNIFORM_ARRAYS, shared.ALL_KEYS, shared.ALL_TENSORS, shared.Q8_0)
     if architecture.name in _WITH_K_QUANTS:
         yield from _K_QUANTS
-    if any(
-        slot.name == "output.weight" and slot.need > Need.UNCHECKED for slot in plan(architecture, shared.PLAIN).slots
-    ):
+    if any(slot.name == "output.weight" and slot.need > Need.UNCHECKED for slot in plain.slots):
         yield shared.TIED
     if mtp := architecture.mtp:
         yield from (shared.MTP, shared.MTP_TWO_BLOCKS, shared.MTP_MINIMAL, shared.MTP_ALL_TENSORS, shared.ZERO_MAIN)

@@ -40,7 +40,10 @@ from .written import read_written, saved_name
 # The file comparison covers these exactly, and with MTP loading off the count rightly drops.
 _NOT_COMPARED = ("n_params",)
 # A saver has to choose the length and the form of each per-layer array.
-_PER_LAYER_ARRAYS = ("*/mtp/mtp-on", "*/zero-main/mtp-on", "llama/uniform-arrays", "openelm/per-layer")
+_PER_LAYER_ARRAYS = (
+    *("*/mtp/mtp-on", "llama/uniform-arrays", "openelm/per-layer"),
+    *(f"{name}/zero-main/mtp-on" for name in ("gemma4-assistant", "deepseek2", "glm4moe", "nemotron_h_moe")),
+)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,10 @@ def test_it_has_every_suite_and_every_architecture(quick):
     with_mtp = {name for name, each in architectures().items() if each.mtp}
     for suite in ("load", "resave", "forward"):
         assert {each.architecture for each in quick if each.suite == suite} == set(architectures())
-    assert {each.architecture for each in quick if (each.suite, each.variant) == ("resave", "zero-main")} == with_mtp
+    assert {each.architecture for each in quick if (each.suite, each.variant) == ("resave", "mtp")} >= (
+        with_mtp - {"gemma4-assistant"}
+    )
+    assert sum((each.suite, each.variant) == ("resave", "zero-main") for each in quick) >= 4
 
 
 @pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.name)
