@@ -23,7 +23,7 @@ from .expected.outcome import Outcome, outcome_of
 from .expected.readings import Readings
 from .expected.tolerance import EXACT, tolerance_for
 from .observe import TOKEN_IDS
-from .quick import EVERY_ARCHITECTURE, SHARED_CODE
+from .quick import EVERY_ARCHITECTURE, MTP_HEADS, SHARED_CODE
 from .rounding import on_spare_probes
 from .selection import Selection
 from .specimens import Specimen
@@ -37,9 +37,6 @@ from .trial import (
     on_loaded_model,
     skipped_steps_are_noted,
 )
-
-# A spread of MTP graphs. Explaining the known departures of some others takes ten times as long as comparing them.
-_QUICK_MTP = ("cohere2moe", "deepseek2", "glm4moe", "hy_v3", "nemotron_h_moe", "qwen35moe", "qwen3next", "step35")
 
 
 @dataclass(frozen=True)
@@ -215,5 +212,5 @@ FORWARD = Suite(
     cases=_cases,
     judge=judge_forward,
     tests_graphs=True,
-    quick=(EVERY_ARCHITECTURE, *SHARED_CODE, *(f"{name}/mtp/mtp-on" for name in _QUICK_MTP)),
+    quick=(EVERY_ARCHITECTURE, *SHARED_CODE, *MTP_HEADS),
 )

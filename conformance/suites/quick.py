@@ -15,6 +15,12 @@ SHARED_CODE = (
     *variants_of("qwen35", "mtp", "mtp-2", "zero-main", "mtp-only", "trunk-only"),
 )
 
+# A spread of MTP graphs. Explaining the known departures of some others takes ten times as long as comparing them.
+MTP_HEADS = tuple(
+    f"{name}/mtp/mtp-on"
+    for name in ("cohere2moe", "deepseek2", "glm4moe", "hy_v3", "nemotron_h_moe", "qwen35moe", "qwen3next", "step35")
+)
+
 # With these, each key that any tiny model holds off its default is in some quick case. tests/api/test_quick.py names
 # the keys that are not.
 RARE_KEYS = (

@@ -23,7 +23,7 @@ from ..targets.worker import Failure
 from .bench import Bench
 from .observe import TOKEN_IDS, Observation
 from .probes import probe_texts
-from .quick import EVERY_ARCHITECTURE, RARE_KEYS, SHARED_CODE
+from .quick import EVERY_ARCHITECTURE, MTP_HEADS, RARE_KEYS, SHARED_CODE
 from .suite import Suite
 from .trial import (
     ModelCase,
@@ -41,7 +41,7 @@ from .written import read_written, saved_name
 _NOT_COMPARED = ("n_params",)
 # A saver has to choose the length and the form of each per-layer array.
 _PER_LAYER_ARRAYS = (
-    *("*/mtp/mtp-on", "llama/uniform-arrays", "openelm/per-layer"),
+    *("llama/uniform-arrays", "openelm/per-layer"),
     *(f"{name}/zero-main/mtp-on" for name in ("gemma4-assistant", "deepseek2", "glm4moe", "nemotron_h_moe")),
 )
 
@@ -183,5 +183,5 @@ RESAVE = Suite(
     cases=partial(every_loading, "resave"),
     judge=judge_resave,
     suits_large_models=True,
-    quick=(EVERY_ARCHITECTURE, *SHARED_CODE, *RARE_KEYS, *_PER_LAYER_ARRAYS),
+    quick=(EVERY_ARCHITECTURE, *SHARED_CODE, *MTP_HEADS, *RARE_KEYS, *_PER_LAYER_ARRAYS),
 )

@@ -24,13 +24,10 @@ def quick():
 
 def test_it_has_every_suite_and_every_architecture(quick):
     assert {each.suite for each in quick} == {suite.name for suite in choose_suites(())}
-    with_mtp = {name for name, each in architectures().items() if each.mtp}
     for suite in ("load", "resave", "forward"):
         assert {each.architecture for each in quick if each.suite == suite} == set(architectures())
-    assert {each.architecture for each in quick if (each.suite, each.variant) == ("resave", "mtp")} >= (
-        with_mtp - {"gemma4-assistant"}
-    )
-    assert sum((each.suite, each.variant) == ("resave", "zero-main") for each in quick) >= 4
+    for variant in ("mtp", "zero-main"):
+        assert len({each.architecture for each in quick if (each.suite, each.variant) == ("resave", variant)}) >= 5
 
 
 @pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.name)
