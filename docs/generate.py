@@ -155,8 +155,8 @@ def defects_page() -> str:
         [
             wrap(
                 f"The suite finds {len(faults)} faults in {DESCRIBES}. They are [ranked](#how-they-are-ranked) by harm:"
-                f" those that affect published models first, and slight ones last. Another {len(others)} entries of the "
-                f"[baseline](../fixtures/{pinned_baseline().name}) are [no fault](#no-fault). "
+                f" those that affect published models first, and slight ones last. Another {len(others)} entries of "
+                f"the [baseline](../fixtures/{pinned_baseline().name}) are [no fault](#no-fault). "
                 "`gguf-conformance explain ID` prints one, with the command that reproduces it."
             ),
             _defects_table(faults, "Harm"),
