@@ -28,7 +28,10 @@ def text(sentence: str, width: int = 1000) -> str:
 def _word(word: str) -> str:
     if quoted := _QUOTED.fullmatch(word):
         return quoted[1] + code(quoted[2]) + quoted[3]
-    return code(word) if _LINKED.search(word) else _MARKUP.sub(r"\\\g<0>", word)
+    if not _LINKED.search(word):
+        return _MARKUP.sub(r"\\\g<0>", word)
+    name = word.lstrip("(").rstrip(").,;")
+    return word.replace(name, code(name), 1)
 
 
 def value(shown: str, width: int = 100) -> str:

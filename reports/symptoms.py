@@ -2,7 +2,6 @@
 
 import glob
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
@@ -14,7 +13,7 @@ from .model import Item
 # What an item's `actual` is when the target gave no answer. Its `expected` then says nothing of the model.
 REFUSED, CRASHED, TIMEOUT = "refused", "crashed", "timeout"
 _ANSWERS = ("success", "an answer", "loaded")
-# A measured error may grow by this much, and then to the next power of ten, before it counts as another fault.
+# A measured error may grow by about this factor before it counts as another fault.
 _ROOM = 3
 _LONGEST_VALUE = 64
 
@@ -52,7 +51,7 @@ class Symptom:
         """As exact as holds on another processor."""
         bare = cls(literal(item.subject), item.kind)
         if item.error is not None:
-            return replace(bare, at_most=_bound(item.error))
+            return replace(bare, at_most=float(f"{_ROOM * item.error:.0e}"))
         if not item.has_values:
             return bare
         is_about_the_model = item.actual is not None and not is_failure(item)
@@ -62,10 +61,6 @@ class Symptom:
     def to_toml(self) -> str | dict[str, Any]:
         fields = {name: value for name, value in asdict(self).items() if value is not None}
         return fields if len(fields) > 1 else self.subject
-
-
-def _bound(error: float) -> float:
-    return float(f"1e{math.ceil(math.log10(_ROOM * error))}") if 0 < error < math.inf else error
 
 
 def fitting(symptoms: Sequence[Symptom], item: Item) -> list[Symptom]:

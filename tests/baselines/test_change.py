@@ -66,6 +66,7 @@ NO_LOGITS = failure("resave.reload", "logits", "crashed", "SIGABRT")
         ([SEGFAULT], [failure("resave.save", "save")], ["earlier"]),
         ([SEGFAULT], [failure("resave.save", "save", "timeout")], ["new"]),
         ([LOGITS], [finding("resave.outputs", "logits", error=0.03)], ["earlier"]),
+        ([LOGITS], [finding("resave.outputs", "logits", error=0.05)], ["new"]),
         ([LOGITS], [finding("resave.outputs", "logits", error=float("inf"))], ["new"]),
         ([HPARAM], [finding("resave.runtime-hparam", "n_head", 4, 1)], ["new"]),
         # Another model, as after an upgrade.

@@ -58,3 +58,7 @@ def test_a_subject_cannot_end_the_entrys_block():
     report = report_of([case("resave/a/v", finding("diff.hparam-lost", "a\n```\n# b ````", 1))], against="base.json")
     [entry] = [token.content for token in PARSER.parse(markdown.render(report)) if token.info == "toml"]
     assert tomllib.loads(entry) == tomllib.loads(accepting_entry(report))
+
+
+def test_punctuation_stays_outside_the_code_that_guards_a_commit():
+    assert markdown_text.text("built (f5e6915), by @all.") == "built (`f5e6915`), by `@all`."
