@@ -28,6 +28,7 @@ def test_commands(guide, llama, tmp_path):
         assert finished.returncode == int(code or 0), (line, finished.stdout, finished.stderr)
 
 
+@pytest.mark.slow
 def test_the_pytest_example(tmp_path):
     [code] = re.findall(r"```python\n(.*?)```", (GUIDES / "test-save-and-reload.md").read_text("utf-8"), re.S)
     (tmp_path / "test_example.py").write_text(code)

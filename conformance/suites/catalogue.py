@@ -6,6 +6,7 @@ from typing import Any
 from gguf_conformance.reports import CaseId
 
 from ..errors import ConformanceError
+from ..globs import has_wildcards
 from ..targets.target import Target
 from .adapter import ADAPTER
 from .convert import CONVERT
@@ -61,11 +62,7 @@ def covers(suites: Sequence[Suite[Any]], selection: Selection, glob: str) -> boo
     """Whether a run certainly holds every case that a glob over ids can match."""
     wanted, names = CaseId.parse(glob), {suite.name for suite in suites}
     has_suite = wanted.suite in names or names >= {suite.name for suite in choose_suites(())}
-    is_literal = bool(wanted.architecture) and not _has_wildcards(wanted.architecture)
+    is_literal = bool(wanted.architecture) and not has_wildcards(wanted.architecture)
     has_architecture = not selection.architectures or (is_literal and selection.includes(wanted.architecture))
-    is_quick = not _has_wildcards(glob) and any(each.name == wanted.suite and each.is_quick(wanted) for each in suites)
+    is_quick = not has_wildcards(glob) and any(each.name == wanted.suite and each.is_quick(wanted) for each in suites)
     return has_suite and has_architecture and not selection.cases and (is_quick or not selection.quick)
-
-
-def _has_wildcards(glob: str) -> bool:
-    return bool(set(glob) & set("*?["))

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gguf_conformance.generators.recipes import select_recipes
+from gguf_conformance.generators.recipes import recipes_of, require_known
+from gguf_conformance.reports import CaseId
 
-from ..globs import matches
+from ..architectures.registry import architectures
+from ..globs import has_wildcards, matches
 from ..targets.target import Target
 from .specimens import Specimen, generated, own_models
 
@@ -32,7 +34,9 @@ class Selection:
         """The selected models, damaged or not."""
         if self.paths:
             return list(own_models(self.paths, self.architectures))
-        recipes = select_recipes(self.architectures, list(self.target.architectures or ()))
+        require_known(self.architectures, list(self.target.architectures or ()))
+        names = (name for name in architectures() if self.includes(name) and self._may_have_cases(name))
+        recipes = (recipe for name in names for recipe in recipes_of(name).values())
         return [generated(recipe) for recipe in recipes if matches(recipe.id, self.recipes)]
 
     @property
@@ -42,3 +46,10 @@ class Selection:
 
     def includes(self, architecture: str) -> bool:
         return matches(architecture, self.architectures)
+
+    def _may_have_cases(self, architecture: str) -> bool:
+        """Listing every architecture's models takes far longer than running the one case that a user asked for."""
+        return not self.cases or any(
+            case.architecture == architecture or has_wildcards(case.suite + case.architecture)
+            for case in map(CaseId.parse, self.cases)
+        )

@@ -106,6 +106,7 @@ def statuses(report):
     return {result["id"]: result["status"] for result in json.loads(report.read_text())["results"]}
 
 
+@pytest.mark.slow
 def test_a_gate_that_fails_still_fills_the_cache(origin, runner, built, tmp_path):
     workspace = origin.check_out("merge-bad", tmp_path / "bad")
     job = runner.run(workspace, GATE, origin.pull_request("bad"))
