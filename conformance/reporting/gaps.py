@@ -29,7 +29,15 @@ def _void_suites(judged: Sequence[Result]) -> Iterator[str]:
     by_suite = defaultdict(list)
     for result in judged:
         by_suite[CaseId.parse(result.id).suite].append(result)
-    return (f"suite {name} {_proves_nothing(each)}" for name, each in by_suite.items() if _prove_nothing(each))
+    void = {name: each for name, each in by_suite.items() if _prove_nothing(each)}
+    if "load" in by_suite and "load" not in void:
+        # Of a suite that the target declines, only the models that it cannot load or run are left as judged.
+        void = {name: each for name, each in void.items() if not all(map(_stops_as_in_load, each))}
+    return (f"suite {name} {_proves_nothing(each)}" for name, each in void.items())
+
+
+def _stops_as_in_load(result: Result) -> bool:
+    return any(each.rule in ("load.failed", "load.run") for each in result.findings)
 
 
 def _proves_nothing(results: Sequence[Result]) -> str:

@@ -6,6 +6,8 @@ import pytest
 
 from gguf_conformance import ConformanceError, report, run
 from gguf_conformance.generators.tokenizing.catalogue import tiny_vocabularies
+from gguf_conformance.reporting.gaps import gaps_in
+from gguf_conformance.reports import Finding, Result, SelectionInfo, Severity, State, Status
 from tests.support.crashes import crashing
 from tests.support.drafts import Draft, text
 from tests.support.findings import subjects
@@ -50,6 +52,13 @@ def test_nor_does_it_against_a_base_that_crashed_too(crashing_commands, models, 
     assert (base.exit_code, gated.exit_code, {result.status for result in gated.results}) == (1, 2, {"known"})
     again = report(stored(gated, tmp_path / "gated.json"))
     assert (again.exit_code, again.notes) == (2, gated.notes)
+
+
+def test_a_suite_that_the_target_declines_is_not_void_for_the_models_that_do_not_load():
+    stop = Finding(rule="load.failed", severity=Severity.ERROR, state=State.KNOWN, message="")
+    unloadable = [Result(id=f"{suite}/a/plain", status=Status.KNOWN, findings=(stop,)) for suite in ("load", "adapter")]
+    loadable = [Result(id="load/b/plain", status=Status.PASS), Result(id="adapter/b/plain", status=Status.UNSUPPORTED)]
+    assert [len(gaps_in(each, SelectionInfo(digest=""))) for each in (unloadable + loadable, unloadable)] == [0, 2]
 
 
 def test_a_vocabulary_that_cannot_be_freed_fails(llama):
