@@ -1,7 +1,8 @@
-"""The HTML report of a run. Its script is tried in Chromium, where that is installed."""
+"""The HTML report of a run. Its script is tried in Chromium."""
 
 import base64
 import hashlib
+import os
 import re
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from gguf_conformance.reports import html
 from tests.support.made_up_reports import mended, report_of, with_a_dropped_key
+from tests.support.oracles import missing_oracle
 
 CLICKS = """
 const seen = [];
@@ -46,12 +48,15 @@ def test_a_page_does_not_grow_by_an_element_for_each_result(page):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_filters_work(page, tmp_path):
+    if not shutil.which("chromium"):
+        missing_oracle("Chromium is not installed")
     # The page's policy lets only the scripts run whose hashes it has.
     allowed = f"script-src 'sha256-{base64.b64encode(hashlib.sha256(CLICKS.encode()).digest()).decode()}'"
     (tmp_path / "page.html").write_text(f"{page.replace('script-src', allowed)}<script>{CLICKS}</script>", "utf-8")
-    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
+    options = ["--headless", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
+    # Chromium does not start as root with its sandbox.
+    options += ["--no-sandbox"] if os.geteuid() == 0 else []
     browser = ["chromium", *options, f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
     shown = subprocess.run(browser, capture_output=True, text=True, timeout=120, check=True).stdout
     assert re.search("<body>(.*)</body>", shown)[1].split("; ") == [
