@@ -2,14 +2,13 @@
 
 import difflib
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gguf_conformance.generators.recipes import recipes_of, select_recipes
-from gguf_conformance.reports import CaseId, TargetInfo
+from gguf_conformance.reports import TargetInfo
 from gguf_conformance.reports.display import table
 
-from .architectures.registry import architectures
 from .baselines import shipped
 from .baselines.baseline_file import Defect
 from .catalogue import all_rules
@@ -54,7 +53,7 @@ def explain(rule_id: str) -> str:
 
 
 def _explain_defect(defect: Defect, assessment: shipped.Assessment) -> str:
-    ids = [case["id"] for case in list_cases(_architectures_to_list(defect))]
+    ids = [case["id"] for case in list_cases(cases=shipped.case_globs(defect))]
     target, harm = shipped.PINNED_TARGET, assessment.harm
     fields = {
         "harm": [f"{harm.label}. {harm.meaning}"],
@@ -77,13 +76,6 @@ def _wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False)
 
 
-def _architectures_to_list(defect: Defect) -> list[str]:
-    """Listing every case takes seconds, which is needless where each glob starts with an architecture's name."""
-    globs = [CaseId.parse(glob) for glob in shipped.case_globs(defect)]
-    is_spelt_out = all("*" not in each.suite and each.architecture in architectures() for each in globs)
-    return [each.architecture for each in globs] if is_spelt_out else []
-
-
 def list_architectures(globs: str | Iterable[str] = ()) -> list[dict[str, Any]]:
     chosen = dict.fromkeys(recipe.architecture for recipe in select_recipes(names(globs)))
     return [
@@ -92,8 +84,10 @@ def list_architectures(globs: str | Iterable[str] = ()) -> list[dict[str, Any]]:
     ]
 
 
-def list_cases(globs: str | Iterable[str] = (), *, quick: bool = False) -> list[dict[str, str]]:
-    """The id of every result of a full run, or of a quick one."""
+def list_cases(
+    globs: str | Iterable[str] = (), *, cases: Sequence[str] = (), quick: bool = False
+) -> list[dict[str, str]]:
+    """The id of every result of a full run, or of a quick one. `cases` are globs, as for `--case`."""
     able = Target(TargetInfo(name="any", version="any"), driver="", has_runtime=True, repacks=True)
-    selection = Selection(able, names(globs), quick=quick)
+    selection = Selection(able, names(globs), cases, quick=quick)
     return [{"id": str(case.id)} for suite in choose_suites(()) for case in selected_cases(suite, selection)]

@@ -34,9 +34,9 @@ def find_recipe(recipe_id: str) -> Recipe:
     return recipes_of(architecture)[variant]
 
 
-def select_recipes(globs: Sequence[str], also_known: Sequence[str] = ()) -> list[Recipe]:
+def select_recipes(globs: Sequence[str]) -> list[Recipe]:
     """Those of the matching architectures."""
-    require_known(globs, also_known)
+    require_known(globs)
     return [recipe for name in architectures() if matches(name, globs) for recipe in recipes_of(name).values()]
 
 

@@ -14,7 +14,6 @@ from .model import Report, Severity, State
 from .symptoms import Symptom, literal
 
 BASELINE_VERSION = 1
-NO_BASELINE = "none"
 # With more symptoms than this under one rule, the entry leaves out block numbers and values.
 _MOST_EXACT = 6
 
@@ -22,8 +21,7 @@ _MOST_EXACT = 6
 def accepting_entry(report: Report) -> str:
     """TOML, which is a whole file if the run had no baseline file. Empty for a run that is no gate, or passes."""
     gate = report.gate
-    has_file = gate is not None and gate.baseline not in (None, NO_BASELINE)
-    if gate is None or not (has_file or gate.against):
+    if gate is None or not (gate.baseline_file or gate.against):
         return ""
     cases: dict[str, dict[str, None]] = defaultdict(dict)
     symptoms: dict[str, list[tuple[str, Symptom]]] = defaultdict(list)
@@ -42,7 +40,7 @@ def accepting_entry(report: Report) -> str:
     matches = [{"cases": globs, **rules} for globs, rules in by_globs.items()]
     name = f"intended-{hashlib.sha256(repr(matches).encode()).hexdigest()[:6]}"
     defect = {"id": name, "reason": "Say here why this is intended.", "match": matches}
-    text = tomli_w.dumps({**({} if has_file else {"version": BASELINE_VERSION}), "defect": [defect]})
+    text = tomli_w.dumps({**({} if gate.baseline_file else {"version": BASELINE_VERSION}), "defect": [defect]})
     return re.sub(r"(?m)^(\S+ = )\[\n((?:    .*,\n)+)\]", _on_one_line, text).replace("\n\n", "\n")
 
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .acceptance import NO_BASELINE, accepting_entry
+from .acceptance import accepting_entry
 from .case_id import CaseId
 from .causes import Cause
 from .display import printable
@@ -70,7 +70,7 @@ def acceptance(report: Report, *, whole: bool = False) -> Acceptance | None:
     """How to accept what failed a gate."""
     if not (report.gate and (entry := accepting_entry(report))):
         return None
-    file = None if report.gate.baseline == NO_BASELINE else report.gate.baseline
+    file = report.gate.baseline_file
     if not whole and len(entry.splitlines()) > _MOST_ENTRY_LINES:
         use = "" if file else ", to pass with --baseline FILE"
         return Acceptance(f"If this is intended, --write-baseline {file or 'FILE'} writes the entries for it{use}.", "")

@@ -11,7 +11,7 @@ from .case_id import CaseId
 from .clustering import EFFECTS, Occurrence, cluster, follows_new_damage, general_subject
 from .display import listed, plural
 from .model import Finding, Report, Result, Severity, State
-from .naming import defect_of, message_of, reasons
+from .naming import defect_of, is_past, message_of, reasons
 
 _MOST_NAMES = 3
 
@@ -74,6 +74,11 @@ class Cause:
     @cached_property
     def results(self) -> list[Result]:
         return _results_of(self.occurrences)
+
+    @property
+    def mended(self) -> set[str]:
+        """The ids of the cases that had it in the earlier report, and now do not."""
+        return {result.id for result, finding in self.occurrences if is_past(finding)}
 
     @cached_property
     def alone(self) -> list[Result]:

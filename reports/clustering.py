@@ -19,7 +19,7 @@ EFFECTS = {
     "split.outputs": 3,
 }
 # Loading and running never touch these, so they explain none of the effects.
-_INERT = ("diff.chat-template", "diff.metadata")
+INERT = ("diff.chat-template", "diff.metadata")
 # One damaged key or tensor shows under any of these, depending on what the architecture needs it for.
 _ABOUT_THE_FILE = ("diff.", "keys.", "resave.reload")
 
@@ -55,7 +55,7 @@ def follows_new_damage(report: Report) -> Callable[[Result, Finding], bool]:
 
 def _is_new_damage(finding: Finding) -> bool:
     is_new_error = finding.state is State.NEW and finding.severity is Severity.ERROR
-    return is_new_error and not finding.label and finding.rule not in (*EFFECTS, *_INERT)
+    return is_new_error and not finding.label and finding.rule not in (*EFFECTS, *INERT)
 
 
 def general_subject(report: Report, result: Result, item: Item) -> str:
@@ -76,7 +76,7 @@ def _chains(result: Result, findings: list[Finding]) -> list[list[Occurrence]]:
         ]
         fitting = [chain for chain in open_chains if any(item.subject in subjects for item in chain[0].items)]
         if finding.rule in EFFECTS:
-            fitting += [chain for chain in open_chains if chain[0].rule not in _INERT]
+            fitting += [chain for chain in open_chains if chain[0].rule not in INERT]
         elif _is_a_changed_default(finding):
             fitting += [chain for chain in open_chains if chain[0].rule == "diff.hparam-lost"]
         if fitting:

@@ -9,7 +9,8 @@ from .display import listed, plural
 from .model import Report, Result, Status
 from .naming import architecture_of, has_shipped_baseline, is_past, noun_of, suite_of
 
-_NUMBERS = ("logits", "embeddings", "MTP logits")
+# The outputs that a model computes, as opposed to its token ids.
+NUMBERS = ("logits", "embeddings", "MTP logits")
 _NOT_RUN = "runtime.not-run"
 _OUTPUTS = "resave.outputs"
 _MOST_NAMES = 3
@@ -43,7 +44,7 @@ def summary_of(report: Report, standing: Standing, causes: Sequence[Cause]) -> s
         return f"in {cases}, at steps that the base never reached; what is uncovered may be old, and {effect}"
     if standing is Standing.FIXED:
         # A stale entry is reported in one of the cases that it covers, so that number would mean nothing.
-        past = {result.id for cause in causes for result, finding in cause.occurrences if is_past(finding)}
+        past = {case for cause in causes for case in cause.mended}
         return f"in {plural(len(past), noun)}" if past else "since the baseline was written"
     if standing is Standing.KNOWN:
         order = (
@@ -110,7 +111,7 @@ def _unjudged(report: Report) -> Iterator[Count]:
 
 
 def _resave(results: Sequence[Result]) -> Iterator[Count]:
-    numbers = [[same for part, same in (each.compared or {}).items() if part in _NUMBERS] for each in results]
+    numbers = [[same for part, same in (each.compared or {}).items() if part in NUMBERS] for each in results]
     reached = [each for each in numbers if each]
     identical = f", and in {sum(map(all, reached))} those were identical" if reached else ""
     yield Count(
@@ -127,7 +128,7 @@ def _why_not_compared(result: Result) -> str:
     if reason := (result.blocked or {}).get(_OUTPUTS):
         return reason
     present = [each for each in result.findings if not is_past(each)]
-    about = [each for each in present if any(item.subject in (*_NUMBERS, "outputs") for item in each.items)]
+    about = [each for each in present if any(item.subject in (*NUMBERS, "outputs") for item in each.items)]
     if failed := next((each for each in about if standing_of(each)), None):
         return f"the {'reloaded model' if failed.rule == 'resave.reload' else 'original'} fails to run"
     return about[0].message.removeprefix("not checked: ") if about else "the target runs no model"

@@ -48,6 +48,7 @@ def _bar_length(nmse: float) -> str:
 def render(report: Report) -> str:
     environment, parts = _environment(report), all_causes(report)
     causes = [cause for each in parts.values() for cause in each]
+    remaining = remaining_of(parts)
     numbers = {id(cause): number for number, cause in enumerate(causes)}
     # Thousands of results have the very same findings, so the page holds each fragment once.
     fragments: dict[str, int] = {}
@@ -69,8 +70,8 @@ def render(report: Report) -> str:
         tally=tally(report),
         outcomes=outcomes(report),
         parts=parts,
-        remaining=remaining_of(parts),
-        counts=list(coverage(report, remaining_of(parts))),
+        remaining=remaining,
+        counts=list(coverage(report, remaining)),
         accept=acceptance(report, whole=True),
         number_of=lambda cause: numbers[id(cause)],
         matrix=_matrix(report),

@@ -8,6 +8,7 @@ from typing import Any
 from .json_format import to_json, to_plain
 
 SCHEMA = 1
+NO_BASELINE = "none"
 
 
 class Severity(StrEnum):
@@ -205,6 +206,10 @@ class GateInfo:
 
     against: str | None = None
     baseline: str | None = None
+
+    @property
+    def baseline_file(self) -> str | None:
+        return None if self.baseline == NO_BASELINE else self.baseline
 
 
 @dataclass(frozen=True, kw_only=True)

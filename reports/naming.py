@@ -4,8 +4,7 @@ from .case_id import CaseId
 from .model import Finding, PluginInfo, Report, Result, State, TargetInfo
 
 # What `--against` puts in a finding's `defect`. Each says why the finding is excused, and not what is wrong.
-EARLIER = "earlier"
-EXCUSES = (EARLIER, "uncovered", "general", "new-suite")
+EARLIER, UNCOVERED, GENERAL, NEW_SUITE = EXCUSES = ("earlier", "uncovered", "general", "new-suite")
 
 
 def architecture_of(report: Report, result: Result) -> str:

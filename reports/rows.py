@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .causes import Cause, Standing, standing_of
 from .display import first_sentence, listed, plural
-from .naming import is_past, message_of
+from .naming import message_of
 
 _MOST_ENTRIES = 3
 
@@ -25,8 +25,7 @@ def row_of(cause: Cause, remaining: Sequence[Cause] = (), *, whole: bool = True)
         text = f"{cause.about}: {message_of(cause.finding)}"
     if standing_of(cause.finding) is not Standing.FIXED:
         return Row(cause.name, str(len(cause.results)), "warning" if cause.is_warning else str(len(cause.alone)), text)
-    past = {result.id for result, finding in cause.occurrences if is_past(finding)}
-    if not past:
+    if not (past := cause.mended):
         return Row(cause.name, "", "", f"Remove from the baseline what no longer happens: {_entries(cause)}.")
     left = {result.id for each in remaining if cause.defect and each.defect == cause.defect for result in each.results}
     still = f" Still in {plural(len(left), 'case')}." if left else ""

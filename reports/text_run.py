@@ -37,7 +37,7 @@ def run_lines(report: Report, verbose: bool) -> list[str]:
     lead_in = ["", *wrap(accept.sentence)] if accept else []
     entry = accept.entry.splitlines() if accept else []
     if verbose:
-        chosen = _everything(report, parts, counts)
+        chosen = _everything(report, parts, remaining, counts)
     else:
         drafts = {
             "notes": (_notes(report, most) for most in range(1, min(len(remarks(report)), HEIGHT) + 1)),
@@ -63,10 +63,12 @@ def run_lines(report: Report, verbose: bool) -> list[str]:
     ]
 
 
-def _everything(report: Report, parts: Parts, counts: Sequence[Count]) -> dict[str, list[str]]:
+def _everything(
+    report: Report, parts: Parts, remaining: Sequence[Cause], counts: Sequence[Count]
+) -> dict[str, list[str]]:
     chosen = {"notes": _notes(report, None), "coverage": _coverage(counts, None)}
     for standing, causes in parts.items():
-        rows = row_lines([row_of(cause, remaining_of(parts)) for cause in causes])
+        rows = row_lines([row_of(cause, remaining) for cause in causes])
         overview = [*_title(report, standing, causes), *rows] if causes and standing is not Standing.NEW else []
         chosen[standing.value] = [*overview, *(() if standing is Standing.KNOWN else in_full(report, causes, None))]
     return chosen

@@ -1,29 +1,28 @@
 """Judge a run by an earlier one: only what is new since then fails."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
-from gguf_conformance.reports import BaselineInfo, CaseId, Report, Result, Severity, State
+from gguf_conformance.reports import BaselineInfo, CaseId, Finding, Item, Report, Result, Severity, State
 from gguf_conformance.reports.display import plural
 from gguf_conformance.reports.json_format import well_formed
 from gguf_conformance.reports.model import status_of
+from gguf_conformance.reports.naming import EARLIER, GENERAL, NEW_SUITE, UNCOVERED
 
 from ..compare.drift import Drift, outputs_are_as_before
 from ..errors import ConformanceError
 from ..rules.judgement import Judgement
-from .change import EARLIER, UNCOVERED, Change
-from .general import GENERAL, GeneralDefects
-from .marking import with_support
+from .change import Change
+from .general import GeneralDefects
+from .marking import parts_of, with_support
 from .steps import Sighting, sighting_of
 
-_UNGATED = "new-suite"
 REASONS = {
     EARLIER: "The earlier report has these findings too.",
     UNCOVERED: "In the earlier report these cases never reached this step, so these findings may be old.",
     GENERAL: "The earlier report lacks these cases, and has these findings across architectures.",
-    _UNGATED: "The earlier report has nothing of this suite, so these findings may be old.",
+    NEW_SUITE: "The earlier report has nothing of this suite, so these findings may be old.",
 }
 # Every release has had these suites.
 _ORIGINAL_SUITES = ("load", "resave", "quantize", "split", "reject", "convert")
@@ -46,19 +45,20 @@ def apply_earlier(
         if old and old.is_judged:
             marked.append(_with_drift(_changed(result, old), old, name))
         elif CaseId.parse(result.id).suite in younger:
-            marked.append(_excused(result, lambda _: _UNGATED))
+            marked.append(_excused(result, lambda _: NEW_SUITE))
+        elif result.is_judged:
+            lacking += 1
+            excuses = dict.fromkeys(general().known_in(result), GENERAL)
+            marked.append(_excused(result, excuses.get))
         else:
-            lacking += result.is_judged
-            marked.append(
-                _excused(result, dict.fromkeys(general().known_in(result), GENERAL).get) if result.is_judged else result
-            )
+            marked.append(result)
     notes = [f"{name} holds nothing of the suite {each}, so its findings do not fail the run" for each in younger]
     if lacking:
         notes.append(f"{name} has no result for {plural(lacking, 'case')}; there only its general defects are known")
     uncompared = (result.blocked.get(outputs_are_as_before.id) for result in marked if result.blocked)
     notes += dict.fromkeys(f"some outputs were not compared: {reason}" for reason in uncompared if reason)
-    used = Counter(finding.defect for result in marked for finding in result.findings)
-    reasons = {defect: reason for defect, reason in REASONS.items() if defect == EARLIER or used[defect]}
+    used = {finding.defect for result in marked for finding in result.findings}
+    reasons = {defect: reason for defect, reason in REASONS.items() if defect == EARLIER or defect in used}
     return marked, BaselineInfo(name=name, defects=reasons), notes
 
 
@@ -78,15 +78,15 @@ def _changed(result: Result, old: Result) -> Result:
 
 
 def _excused(result: Result, excuse: Callable[[Sighting], str | None]) -> Result:
-    findings = []
-    for finding in result.findings:
-        parts = defaultdict(list)
-        for item in finding.items:
-            found = sighting_of(result, finding.rule, finding.severity, item)
-            parts[None if finding.severity is Severity.INFO else excuse(found)].append(item)
-        for defect, items in parts.items():
-            state, uncovered = State.KNOWN if defect else State.NEW, defect == UNCOVERED or None
-            findings.append(replace(finding, items=tuple(items), state=state, defect=defect, uncovered=uncovered))
+    def excuse_of(finding: Finding, item: Item) -> str | None:
+        is_a_remark = finding.severity is Severity.INFO
+        return None if is_a_remark else excuse(sighting_of(result, finding.rule, finding.severity, item))
+
+    findings = [
+        replace(part, state=State.KNOWN, defect=defect, uncovered=defect == UNCOVERED or None) if defect else part
+        for finding in result.findings
+        for defect, part in parts_of(finding, partial(excuse_of, finding)).items()
+    ]
     return replace(result, status=status_of(findings) if result.is_judged else result.status, findings=tuple(findings))
 
 

@@ -1,15 +1,11 @@
 """What changed in one case since an earlier report: which findings are old, uncovered, new or fixed."""
 
-from dataclasses import replace
-
 from gguf_conformance.reports import Finding, Item, Result, Severity, State
+from gguf_conformance.reports.naming import EARLIER, UNCOVERED
 from gguf_conformance.reports.symptoms import CRASHED, REFUSED, Symptom, fitting, is_failure
 
 from ..compare.drift import outputs_are_as_before
 from .steps import Sighting, Step, sighting_of, sightings
-
-EARLIER = "earlier"
-UNCOVERED = "uncovered"
 
 # The signal of an assertion, which at least names its cause.
 _DELIBERATE = "SIGABRT"
@@ -44,8 +40,16 @@ class Change:
             if finding.severity is not Severity.INFO:
                 earlier = (sighting_of(self._old, finding.rule, finding.severity, item) for item in finding.items)
                 if items := tuple(each.item for each in earlier if self._is_fixed(each)):
-                    plain = Finding(rule=finding.rule, severity=Severity.INFO, message=finding.message, items=items)
-                    findings.append(replace(plain, state=State.FIXED, defect=EARLIER))
+                    findings.append(
+                        Finding(
+                            rule=finding.rule,
+                            severity=Severity.INFO,
+                            state=State.FIXED,
+                            message=finding.message,
+                            items=items,
+                            defect=EARLIER,
+                        )
+                    )
         return findings
 
     def _is_fixed(self, earlier: Sighting) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gguf_conformance.reports import BaselineInfo, GateInfo, Report, Result, Status, TargetInfo
-from gguf_conformance.reports.acceptance import NO_BASELINE
+from gguf_conformance.reports.model import NO_BASELINE
 
 from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, expand

@@ -5,19 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gguf_conformance.reports import CaseId, Item, Result, Severity
+from gguf_conformance.reports.clustering import INERT
 from gguf_conformance.reports.symptoms import REFUSED, is_failure
 
 from ..architectures.variants import PLAIN
-from ..compare.rules import chat_templates_are_unchanged, description_is_unchanged
 from ..suites.catalogue import SUITES
 from .steps import Sighting, Step, sightings
 
-GENERAL = "general"
-
 # A graph is written for one architecture, and a few authors make the same mistake, which a new one should hear of.
 _GRAPHS_FOR_A_SHARED_CAUSE = 5
-# Nothing that a loaded model does depends on these.
-_INERT = (chat_templates_are_unchanged.id, description_is_unchanged.id)
 
 
 def _kin(case: CaseId) -> tuple[str, str]:
@@ -47,7 +43,7 @@ class GeneralDefects:
         case, found = CaseId.parse(result.id), [each for each in sightings(result) if each.severity != Severity.INFO]
         later = {each for each in found if result.tensors and each.step > Step.COMPARE}
         known = {each for each in found if each not in later and self._is_general(case, each)}
-        if any(each.step is Step.COMPARE and each.rule not in _INERT for each in known):
+        if any(each.step is Step.COMPARE and each.rule not in INERT for each in known):
             crashes = {each for each in later if is_failure(each.item) and each.item.actual != REFUSED}
             known |= {each for each in later if each not in crashes or self._is_general(case, each)}
         return known
@@ -60,11 +56,11 @@ class GeneralDefects:
         if case.architecture in in_plain:
             return True
         tried = self._tried[case.suite]
-        peers = tried[_kin(case)]
-        if peers and peers == {other.architecture for other in shown if _kin(other) == _kin(case)}:
+        peers, in_kin = tried[_kin(case)], {other.architecture for other in shown if _kin(other) == _kin(case)}
+        if peers and peers == in_kin:
             return True
         if len(peers) > 1:
-            architectures = in_plain | {other.architecture for other in shown if _kin(other) == _kin(case)}
+            architectures = in_plain | in_kin
         else:
             peers, architectures = set().union(*tried.values()), {other.architecture for other in shown}
         tests_graphs = any(suite.name == case.suite and suite.tests_graphs for suite in SUITES)

@@ -1,16 +1,14 @@
 """Name findings after the shipped defects that they are like, on any llama.cpp build. A label excuses nothing."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gguf_conformance.reports import Finding, Result, Severity, State, TargetInfo
+from gguf_conformance.reports import Finding, Item, Result, TargetInfo
+from gguf_conformance.reports.causes import standing_of
+from gguf_conformance.reports.naming import EXCUSES, GENERAL, UNCOVERED
 
-from .against import REASONS
 from .baseline_file import Baseline
-from .change import UNCOVERED
-from .general import GENERAL
-from .marking import Entries, describing
+from .marking import Entries, describing, parts_of
 from .shipped import PINNED_TARGET, pinned_baseline
 
 
@@ -32,16 +30,16 @@ def labels_in(shipped: Baseline, results: Sequence[Result]) -> dict[str, str]:
 
 
 def _parts(finding: Finding, case: str, entries: Entries) -> list[Finding]:
-    is_a_remark = finding.severity is Severity.INFO and finding.state is not State.FIXED
-    if is_a_remark or finding.defect not in (None, *REASONS):
+    if standing_of(finding) is None or finding.defect not in (None, *EXCUSES):
         return [finding]
     listed = entries.of_case(finding.rule, case)
     # No baseline could list these. A new finding gets no such guess, which would make it look old.
     elsewhere = entries.of_rule(finding.rule) if finding.defect in (GENERAL, UNCOVERED) else []
-    groups = defaultdict(list)
-    for item in finding.items:
-        hits = describing(listed, item)
-        if not hits and len({entry.defect.id for entry in describing(elsewhere, item)}) == 1:
-            hits = describing(elsewhere, item)
-        groups[hits[0].defect.id if hits else None].append(item)
-    return [replace(finding, items=tuple(items), label=label) for label, items in groups.items()]
+
+    def label_of(item: Item) -> str | None:
+        if hits := describing(listed, item):
+            return hits[0].defect.id
+        guesses = {entry.defect.id for entry in describing(elsewhere, item)}
+        return guesses.pop() if len(guesses) == 1 else None
+
+    return [replace(part, label=label) for label, part in parts_of(finding, label_of).items()]

@@ -58,6 +58,14 @@ def describing(entries: Sequence[Entry], item: Item) -> list[Entry]:
     return [entry for entry in about if entry.symptom in symptoms]
 
 
+def parts_of(finding: Finding, name_of: Callable[[Item], str | None]) -> dict[str | None, Finding]:
+    """For each name, the finding with just the items that get it."""
+    groups = defaultdict(list)
+    for item in finding.items:
+        groups[name_of(item)].append(item)
+    return {name: replace(finding, items=tuple(items)) for name, items in groups.items()}
+
+
 def validate(baseline: Baseline) -> None:
     rules = all_rules()
     for entry in Entries(baseline):
@@ -103,15 +111,15 @@ def _split(finding: Finding, entries: list[Entry], used: set[Entry]) -> list[Fin
     """A finding for the items of each defect, and one, as it was, for the rest."""
     if finding.state is State.FIXED or not entries:
         return [finding]
-    groups: dict[str | None, list[Item]] = defaultdict(list)
-    for item in finding.items:
+
+    def defect_of(item: Item) -> str | None:
         hits = describing(entries, item)
         used.update(hits)
-        groups[hits[0].defect.id if hits else None].append(item)
-    known = replace(finding, state=State.KNOWN, uncovered=None)
+        return hits[0].defect.id if hits else None
+
     return [
-        replace(known, items=tuple(items), defect=defect) if defect else replace(finding, items=tuple(items))
-        for defect, items in groups.items()
+        replace(part, state=State.KNOWN, defect=defect, uncovered=None) if defect else part
+        for defect, part in parts_of(finding, defect_of).items()
     ]
 
 

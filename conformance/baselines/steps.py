@@ -5,11 +5,12 @@ from enum import IntEnum, auto
 from functools import cache
 
 from gguf_conformance.reports import Item, Result, Severity, State
+from gguf_conformance.reports.counts import NUMBERS
 from gguf_conformance.reports.json_format import well_formed
 from gguf_conformance.reports.symptoms import is_failure
 
 from ..globs import matches
-from ..suites.observe import MTP_LOGITS, TOKEN_IDS, UNLOAD
+from ..suites.observe import TOKEN_IDS, UNLOAD
 from ..suites.trial import skipped_steps_are_noted
 
 
@@ -33,8 +34,7 @@ STEP_RULES = {
     Step.REPORT_HPARAMS: ("load.getter", "resave.runtime-hparam"),
     Step.RUN: ("*.run", "*.outputs", "runtime.*", "forward.*", "adapter.*", "tokenize.*"),
 }
-_NUMBERS = ("logits", "embeddings", MTP_LOGITS)
-_OUTPUTS = (TOKEN_IDS, *_NUMBERS)
+_OUTPUTS = (TOKEN_IDS, *NUMBERS)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Sighting:
         if self.subject == other.subject:
             return self.rule != other.rule or not is_failure(other.item)
         # Every check and every departure is judged by the model's numbers.
-        return self.subject in _NUMBERS and other.subject not in _OUTPUTS
+        return self.subject in NUMBERS and other.subject not in _OUTPUTS
 
 
 def sighting_of(result: Result, rule: str, severity: Severity, item: Item) -> Sighting:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gguf_conformance.reports import GateInfo, Report, SelectionInfo
-from gguf_conformance.reports.acceptance import NO_BASELINE
+from gguf_conformance.reports.model import NO_BASELINE
 
 from ..errors import ConformanceError
 
@@ -50,7 +50,7 @@ def judged_how(gate: GateInfo | None) -> str:
     """Without the paths: each machine may have its own, and each shard its own part of the base."""
     if gate is None:
         return "neither --against nor --baseline"
-    baseline = "--baseline FILE" if gate.baseline not in (None, NO_BASELINE) else None
+    baseline = "--baseline FILE" if gate.baseline_file else None
     return " and ".join(filter(None, (gate.against and "--against", baseline))) or f"--baseline {NO_BASELINE}"
 
 

@@ -12,11 +12,7 @@ from tests.support.crashes import crashing
 from tests.support.drafts import Draft, text
 from tests.support.findings import subjects
 from tests.support.savers import faulty
-
-
-def stored(made, path):
-    path.write_text(made.to_json())
-    return path
+from tests.support.stored import stored
 
 
 @pytest.fixture(scope="module")

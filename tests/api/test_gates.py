@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gguf_conformance import ConformanceError, report, run
+from tests.support.stored import stored
 
 BASE, EPSILON = "llama.rope.freq_base", "llama.attention.layer_norm_rms_epsilon"
 CASE = "resave/llama/plain"
@@ -14,11 +15,6 @@ def saver(folder, dropped):
     words = ["{python}", "-m", "tests.support.program", dropped, "{model}", "{out}"]
     (folder / "saver.toml").write_text(f"[commands]\nresave = {json.dumps(words)}")
     return str(folder / "saver.toml")
-
-
-def stored(made, path):
-    path.write_text(made.to_json())
-    return path
 
 
 def by_state(made, state):
