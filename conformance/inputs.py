@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .container.layout import MAGIC
 from .container.signatures import PIECE_NAME
 from .errors import ConformanceError
 
@@ -64,19 +63,6 @@ def _search(folder: Path) -> Iterator[Path]:
             # A broken link is kept, to be reported.
             if is_model and not name.startswith(".") and (path.is_file() or not path.exists()):
                 yield path
-
-
-def output_file(given: PathLike, inputs: Iterable[PathLike | None] = ()) -> Path:
-    """Refuse a destination that is unusable or holds an input, before any work is done."""
-    path = expand(given)
-    if path.is_dir() or not path.parent.is_dir():
-        raise ConformanceError(f"cannot write {path}: {'it is a folder' if path.is_dir() else 'no such folder'}")
-    if path.is_file():
-        with path.open("rb") as stream:
-            is_model = stream.read(len(MAGIC)) == MAGIC
-        if is_model or any(each and os.path.exists(expand(each)) and path.samefile(expand(each)) for each in inputs):
-            raise ConformanceError(f"{path} is a model or an input, and would be overwritten; name another file")
-    return path
 
 
 def names(given: str | Iterable[str]) -> list[str]:

@@ -74,6 +74,9 @@ class Draft:
         array = self.metadata[name]
         return self.keys({name: replace(array, data=tuple(changes.get(*each) for each in enumerate(array.data)))})
 
+    def token_id(self, token: str) -> int:
+        return int(self.metadata["tokenizer.ggml.tokens"].data.index(token))
+
     def without(self, *names: str) -> "Draft":
         return replace(self, tensors={name: each for name, each in self.tensors.items() if name not in names})
 

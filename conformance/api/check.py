@@ -15,8 +15,9 @@ from ..checking.examine import Examination, examine_all, settled
 from ..checking.fit import with_fit
 from ..compare.source.judge import SourceCheckpoint
 from ..errors import ConformanceError
-from ..inputs import PathLike, existing_file, expand, names, output_file, paths_of
+from ..inputs import PathLike, existing_file, expand, names, paths_of
 from ..judging import Scope
+from ..outputs import output_file
 from ..plugin_loading import plugged_in
 from ..reference.convert.conversion import plan_conversion
 from ..reporting.verdict import make_report

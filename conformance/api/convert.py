@@ -5,7 +5,8 @@ from collections.abc import Callable
 from gguf_conformance.reports import Report, Result, Status
 
 from ..errors import ConformanceError
-from ..inputs import PathLike, expand, output_file
+from ..inputs import PathLike, expand
+from ..outputs import output_file
 from ..reference.convert.conversion import plan_conversion
 from ..reference.convert.write import write_conversion
 from ..reference.quantize.mixes import mix_named

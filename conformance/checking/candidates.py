@@ -29,6 +29,8 @@ class Candidate:
     label: str | None = None
     # The SHA-256 that its store says it has.
     sha256: str | None = None
+    # Why what the user named cannot be looked at. There are then no files, and `label` says what was named.
+    error: str | None = None
 
 
 def find_candidates(given: PathLike | Iterable[PathLike]) -> list[Candidate]:

@@ -53,7 +53,7 @@ def say(text: str) -> None:
 
 
 def json_destination(name: str | None, inputs: Iterable[str | None] = ()) -> Path | str | None:
-    from ..inputs import output_file
+    from ..outputs import output_file
 
     return name if name is None or name == STDOUT else output_file(name, inputs)
 

@@ -7,15 +7,20 @@ from . import (
     container,
     downloads,
     fit,
+    graph,
+    holes,
     hparams,
     imatrices,
     keys,
     labels,
     naming,
+    pooling,
     projectors,
     shards,
     spec,
+    special_tokens,
     stores,
+    template_engine,
     tensors,
     tokenizer,
     unreadable,
@@ -26,7 +31,8 @@ from .rule import by_id, rules_of
 FILE_RULES = by_id(
     rules_of(
         *(unreadable, container, shards, downloads, spec, stores, certificates),
-        *(naming, keys, hparams, tensors, labels, values, tokenizer, chat),
+        *(naming, keys, hparams, tensors, graph, pooling, labels, values, holes),
+        *(tokenizer, special_tokens, chat, template_engine),
         *(adapters, projectors, imatrices, fit),
     )
 )

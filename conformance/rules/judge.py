@@ -14,14 +14,19 @@ from . import (
     chat,
     container,
     downloads,
+    graph,
+    holes,
     hparams,
     imatrices,
     keys,
     labels,
     naming,
+    pooling,
     projectors,
     shards,
     spec,
+    special_tokens,
+    template_engine,
     tensors,
     tokenizer,
     values,
@@ -33,6 +38,9 @@ from .rule import SPEC, rules_of
 from .subject import UNDECLARED, Subject
 
 _BY_ROLE = {"adapter": adapters, "projector": projectors, "imatrix": imatrices}
+_OF_DATA = (values, holes)
+_OF_VOCABULARY = (tokenizer, special_tokens, chat, template_engine)
+_OF_DECLARATION = (keys, hparams, tensors, graph, pooling, labels)
 
 
 def judge_files(model: Model) -> Judgement:
@@ -69,14 +77,14 @@ def judge(
 
     run(downloads)
     if (role := role_of(model)) != "model":
-        return run(_BY_ROLE[role]).run([values.numbers_are_finite], evidence[values.Data])
+        return run(_BY_ROLE[role], holes).run([values.numbers_are_finite], evidence[values.Data])
     run(naming)
     if as_vocabulary:
         evidence[list[KeyFault]] = subject.faults_of(TOKENIZER)
-        return run(keys, tokenizer, chat)
+        return run(keys, *_OF_VOCABULARY)
     if is_declared(subject.view):
         evidence[list[KeyFault]] = subject.key_faults
-        return run(keys, hparams, tensors, labels, values, tokenizer, chat)
+        return run(*_OF_DECLARATION, *_OF_DATA, *_OF_VOCABULARY)
     reason = "the first shard, which holds the keys, is missing" if model.path in model.missing else UNDECLARED
-    judgement.block(rules_of(keys, hparams, tensors, labels, tokenizer, chat), reason)
-    return run(values)
+    judgement.block(rules_of(*_OF_DECLARATION, *_OF_VOCABULARY), reason)
+    return run(*_OF_DATA)

@@ -1,4 +1,4 @@
-"""Faults in the tensor inventory, the hparams, the weights and the labels."""
+"""Faults in the tensor inventory, the hparams and the labels."""
 
 from dataclasses import replace
 
@@ -11,7 +11,6 @@ from .fault import acceptable, refused, silent
 _ARCHITECTURE = "general.architecture"
 _HEADS, _KV_HEADS = "llama.attention.head_count", "llama.attention.head_count_kv"
 _BLOCKS, _EPSILON = "llama.block_count", "llama.attention.layer_norm_rms_epsilon"
-_QUERY = "blk.0.attn_q.weight"
 
 
 def _plus(draft: Draft, key: str, more: int) -> Draft:
@@ -26,10 +25,6 @@ def _per_block(draft: Draft, item_type: ValueType, surplus: int) -> Draft:
 def _rotary_buffers(draft: Draft) -> Draft:
     blocks = range(draft.metadata[_BLOCKS].data)
     return draft.with_tensor(*(ones(f"blk.{index}.attn_rot_embd.weight", (8,)) for index in blocks))
-
-
-def _zeroed(draft: Draft, name: str) -> Draft:
-    return draft.with_data(name, bytes(len(draft.data(name))))
 
 
 def _labelled(draft: Draft, label: str) -> Draft:
@@ -76,12 +71,6 @@ FAULTS = (
     refused("width-contradicted", "keys.contradicts-tensors", lambda d: _plus(d, "llama.feed_forward_length", 32)),
     refused("kv-heads-missing", "keys.contradicts-tensors", lambda d: d.keys({_KV_HEADS: None})),
     refused("block-count-contradicted", "keys.contradicts-tensors", lambda d: _plus(d, _BLOCKS, 1)),
-    # These bytes are NaN as an F32 weight, and as the F16 scale that opens a quantized block.
-    silent("nan", "values.not-finite", lambda d: d.with_data(_QUERY, b"\xff\xff\xff\x7f")),
-    silent("infinite-norm", "values.not-finite", lambda d: d.with_data("output_norm.weight", b"\0\0\x80\x7f")),
-    silent("infinite-scale", "values.not-finite", lambda d: d.with_data(_QUERY, b"\0\x7c"), base="llama/q8_0"),
-    silent("zero-matrix", "values.zero-matrix", lambda d: _zeroed(d, _QUERY)),
-    acceptable("zero-output-projection", "values.idle-matrix", lambda d: _zeroed(d, "blk.0.attn_output.weight")),
     acceptable("wrong-file-type", "label.file-type", lambda d: _labelled(d, "BF16")),
     acceptable("wrong-file-name", "label.file-name", lambda d: {"model-bf16.gguf": d}),
     acceptable("fallen-back", "label.fallback", lambda d: _labelled(d, "Q4_K_M"), base="llama/f16"),

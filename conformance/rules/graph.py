@@ -1,0 +1,1 @@
+"""Rules for what llama.cpp's loader accepts and its graph cannot compute with."""

@@ -1,0 +1,1 @@
+"""Rules for models that embed or rank."""

@@ -1,0 +1,1 @@
+"""Rules for the roles that the vocabulary gives its tokens."""

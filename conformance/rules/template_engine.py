@@ -1,0 +1,1 @@
+"""Rules for what llama.cpp's template engine can run."""
