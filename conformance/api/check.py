@@ -68,7 +68,8 @@ def check(
         examination = Examination(Scope(profile, depth, kind, checkpoint), target, hashing=destination is not None)
         examined = examine_all(candidates, examination, jobs, scheduler, progress)
 
-    results = [each.result if profile == "spec" else with_fit(each, examined) for each in examined]
+    readable = [each for each in examined if each.outline]
+    results = [each.result if profile == "spec" else with_fit(each, readable) for each in examined]
     results = [settled(result) for result in apply_baseline(waivers, results)]
     report = make_report(
         "check",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gguf_conformance.reports import Result, Status
 
 from ..checking.candidates import Candidate
+from ..checking.examine import unusable
 from ..container.model import shard_paths
 from ..container.remote import Location
 from ..container.scan import file_sha256
@@ -14,6 +15,8 @@ from ..rules.judgement import Judgement
 
 
 def verify_candidate(candidate: Candidate, certified: Sequence[Certified]) -> Result:
+    if candidate.error:
+        return unusable(candidate, candidate.error)
     shards = shard_paths(candidate.files[0])
     name = candidate.label or str(shards[0])
     try:

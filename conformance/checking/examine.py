@@ -90,13 +90,18 @@ def _absolute(candidate: Candidate) -> Candidate:
     return replace(candidate, files=tuple(files))
 
 
+def unusable(candidate: Candidate, reason: str) -> Result:
+    return Result(id=candidate.label or str(candidate.files[0]), status=Status.ERROR, reason=reason)
+
+
 def _failed(candidate: Candidate, error: Exception) -> list[Examined]:
-    name = candidate.label or str(candidate.files[0])
-    return [Examined(Result(id=name, status=Status.ERROR, reason=describe_error(error)), candidate)]
+    return [Examined(unusable(candidate, describe_error(error)), candidate)]
 
 
 def _examine(asked: Examination, candidate: Candidate) -> list[Examined]:
     """A result for each model: usually one, but files that are only named like shards stand alone."""
+    if candidate.error:
+        return [Examined(unusable(candidate, candidate.error), candidate)]
     found, covered = [], set[Location]()
     with declaring(asked.plugins):
         for location in candidate.files:
