@@ -15,6 +15,7 @@ from typing import BinaryIO
 from .cursor import Cursor
 from .errors import FormatError
 from .layout import MAGIC, STRUCT_PREFIXES, ByteOrder, align, alignment_of
+from .opening import open_regular
 from .remote import Location
 from .signatures import identify
 from .tensor_types import TENSOR_TYPES_BY_ID, TensorType
@@ -144,7 +145,7 @@ class GgufFile:
 
 def read_file(path: Location) -> GgufFile:
     """Parse a header, or raise `FormatError` with the cause."""
-    with path.open("rb") as stream:
+    with open_regular(path) as stream:
         size = stream.seek(0, io.SEEK_END)
         stream.seek(0)
         cursor = Cursor(stream, size)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .errors import FormatError
 from .floats import FLOAT_FIELDS, survey
+from .opening import open_regular
 from .reader import GgufFile, TensorInfo
 from .remote import Location
 
@@ -60,7 +61,7 @@ def scan(file: GgufFile, *, hashing: bool) -> FileScan:
 
 def file_sha256(location: Location) -> str:
     digest = hashlib.sha256()
-    with location.open("rb") as stream:
+    with open_regular(location) as stream:
         while chunk := stream.read(_CHUNK_BYTES):
             digest.update(chunk)
     return digest.hexdigest()
