@@ -1,6 +1,5 @@
 """Faults in the chat template."""
 
-
 from gguf_conformance.architectures import keys
 from gguf_conformance.architectures.keys.tokenizer_defaults import CONTROL, NORMAL
 from gguf_conformance.container import Value, ValueType

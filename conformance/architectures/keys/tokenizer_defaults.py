@@ -82,8 +82,9 @@ STOP_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
 OWN_STOP_SPELLINGS = {"flint": _names("<|user|> <|observation|>")}
 # Beside one token from each of two sets, "<|end|>" closes a message, and generation goes on.
 END_CLOSES_A_MESSAGE = (_names("<|call|> <|calls|>"), _names("<|return|> <|flush|>"))
-# Beside one of these, "</s>" is a piece of HTML.
-WITH_PLAIN_END_TAG = frozenset(("<|tool_response>", "<|plamo:eos|>", '<rfl:parameter name="'))
+# Beside this token, or where one of these is a stop token, "</s>" is a piece of HTML.
+WITH_PLAIN_END_TAG = '<rfl:parameter name="'
+STOPS_WITH_PLAIN_END_TAG = _names("<|tool_response> <|plamo:eos|>")
 # Chat parsers must see these, so the loader makes them user-defined.
 ALWAYS_SHOWN = _names("<|channel|> <|message|> <|start|> <|constrain|>")
 # The architectures and pre-tokenizers under which "<mask>" takes the spaces before it.

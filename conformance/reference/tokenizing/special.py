@@ -1,6 +1,6 @@
 """What llama.cpp's loader makes of a vocabulary's special tokens. No library defines this."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import regex
@@ -8,66 +8,16 @@ import regex
 from ...architectures import ModelView
 from ...architectures import keys as k
 from ...architectures.keys import tokenizer_defaults as defaults
-from ...architectures.keys.tokenizer_defaults import CONTROL, NORMAL, UNKNOWN, USER_DEFINED
+from ...architectures.keys.stop_tokens import LoadedTokens
+from ...architectures.keys.tokenizer_defaults import CONTROL, UNKNOWN, USER_DEFINED
 
 _WHITESPACE = " \t\n\r\v\f"
 
 
-class SpecialTokens:
+class SpecialTokens(LoadedTokens):
     def __init__(self, view: ModelView, model_name: str) -> None:
-        self.view, self._quirk = view, defaults.name_quirk(model_name)
-
-    def _ids(self, tokens: Iterable[str]) -> set[int]:
-        return {self.view.token_ids[token] for token in tokens if token in self.view.token_ids}
-
-    def _role(self, role: str) -> int:
-        return self.view[k.SPECIAL_IDS[role]]
-
-    def _candidates(self, role: str) -> set[int]:
-        """The tokens among which the loader chooses for a role that the file leaves open."""
-        stored = self.view.stored(k.SPECIAL_IDS[role])
-        is_stated = stored and stored.data == self._role(role)
-        return set() if is_stated else self._ids(defaults.SPECIAL_SPELLINGS.get(role, "").split())
-
-    @cached_property
-    def _spelled_stops(self) -> set[int]:
-        own = defaults.OWN_STOP_SPELLINGS.get(self.view[k.PRE_TOKENIZER], frozenset())
-        return self._ids(defaults.STOP_SPELLINGS | own)
-
-    @cached_property
-    def _not_stops(self) -> dict[int, int]:
-        """Tokens that are spelled as stop tokens and are none in this vocabulary, with the types that they get."""
-        found: dict[int, int] = {}
-        if all(map(self._ids, defaults.END_CLOSES_A_MESSAGE)):
-            found |= dict.fromkeys(self._ids(["<|end|>"]), USER_DEFINED)
-        if self._ids(defaults.WITH_PLAIN_END_TAG):
-            found |= dict.fromkeys(self._ids(["</s>"]), NORMAL)
-        return found
-
-    @cached_property
-    def stops(self) -> set[int]:
-        by_role = {self._role(role) for role in defaults.STOP_ROLES} - {defaults.NO_TOKEN}
-        return (by_role | self._spelled_stops) - self._not_stops.keys()
-
-    @cached_property
-    def undecided(self) -> set[int]:
-        """Where several tokens are spelled for one role, the order of a hash table picks among them."""
-        rivals = (each for each in map(self._candidates, defaults.SPECIAL_SPELLINGS) if len(each) > 1)
-        return set().union(*rivals) - self._spelled_stops
-
-    @cached_property
-    def types(self) -> list[int]:
-        """Each token's type, once the loader has corrected those that it knows by their spelling."""
-        types = list(self.view[k.TOKEN_TYPES])
-        by_role = {self._role(role) for role in defaults.SPECIAL_SPELLINGS if self._candidates(role)}
-        corrected = dict.fromkeys(by_role | self._spelled_stops, CONTROL)
-        corrected |= dict.fromkeys(self._ids(defaults.ALWAYS_SHOWN), USER_DEFINED) | self._not_stops
-        for token_id, kind in corrected.items():
-            types[token_id] = kind
-        return types
-
-    def of_type(self, *kinds: int) -> list[int]:
-        return [token_id for token_id, kind in enumerate(self.types) if kind in kinds]
+        super().__init__(view)
+        self._quirk = defaults.name_quirk(model_name)
 
     @cached_property
     def ends(self) -> tuple[list[int], list[int]]:
