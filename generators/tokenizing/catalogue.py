@@ -105,7 +105,7 @@ def _with_stop_tokens() -> Iterator[TinyVocabulary]:
     """These are typed as normal ones, since the loader has to know them by their spelling."""
     _, turn_ends = defaults.END_CLOSES_A_MESSAGE
     spellings = {
-        "spelled": sorted(defaults.STOP_SPELLINGS - turn_ends - defaults.WITH_PLAIN_END_TAG),
+        "spelled": sorted(defaults.STOP_SPELLINGS - turn_ends - defaults.STOPS_WITH_PLAIN_END_TAG),
         "harmony": ["<|end|>", "<|call|>", "<|return|>", *sorted(defaults.ALWAYS_SHOWN)],
         "solar": ["<|end|>", "<|calls|>", "<|flush|>"],
         "tool-response": ["</s>", "<|tool_response>"],
