@@ -20,7 +20,7 @@ from ..architectures.registry import (
 )
 from ..compare.digest import model_digest
 from ..container import FormatError, Model, open_model
-from ..container.model import shard_paths
+from ..container.model import first_shard, shard_paths
 from ..container.remote import Location
 from ..container.scan import scan
 from ..judging import Scope, judge_model
@@ -114,7 +114,7 @@ def _examine(asked: Examination, candidate: Candidate) -> list[Examined]:
 
 def _examine_file(asked: Examination, candidate: Candidate, location: Location) -> tuple[Examined, Sequence[Location]]:
     """Also gives the files that the result stands for."""
-    name = candidate.label or str(shard_paths(location)[0])
+    name = candidate.label or str(first_shard(location))
     try:
         model = open_model(location)
         return _examine_model(asked, candidate, model), model.paths

@@ -34,7 +34,7 @@ class Model:
         """The file to give to a loader."""
         return self.paths[0]
 
-    @property
+    @cached_property
     def missing(self) -> list[Location]:
         found = {file.path for file in self.files}
         return [path for path in self.paths if path not in found]
@@ -75,24 +75,35 @@ def declared_shard_count(file: GgufFile) -> int:
     return max(value.data, 1) if value and isinstance(value.data, int) else 1
 
 
+def _shard_name(path: Location) -> re.Match[str] | None:
+    """None unless the name is that of one of several shards."""
+    name = _SHARD_NAME.fullmatch(path.name)
+    return name if name and int(name["count"]) > 1 and 1 <= int(name["number"]) <= int(name["count"]) else None
+
+
+def _sibling(path: Location, name: re.Match[str], number: int) -> Location:
+    return path.with_name(f"{name['prefix']}-{number:05d}-of-{name['count']}{name['suffix']}")
+
+
 def shard_paths(path: Location) -> tuple[Location, ...]:
     """The set that a file belongs to, going by its name alone."""
-    name = _SHARD_NAME.fullmatch(path.name)
-    if not name or not 1 <= int(name["number"]) <= int(name["count"]):
-        return (path,)
-    return tuple(
-        path.with_name(f"{name['prefix']}-{number:05d}-of-{name['count']}{name['suffix']}")
-        for number in range(1, int(name["count"]) + 1)
-    )
+    name = _shard_name(path)
+    return tuple(_sibling(path, name, number) for number in range(1, int(name["count"]) + 1)) if name else (path,)
+
+
+def first_shard(path: Location) -> Location:
+    """The first of `shard_paths`, at a cost that does not grow with the set."""
+    name = _shard_name(path)
+    return _sibling(path, name, 1) if name else path
 
 
 def open_model(path: Location) -> Model:
     """Read the model that a file, or any one of its shards, belongs to."""
-    paths = shard_paths(path)
-    given = read_file(path) if len(paths) == 1 else _read_shard(path)
-    if len(paths) == 1 or declared_shard_count(given) == 1:
+    is_named_as_shard = _shard_name(path) is not None
+    given = _read_shard(path) if is_named_as_shard else read_file(path)
+    if not is_named_as_shard or declared_shard_count(given) == 1:
         return Model((path,), (given,))
-    files = []
+    paths, files = shard_paths(path), []
     for shard in paths:
         with suppress(FileNotFoundError):
             files.append(given if shard == path else _read_shard(shard))

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ..container.model import shard_paths
+from ..container.model import first_shard
 from ..errors import ConformanceError
 from ..inputs import model_files
 from ..reference.checkpoints.checkpoint import INDEX, Checkpoint, open_checkpoint
@@ -40,7 +40,7 @@ def find_gguf(path: Path) -> Path:
         return path
     _refuse_merged(path, "the GGUF that it was made from")
     files = model_files(path)
-    if len(models := {shard_paths(file)[0] for file in files}) > 1:
+    if len(models := {first_shard(file) for file in files}) > 1:
         raise ConformanceError(f"{path} holds {len(models)} GGUF models; name the file of one")
     return files[0]
 
