@@ -9,15 +9,17 @@ from gguf_conformance.reports import Report
 
 from ..baselines.marking import apply_baseline, baseline_info
 from ..baselines.waivers import find_waivers
-from ..certificates.statement import write_certificate
+from ..certificates.source import SourceFiles
+from ..certificates.statement import certificate_text
 from ..checking.candidates import find_candidates
 from ..checking.examine import Examination, examine_all, settled
+from ..checking.files_read import candidate_files, settings_files
 from ..checking.fit import with_fit
 from ..compare.source.judge import SourceCheckpoint
 from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, expand, names, paths_of
 from ..judging import Scope
-from ..outputs import output_file
+from ..outputs import require_separate, require_writable, write_text
 from ..plugin_loading import plugged_in
 from ..reference.convert.conversion import plan_conversion
 from ..reporting.verdict import make_report
@@ -58,14 +60,17 @@ def check(
             notes = plan_conversion(checkpoint.folder, pre_tokenizer=pre_tokenizer).notes
             asked["source"] = checkpoint.folder.resolve().name
         waivers = find_waivers(names(ignore), None if config is None else existing_file(config))
-        inputs = [file for each in candidates for file in each.files if isinstance(file, Path)]
-        inputs += checkpoint.folder.iterdir() if checkpoint else ()
-        destination = None if certificate is None else output_file(certificate, [*inputs, config, *plugin_files])
+        source_files = None
+        if certificate is not None:
+            inputs = [*candidate_files(candidates), *settings_files(config, source), *plugin_files]
+            require_separate([certificate], inputs)
+            require_writable(certificate)
+            source_files = SourceFiles.of(checkpoint.folder) if checkpoint else None
         if target is not None and scheduler is None:
             # So is an unusable target, rather than one for each file.
             with tempfile.TemporaryDirectory() as scratch:
                 find_target(target, Path(scratch))
-        examination = Examination(Scope(profile, depth, kind, checkpoint), target, hashing=destination is not None)
+        examination = Examination(Scope(profile, depth, kind, checkpoint), target, hashing=certificate is not None)
         examined = examine_all(candidates, examination, jobs, scheduler, progress)
 
     readable = [each for each in examined if each.outline]
@@ -81,8 +86,8 @@ def check(
         target=next((each.target for each in examined if each.target), None),
         baseline=baseline_info(waivers, results) if waivers.defects else None,
     )
-    if destination and report.exit_code:
+    if certificate is not None and report.exit_code:
         return replace(report, notes=(*notes, "no certificate was written, since the check did not pass"))
-    if destination:
-        write_certificate(destination, report, examined)
+    if certificate is not None:
+        write_text(certificate, certificate_text(report, examined, source_files))
     return report

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 
-from gguf_conformance.reports import Report, Result, Status
+from gguf_conformance.reports import Report
 
+from ..checking.files_read import checkpoint_files
+from ..container.atomic import atomic_set
 from ..errors import ConformanceError
 from ..inputs import PathLike, expand
-from ..outputs import output_file
 from ..reference.convert.conversion import plan_conversion
 from ..reference.convert.write import write_conversion
 from ..reference.quantize.mixes import mix_named
-from ..reporting.verdict import make_report
+from ..rewriting.files import destinations, holds_data, report_of
 
 
 def convert(
@@ -27,13 +28,11 @@ def convert(
     """Convert a folder of safetensors. The report's notes say where the file departs from the checkpoint."""
     if jobs < 1:
         raise ConformanceError("jobs must be at least 1")
-    mix, folder, destination = mix_named(type), expand(checkpoint), expand(out)
-    if not (force and destination.is_file() and destination.suffix.lower() == ".gguf"):
-        if destination.is_file():
-            raise ConformanceError(f"{destination} exists; name another file, or replace a .gguf with --force")
-        output_file(destination)
+    mix, folder = mix_named(type), expand(checkpoint)
+    [destination] = destinations([out], checkpoint_files(folder), force=True)
+    if holds_data(destination) and not (force and destination.suffix.lower() == ".gguf"):
+        raise ConformanceError(f"{destination} exists; name another file, or replace a .gguf with --force")
     conversion = plan_conversion(folder, pre_tokenizer=pre_tokenizer, mtp=mtp)
-    write_conversion(conversion, destination, mix, jobs, progress)
-    return make_report(
-        "convert", [Result(id=str(destination), status=Status.PASS)], strict=False, notes=conversion.notes
-    )
+    with atomic_set([destination], replace=force) as [partial]:
+        write_conversion(conversion, partial, mix, jobs, progress)
+    return report_of("convert", [destination], conversion.notes)

@@ -6,11 +6,13 @@ from gguf_conformance.generators.writers import WRITERS
 from gguf_conformance.reports import Report, Result, Status
 from gguf_conformance.reports.json_format import to_json
 
-from ..container.atomic import atomic_tree, atomic_write
+from ..container.atomic import atomic_tree, atomic_write, files_under
 from ..errors import ConformanceError
-from ..inputs import PathLike, expand, names
+from ..inputs import PathLike, names, paths_of
+from ..outputs import named_place
 from ..plugin_loading import plugged_in
 from ..reporting.verdict import make_report
+from ..rewriting.files import require_not_inputs
 from ..suites.expected.corpus import writers_with_logits
 from ..version import VERSION
 
@@ -36,8 +38,8 @@ def generate(
         raise ConformanceError(f"there is no kind '{kind}'; use {' or '.join(WRITERS)}")
     if logits and kind != "models":
         raise ConformanceError("--logits is for tiny models; leave out --kind")
-    folder = expand(out)
-    with plugged_in(plugins) as plugged, atomic_tree(folder, _MANIFEST) as staged:
+    folder, plugin_files = named_place(out, "a folder"), paths_of(plugins)
+    with plugged_in(plugin_files) as plugged, atomic_tree(folder, _MANIFEST) as staged:
         writers = (writers_with_logits if logits else WRITERS[kind])(staged, names(architectures), seed)
         entries = []
         for write in writers:
@@ -49,5 +51,6 @@ def generate(
         manifest |= {"plugins": plugged} if plugged else {}
         with atomic_write(staged / _MANIFEST) as stream:
             stream.write(to_json(manifest).encode())
+        require_not_inputs((folder / file for file in files_under(staged)), plugin_files)
     results = [Result(id=str(folder / entry["path"]), status=Status.PASS) for entry in entries]
     return make_report("generate", results, strict=False, plugins=plugged)

@@ -8,6 +8,7 @@ from gguf_conformance.reports import Report
 from ..architectures.registry import ARCHITECTURE_KEY, architecture_name
 from ..errors import ConformanceError
 from ..inputs import PathLike, expand
+from ..outputs import named_place
 from ..reference.hybrid.layout import lay_out, shards_of, write_hybrid
 from ..reference.hybrid.match import mismatches
 from ..rewriting.files import report_of, source_model
@@ -18,7 +19,7 @@ def hybrid(
     checkpoint: PathLike, gguf: PathLike, out: PathLike, *, progress: Callable[[int, int], None] | None = None
 ) -> Report:
     """Write a safetensors shard for each layer into the folder `out`. `gguf` is a file, a shard or their folder."""
-    source, folder = open_unmerged(expand(checkpoint)), expand(out)
+    source, folder = open_unmerged(expand(checkpoint)), named_place(out, "a folder")
     layout = lay_out(source)
     with source_model(find_gguf(expand(gguf))) as model:
         if architecture_name(model) is None:

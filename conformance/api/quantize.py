@@ -5,11 +5,12 @@ from collections.abc import Callable
 from gguf_conformance.reports import Report
 
 from ..architectures.registry import ARCHITECTURE_KEY, architecture_name, architectures
+from ..container.atomic import atomic_set
 from ..errors import ConformanceError
 from ..inputs import PathLike
 from ..reference.quantize.mixes import mix_named
 from ..reference.quantize.model import describe, little_endian_tensors, save_quantized
-from ..rewriting.files import destination, report_of, source_model
+from ..rewriting.files import destinations, files_of, report_of, source_model
 from ..rules.companions import role_of
 
 
@@ -34,18 +35,19 @@ def quantize(
         name = architecture_name(model)
         if name is None or not model.tensors:
             raise ConformanceError(f"{model.path} has no {ARCHITECTURE_KEY if name is None else 'tensors'}")
-        path, tensors = destination(out, model, force), little_endian_tensors(model)
-        choices = save_quantized(
-            path,
-            model.metadata,
-            tensors,
-            mix,
-            pure=pure,
-            requantize=allow_requantize,
-            processes=jobs,
-            progress=progress,
-        )
+        paths, tensors = destinations([out], files_of(model), force), little_endian_tensors(model)
+        with atomic_set(paths, replace=force) as [partial]:
+            choices = save_quantized(
+                partial,
+                model.metadata,
+                tensors,
+                mix,
+                pure=pure,
+                requantize=allow_requantize,
+                processes=jobs,
+                progress=progress,
+            )
     notes = describe(choices)
     if name not in architectures():
         notes.append(f"the architecture '{name}' is not known, so tensors that it needs as floats may be quantized")
-    return report_of("quantize", [path], notes)
+    return report_of("quantize", paths, notes)

@@ -8,8 +8,10 @@ from pathlib import Path
 from gguf_conformance.reports import CaseId, Report, SelectionInfo
 
 from ..baselines.expectations import Expectations
+from ..checking.files_read import target_files
 from ..errors import ConformanceError
-from ..inputs import PathLike, expand, model_files, names
+from ..inputs import PathLike, expand, model_files, names, paths_of
+from ..outputs import named_place, require_separate
 from ..plugin_loading import plugged_in
 from ..processes.pools import usable_cores
 from ..reporting.gaps import gaps_in
@@ -60,12 +62,16 @@ def run(
     if shard and write_baseline:
         raise ConformanceError("a baseline needs the whole run; leave out --shard")
     number, count = parse_shard(shard) if shard is not None else (1, 1)
+    plugin_files = paths_of(plugins)
+    # A baseline may be brought up to date in place, so it is not among these.
+    require_separate([write_baseline], [against, *paths, *plugin_files, *target_files(target, converter, tokenizer)])
     expected = Expectations.read(baseline, against, write_baseline)
-    keep_in, lent = (None if path is None else expand(path) for path in (keep, tokenizer))
+    keep_in = None if keep is None else named_place(keep, "a folder")
+    lent = None if tokenizer is None else expand(tokenizer)
     if keep_in:
         keep_in.mkdir(parents=True, exist_ok=True)
 
-    with plugged_in(plugins) as plugged, tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
+    with plugged_in(plugin_files) as plugged, tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
         found, notes = choose_target(
             target,
             converter,

@@ -9,9 +9,10 @@ from gguf_conformance.reports import Report
 from gguf_conformance.reports.display import plural
 
 from ..errors import ConformanceError
-from ..inputs import PathLike, expand
+from ..inputs import PathLike
+from ..outputs import named_place
 from ..reference.shards import group_tensors, shard_names, write_shards
-from ..rewriting.files import destination, report_of, source_model
+from ..rewriting.files import destinations, files_of, report_of, source_model
 
 _UNITS = {"K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 
@@ -34,11 +35,11 @@ def split(
         raise ConformanceError("a shard's limit must be above 0")
     if os.path.basename(prefix) in ("", ".", "..", "~"):
         raise ConformanceError(f"the prefix '{os.fspath(prefix)}' is a folder; add the start of the shards' names")
+    start = named_place(prefix, "shards")
     with source_model(source) as model:
         groups = group_tensors(model, max_tensors=max_tensors, max_size=size, metadata_first=no_tensor_first_split)
-        for path in shard_names(expand(prefix), len(groups)):
-            destination(path, model, force)
-        paths = write_shards(model, groups, expand(prefix), progress)
+        destinations(shard_names(start, len(groups)), files_of(model), force)
+        paths = write_shards(model, groups, start, progress, replace=force)
     large = [tensor.name for tensor in model.tensors.values() if size and (tensor.byte_count or 0) > size]
     notes = [f"the limit is exceeded by {plural(len(large), 'tensor')}, {large[0]} first"] if large else []
     return report_of("split", paths, notes)

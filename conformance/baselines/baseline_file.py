@@ -1,5 +1,6 @@
 """Read baselines. docs/baselines.md describes the format."""
 
+import tomllib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -57,6 +58,11 @@ def read_baseline(path: Path, name: str | None = None) -> Baseline:
         return Baseline(name or str(path), _defects(read_toml(path)))
     except (ValueError, RecursionError) as error:
         raise ConformanceError(f"{path} is not a valid baseline: {error}") from None
+
+
+def parse_baseline(toml: str, name: str) -> Baseline:
+    """One that was just recorded, and may have gone where it cannot be read back."""
+    return Baseline(name, _defects(tomllib.loads(toml)))
 
 
 def _defects(document: dict[str, Any]) -> tuple[Defect, ...]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from gguf_conformance.reports import BaselineInfo, GateInfo, Report, Result, Status, TargetInfo
 from gguf_conformance.reports.model import NO_BASELINE
 
 from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, expand
+from ..outputs import is_stdout, require_writable, write_text
 from ..reporting.stored import read_report
 from .against import apply_earlier
-from .baseline_file import Baseline, read_baseline, shipped_baseline
+from .baseline_file import Baseline, parse_baseline, read_baseline, shipped_baseline
 from .labels import labelling_baseline, labels_in, with_labels
 from .marking import apply_baseline, baseline_info, validate, with_support
 from .record import record, require_replaceable
@@ -30,7 +30,7 @@ class Expectations:
     given: GateInfo | None
     baseline: Baseline | None
     earlier: tuple[Report, str] | None
-    write_to: Path | None
+    write_to: PathLike | None
 
     @classmethod
     def read(cls, baseline: PathLike | None, against: PathLike | None, write: PathLike | None) -> "Expectations":
@@ -40,11 +40,10 @@ class Expectations:
             raise ConformanceError(f"{against} is a report of `{earlier[0].command}`, not of `run`")
         if known:
             validate(known)
-        write_to = None if write is None else expand(write)
-        if write_to and (write_to.is_dir() or not write_to.parent.is_dir()):
-            raise ConformanceError(f"cannot write a baseline to {write_to}; name a file in a folder that exists")
+        if write is not None:
+            require_writable(write)
         given = GateInfo(against=earlier and earlier[1], baseline=None if baseline is None else str(baseline))
-        return cls(None if given == GateInfo() else given, known, earlier, write_to)
+        return cls(None if given == GateInfo() else given, known, earlier, write)
 
     @property
     def is_gate(self) -> bool:
@@ -60,10 +59,12 @@ class Expectations:
         elif ran_all and (known or self.write_to):
             results = list(map(with_support, results))
         if self.write_to and all(result.status is not Status.ERROR for result in results):
-            require_replaceable(self.write_to, [result.id for result in results])
+            if not is_stdout(self.write_to):
+                require_replaceable(expand(self.write_to), [result.id for result in results])
             found = apply_baseline(known, results) if known else results
-            record(self.write_to, with_labels(shipped, found) if shipped else found, known, shipped)
-            known = read_baseline(self.write_to)
+            recorded = record(with_labels(shipped, found) if shipped else found, known, shipped)
+            known = parse_baseline(recorded, str(expand(self.write_to)))
+            write_text(self.write_to, recorded)
         if known:
             results = apply_baseline(known, results, ran_all)
             base = _joined(baseline_info(known, results), base)

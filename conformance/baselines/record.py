@@ -12,7 +12,7 @@ from gguf_conformance.reports.acceptance import BASELINE_VERSION
 from gguf_conformance.reports.display import printable
 from gguf_conformance.reports.symptoms import Symptom, literal
 
-from ..container.atomic import atomic_write
+from ..container.atomic import is_stream
 from ..errors import ConformanceError
 from ..globs import matches
 from .baseline_file import Baseline, Defect, Match, read_baseline
@@ -20,7 +20,7 @@ from .baseline_file import Baseline, Defect, Match, read_baseline
 
 def require_replaceable(path: Path, ids: Sequence[str]) -> None:
     """A narrower run must not wipe out what a wider one recorded, nor a slip some other file."""
-    existing = read_baseline(path) if path.exists() and path.stat().st_size else None
+    existing = read_baseline(path) if path.exists() and not is_stream(path) and path.stat().st_size else None
     for defect in existing.defects if existing else ():
         for case in (case for match in defect.matches for case in match.cases):
             if not any(matches(each, [case]) for each in ids):
@@ -29,7 +29,7 @@ def require_replaceable(path: Path, ids: Sequence[str]) -> None:
                 )
 
 
-def record(path: Path, results: Sequence[Result], earlier: Baseline | None, shipped: Baseline | None) -> None:
+def record(results: Sequence[Result], earlier: Baseline | None, shipped: Baseline | None) -> str:
     """Findings that `earlier` knows keep their defect, and labelled ones take theirs. The rest are grouped by rule.
 
     What an earlier report excuses is left out.
@@ -53,8 +53,7 @@ def record(path: Path, results: Sequence[Result], earlier: Baseline | None, ship
         if kept := found or (defect.matches if defect.cpu_dependent else ()):
             flags = {"cpu_dependent": True} if defect.cpu_dependent else {}
             tables.append({"id": name, "reason": printable(defect.reason), **flags, "match": list(map(_table, kept))})
-    with atomic_write(path) as stream:
-        tomli_w.dump({"version": BASELINE_VERSION, "defect": tables}, stream)
+    return tomli_w.dumps({"version": BASELINE_VERSION, "defect": tables})
 
 
 def _table(match: Match) -> dict[str, object]:

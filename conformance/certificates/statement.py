@@ -12,24 +12,23 @@ from gguf_conformance.reports import Report, Result, Severity, State
 from gguf_conformance.reports.json_format import to_json
 
 from ..checking.examine import Examined
-from ..container.atomic import atomic_write
 from ..container.remote import Location
 from ..container.text_file import read_text
 from ..errors import ConformanceError
 from ..rules.certificates import Certified
+from .source import SourceFiles
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:gguf-conformance:certificate"
 SCHEMA = 1
 
 
-def write_certificate(path: Path, report: Report, examined: Sequence[Examined]) -> None:
+def certificate_text(report: Report, examined: Sequence[Examined], source: SourceFiles | None) -> str:
     """For a report whose verdict is a pass."""
-    with atomic_write(path) as stream:
-        stream.write(to_json(_statement(report, examined)).encode())
+    return to_json(_statement(report, examined, source))
 
 
-def _statement(report: Report, examined: Sequence[Examined]) -> dict[str, Any]:
+def _statement(report: Report, examined: Sequence[Examined], source: SourceFiles | None) -> dict[str, Any]:
     names = _names([location for each in examined for location, _ in each.hashes])
     models = [_model(report, result, each, names) for result, each in zip(report.results, examined, strict=True)]
     return {
@@ -44,6 +43,7 @@ def _statement(report: Report, examined: Sequence[Examined]) -> dict[str, Any]:
             "tool": report.tool,
             "result": "partial" if any(model["limits"] for model in models) else "pass",
             **(report.scope or {}),
+            **(source.fields() if source else {}),
             "strict": report.strict,
             "target": report.target and replace(report.target, given=None),
             "plugins": [replace(plugin, given=None) for plugin in report.plugins or ()],

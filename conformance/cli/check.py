@@ -1,3 +1,4 @@
+from itertools import chain
 from typing import Annotated
 
 from typer import Argument, Option
@@ -25,7 +26,9 @@ def check(
         list[str] | None, Option(metavar="RULE", help="Waive a rule, or a glob of them. Repeatable.")
     ] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Waivers. Default: the nearest pyproject.toml.")] = None,
-    certificate: Annotated[str | None, Option(metavar="FILE", help="On a pass, write an in-toto statement.")] = None,
+    certificate: Annotated[
+        str | None, Option(metavar="FILE", help="On a pass, write an in-toto statement; - is stdout.")
+    ] = None,
     jobs: Annotated[int, Option("--jobs", "-j", min=1, help="Models to check at a time.")] = 1,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Check on this Dask cluster.")] = None,
     plugin: Plugins = None,
@@ -39,10 +42,11 @@ def check(
 ) -> None:
     """Judge files. Needs no llama.cpp."""
     from ..api import check as api
-    from ..inputs import expand
+    from ..checking.files_read import named_files, settings_files
 
-    inputs = [*paths, config, certificate, *(plugin or ()), *(map(str, expand(source).glob("*")) if source else ())]
-    outputs = Outputs(inputs, json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
+    inputs = chain(named_files(paths), settings_files(config, source), plugin or ())
+    outputs = Outputs(inputs, [certificate], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
+    certificate = outputs.if_writable(certificate)
     with progress_bar("checking") as progress:
         report = api.check(
             paths,

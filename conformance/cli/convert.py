@@ -8,7 +8,7 @@ from .output import complain, progress_bar, say
 
 def convert(
     checkpoint: Annotated[str, Argument(metavar="DIR", help="A folder with config.json, safetensors and a tokenizer.")],
-    out: Annotated[str, Argument(metavar="OUT", help="The GGUF file to write.")],
+    out: Annotated[str, Argument(metavar="OUT", help="The GGUF file to write; - is stdout.")],
     file_type: Annotated[
         str, Option("--type", metavar="TYPE", help="f32, f16, bf16, q8_0, or a mix such as q4_k_m.")
     ] = "f16",
@@ -21,6 +21,7 @@ def convert(
     from gguf_conformance.reports.display import printable
 
     from ..api import convert as api
+    from ..outputs import is_stdout
     from ..processes.pools import usable_cores
 
     with progress_bar("converting") as progress:
@@ -36,4 +37,5 @@ def convert(
         )
     for note in report.notes:
         complain(note)
-    say(f"wrote {printable(report.results[0].id)}\n")
+    if not is_stdout(out):
+        say(f"wrote {printable(report.results[0].id)}\n")

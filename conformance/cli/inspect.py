@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from .options import Json, Verbose
-from .output import emit, json_destination
+from .output import Outputs
 
 
 def inspect(
@@ -16,9 +16,9 @@ def inspect(
 
     from ..api import inspect as api
 
-    destination = json_destination(json, [path])
+    outputs = Outputs([path], json=json)
     description = api.inspect(path)
-    emit(lambda: to_json(description), lambda: _text(description, verbose), destination)
+    outputs.emit(lambda kind: to_json(description) if kind == "json" else _text(description, verbose))
 
 
 def _text(model: dict[str, Any], verbose: bool) -> str:

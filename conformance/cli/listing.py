@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from .options import Architectures, Json, Plugins
-from .output import emit, json_destination
+from .output import Outputs
 
 
 class Topic(StrEnum):
@@ -28,7 +28,7 @@ def listing(
     from .. import listings
     from ..plugin_loading import plugged_in
 
-    destination = json_destination(json, plugin or ())
+    outputs = Outputs(plugin or (), json=json)
     rows: list[dict[str, Any]]
     with plugged_in(plugin or ()):
         if topic is Topic.ARCHITECTURES:
@@ -40,4 +40,4 @@ def listing(
         else:
             rows = listings.list_rules() if topic is Topic.RULES else listings.list_cases(arch or (), quick=quick)
             cells = [list(row.values()) for row in rows]
-    emit(lambda: to_json(rows), lambda: "\n".join(table(cells)) + "\n", destination)
+    outputs.emit(lambda kind: to_json(rows) if kind == "json" else "\n".join(table(cells)) + "\n")

@@ -2,110 +2,106 @@
 
 from __future__ import annotations
 
-import os
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TextIO
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from ..errors import ConformanceError
+from ..errors import ConformanceError, describe
 
 if TYPE_CHECKING:
     from gguf_conformance.reports import Report
 
-STDOUT = "-"
+    from ..inputs import PathLike
 
 
 def complain(message: str) -> None:
     from gguf_conformance.reports.display import printable
 
+    from ..outputs import send
+
     with suppress(OSError):
-        _send(f"gguf-conformance: {printable(message)}\n", sys.stderr)
-
-
-def _send(text: str, stream: TextIO | None) -> None:
-    """A stream that was closed before we started is None."""
-    if stream is None:
-        return
-    try:
-        stream.write(text)
-        stream.flush()
-    except OSError:
-        # Python flushes once more as it exits, and another failure would change the exit code.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        raise
+        send(f"gguf-conformance: {printable(message)}\n", sys.stderr)
 
 
 def say(text: str) -> None:
-    """Write to stdout. A reader that has gone, as `head` does, leaves the exit code as it is."""
-    try:
-        # GitHub's runner obeys a line that starts with two colons.
-        _send(re.sub(r"(?m)^([^\S\n]*)::", r"\1\\x3a:", text), sys.stdout)
-    except BrokenPipeError:
-        pass
-    except OSError as error:
-        raise ConformanceError(f"standard output: {error.strerror}") from None
+    from .. import outputs
 
-
-def json_destination(name: str | None, inputs: Iterable[str | None] = ()) -> Path | str | None:
-    from ..outputs import output_file
-
-    return name if name is None or name == STDOUT else output_file(name, inputs)
-
-
-def emit(document: Callable[[], str], text: Callable[[], str], destination: Path | str | None) -> None:
-    """With JSON on stdout, nothing else goes there."""
-    say(document() if destination == STDOUT else text())
-    if isinstance(destination, Path):
-        _write(destination, document())
-
-
-def _write(path: Path, text: str) -> None:
-    from ..container.atomic import atomic_write
-
-    # Renaming over a device, a pipe or a link would replace it.
-    is_special = path.exists() and not path.is_file()
-    try:
-        with path.open("wb") if is_special else atomic_write(path.resolve()) as stream:
-            stream.write(text.encode())
-    except OSError as error:
-        # typer would take a broken pipe for exit code 1, and say nothing.
-        raise ConformanceError(f"{path}: {error.strerror}") from None
+    outputs.say(text)
 
 
 class Outputs:
-    """Where each format of a report goes. Made before the work, so that a bad destination costs nothing."""
+    """Where each format goes.
 
-    def __init__(self, inputs: Iterable[str | None], **names: str | None) -> None:
-        inputs = list(inputs)
-        self._places = {kind: place for kind, name in names.items() if (place := json_destination(name, inputs))}
-        places = [place.resolve() if isinstance(place, Path) else place for place in self._places.values()]
-        others = {Path(os.path.expanduser(name)).resolve() for name in inputs if name}
-        if len(set(places)) < len(places) or others.intersection(places):
-            raise ConformanceError("two outputs, or an input and an output, have the same destination")
+    One that cannot be written is named before the work, and does not stop it: exit code 1 wins over 2.
+    """
+
+    def __init__(
+        self, inputs: Iterable[PathLike | None], others: Sequence[str | None] = (), **names: str | None
+    ) -> None:
+        """`others` are the outputs that the library writes."""
+        from ..outputs import is_stdout, require_distinct, require_separate
+
+        everything = [name for name in (*names.values(), *others) if name is not None]
+        require_distinct(everything)
+        require_separate(names.values(), inputs)
+        self._is_stdout_taken = any(map(is_stdout, everything))
+        self._has_failed = False
+        self._places = {kind: place for kind, name in names.items() if (place := self.if_writable(name))}
+
+    def if_writable(self, name: str | None) -> str | None:
+        from ..outputs import require_writable
+
+        if name is not None:
+            with self._attempt():
+                require_writable(name)
+                return name
+        return None
 
     def finish(self, report: Report, verbose: bool) -> NoReturn:
-        from gguf_conformance.reports.text import render
+        def render(kind: str) -> str:
+            if kind == "json":
+                return report.to_json()
+            options = {"verbose": verbose} if kind == "text" else {}
+            return str(import_module(f"gguf_conformance.reports.{kind}").render(report, **options))
 
-        if STDOUT in self._places.values():
-            for note in report.notes:
-                complain(note)
-        else:
-            say(render(report, verbose=verbose))
-        for kind, place in self._places.items():
-            text = (
-                report.to_json() if kind == "json" else import_module(f"gguf_conformance.reports.{kind}").render(report)
-            )
-            if isinstance(place, Path):
-                _write(place, text)
-            else:
-                say(text)
-        raise typer.Exit(report.exit_code)
+        for note in report.notes if self._is_stdout_taken else ():
+            complain(note)
+        self.emit(render, report.exit_code)
+
+    def emit(self, render: Callable[[str], str], exit_code: int = 0) -> NoReturn:
+        """`render` takes a format's name. `text` goes to stdout, unless something else does."""
+        from ..outputs import STDOUT, write_text
+
+        for kind, place in (({} if self._is_stdout_taken else {"text": STDOUT}) | self._places).items():
+            with self._attempt():
+                write_text(place, render(kind))
+        raise typer.Exit(exit_code or (2 if self._has_failed else 0))
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except (ConformanceError, OSError) as error:
+            complain(describe(error))
+            self._has_failed = True
+
+
+def tell_written(report: Report, out: str) -> None:
+    """Nothing follows a model on stdout."""
+    from gguf_conformance.reports.display import printable
+
+    from ..outputs import is_stdout
+
+    if is_stdout(out):
+        for note in report.notes:
+            complain(note)
+    else:
+        lines = [*(f"wrote {result.id}" for result in report.results), *report.notes]
+        say("".join(f"{printable(line)}\n" for line in lines))
 
 
 @contextmanager
@@ -117,6 +113,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    # rich would send to stderr what is written to stdout meanwhile, such as a certificate.
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,19 +1,14 @@
 """The commands that write one model from another."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from .options import Cores
-from .output import progress_bar, say
-
-if TYPE_CHECKING:
-    from gguf_conformance.reports import Report
+from .output import progress_bar, tell_written
 
 In = Annotated[str, Argument(metavar="IN", help="A GGUF file, or any one of its shards.")]
-Out = Annotated[str, Argument(metavar="OUT", help="The file to write.")]
+Out = Annotated[str, Argument(metavar="OUT", help="The file to write; - is stdout.")]
 Force = Annotated[bool, Option("--force", help="Replace existing output. An input is never replaced.")]
 
 
@@ -41,7 +36,7 @@ def quantize(
             jobs=jobs or usable_cores(),
             progress=progress,
         )
-    _tell(report)
+    tell_written(report, out)
 
 
 def split(
@@ -67,14 +62,14 @@ def split(
             force=force,
             progress=progress,
         )
-    _tell(report)
+    tell_written(report, prefix)
 
 
 def merge(source: In, out: Out, force: Force = False) -> None:
     """Join a model's shards into one file."""
     from ..api import merge as api
 
-    _tell(api.merge(source, out, force=force))
+    tell_written(api.merge(source, out, force=force), out)
 
 
 def hybrid(
@@ -87,11 +82,4 @@ def hybrid(
 
     with progress_bar("merging") as progress:
         report = api.hybrid(checkpoint, gguf, out, progress=progress)
-    _tell(report)
-
-
-def _tell(report: Report) -> None:
-    from gguf_conformance.reports.display import printable
-
-    lines = [*(f"wrote {result.id}" for result in report.results), *report.notes]
-    say("".join(f"{printable(line)}\n" for line in lines))
+    tell_written(report, out)

@@ -57,10 +57,20 @@ def run(
 ) -> None:
     """Run suites against a target, on generated models or on your own."""
     from ..api import run as api
+    from ..checking.files_read import target_files
+    from ..inputs import model_files
     from ..processes.pools import usable_cores
 
+    inputs = [
+        baseline,
+        against,
+        *model_files(model or ()),
+        *(plugin or ()),
+        *target_files(target, converter, tokenizer),
+    ]
     outputs = Outputs(
-        [baseline, against, write_baseline, *(model or ()), *(plugin or ())],
+        inputs,
+        [write_baseline, keep],
         json=json,
         junit=junit,
         markdown=markdown,

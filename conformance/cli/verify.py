@@ -1,3 +1,4 @@
+from itertools import chain
 from typing import Annotated
 
 from typer import Argument
@@ -19,6 +20,8 @@ def verify(
 ) -> None:
     """Confirm that a certificate is about these bytes."""
     from ..api import verify as api
+    from ..checking.files_read import named_files
 
-    outputs = Outputs([certificate, path], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
+    inputs = chain([certificate], named_files([path]))
+    outputs = Outputs(inputs, json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
     outputs.finish(api.verify(certificate, path, strict=strict), verbose)

@@ -40,12 +40,17 @@ def shard_names(prefix: Path, count: int) -> list[Path]:
 
 
 def write_shards(
-    model: Model, groups: Groups, prefix: Path, progress: Callable[[int, int], None] | None = None
+    model: Model,
+    groups: Groups,
+    prefix: Path,
+    progress: Callable[[int, int], None] | None = None,
+    *,
+    replace: bool = True,
 ) -> list[Path]:
     paths, first = shard_names(prefix, len(groups)), model.files[0]
     # Later shards have no keys and so the default alignment, and llama-gguf-split pads every shard to that.
     metadata = {name: value for name, value in model.metadata.items() if name != ALIGNMENT_KEY}
-    with atomic_set(paths) as partials:
+    with atomic_set(paths, replace=replace) as partials:
         for number, (group, partial) in enumerate(zip(groups, partials, strict=True)):
             numbering = {
                 SPLIT_NO: Value(ValueType.U16, number),

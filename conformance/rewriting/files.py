@@ -1,17 +1,21 @@
 """What the commands that write one model from another share."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from gguf_conformance.reports import Report, Result, Status
 
 from ..container import FormatError, Model
+from ..container.atomic import descriptor_of
 from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, expand
+from ..outputs import STDOUT, identities, identity, require_distinct, require_writable
 from ..reporting.verdict import make_report
 from ..rules.unambiguous import read_unambiguous
+
+_STDOUT_PATH = Path("/dev/stdout")
 
 
 @contextmanager
@@ -28,18 +32,34 @@ def source_model(given: PathLike) -> Iterator[Model]:
         raise ConformanceError(f"{path} changed while it was being read: {error}") from None
 
 
-def destination(given: PathLike, source: Model, force: bool) -> Path:
-    """Refuse a path that is unusable or taken, before any work is done."""
-    path = expand(given)
-    if not path.parent.is_dir():
-        raise ConformanceError(f"cannot write {path}: no such folder")
-    if path.exists() and not path.is_file():
-        raise ConformanceError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'not a regular file'}")
-    if path.exists() and any(path.samefile(str(each)) for each in source.paths):
-        raise ConformanceError(f"{path} is part of the input, which is never overwritten; name another output")
-    if os.path.lexists(path) and not force:
-        raise ConformanceError(f"{path} exists; pass --force to replace it")
-    return path
+def destinations(names: Sequence[PathLike], inputs: Iterable[PathLike], force: bool) -> list[Path]:
+    """Where models go. Refuse a path that is unusable or taken, before any work is done."""
+    paths = [_STDOUT_PATH if os.fspath(name) == STDOUT else expand(name) for name in names]
+    require_not_inputs(paths, inputs)
+    for name, path in zip(names, paths, strict=True):
+        require_writable(name)
+        if (descriptor := descriptor_of(path)) is not None and os.isatty(descriptor):
+            raise ConformanceError("a model is not written to a terminal; redirect the output, or name a file")
+        if holds_data(path) and not force:
+            raise ConformanceError(f"{path} exists; pass --force to replace it")
+    require_distinct(names)
+    return paths
+
+
+def require_not_inputs(paths: Iterable[Path], inputs: Iterable[PathLike]) -> None:
+    taken = identities(inputs)
+    for path in paths:
+        if identity(path) in taken:
+            raise ConformanceError(f"{path} is part of the input, which is never overwritten; name another output")
+
+
+def holds_data(path: Path) -> bool:
+    """Whether anything would be lost by writing there."""
+    return path.is_block_device() or (path.is_file() and descriptor_of(path) is None)
+
+
+def files_of(model: Model) -> list[Path]:
+    return [path for path in model.paths if isinstance(path, Path)]
 
 
 def report_of(command: str, written: Iterable[Path], notes: Iterable[str] = ()) -> Report:

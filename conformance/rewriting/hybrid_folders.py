@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from ..container.atomic import behind_links
 from ..container.model import first_shard
 from ..errors import ConformanceError
 from ..inputs import model_files
@@ -48,7 +49,7 @@ def find_gguf(path: Path) -> Path:
 def make_folder(folder: Path) -> bool:
     """Whether it had to be made."""
     if not folder.exists():
-        folder.mkdir()
+        behind_links(folder).mkdir()
         return True
     if not folder.is_dir():
         raise ConformanceError(f"{folder} is a file; name a folder to write to")

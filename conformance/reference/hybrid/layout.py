@@ -118,7 +118,7 @@ def write_hybrid(
     """Each shard is read back and hashed against its sources before any gets its name."""
     # As in KTransformers' script, the numbers start at 0 and the total is the last of them.
     paths = [folder / f"model-{number:05d}-of-{len(shards) - 1:05d}.safetensors" for number in range(len(shards))]
-    with atomic_set(paths) as partials:
+    with atomic_set(paths, replace=False) as partials:
         for done, (shard, partial) in enumerate(zip(shards, partials, strict=True), 1):
             write_safetensors(partial, {name: (each.dtype, each.shape, each.chunks()) for name, each in shard.items()})
             written = read_safetensors(partial)

@@ -1,0 +1,73 @@
+"""Which local files a command reads, given what the user named. No output may take the place of one."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ..inputs import PathLike, expand
+from ..reference.checkpoints.checkpoint import INDEX, open_checkpoint
+from ..targets.converter import SCRIPT
+from .candidates import Candidate, find_candidates
+
+# All that is read from a checkpoint but its weights. A test holds this to the files that are opened.
+_DESCRIPTIONS = (
+    "config.json",
+    "generation_config.json",
+    INDEX,
+    "tokenizer.json",
+    "tokenizer.model",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.json",
+    "chat_template.jinja",
+    "additional_chat_templates/*.jinja",
+    "1_Pooling/config.json",
+)
+
+
+def checkpoint_files(folder: Path) -> list[Path]:
+    """Without what the folder merely holds: a model card, other formats' weights, or our own outputs."""
+    weights = {tensor.path for tensor in open_checkpoint(folder).tensors.values()}
+    return sorted({*weights, *_descriptions(folder)})
+
+
+def _descriptions(folder: Path) -> Iterator[Path]:
+    return (path for pattern in _DESCRIPTIONS for path in folder.glob(pattern) if path.is_file())
+
+
+def candidate_files(candidates: Iterable[Candidate]) -> Iterator[Path]:
+    stores = set()
+    for candidate in candidates:
+        for file in candidate.files:
+            if isinstance(file, Path):
+                yield file
+                if candidate.sha256:
+                    stores.add(file.parent.parent)
+    for store in stores:
+        yield from (*store.glob("manifests/**/*"), *store.glob("blobs/*"))
+
+
+def named_files(paths: Iterable[str]) -> Iterator[PathLike]:
+    """For anything that `check` takes. No server is asked."""
+    local = [path for path in paths if "://" not in path or os.path.lexists(path)]
+    yield from local
+    yield from candidate_files(find_candidates(local) if local else ())
+
+
+def settings_files(config: PathLike | None, source: PathLike | None) -> Iterator[PathLike]:
+    """What `check` reads beside the models and plugins."""
+    yield from [config] if config else filter(os.path.isfile, _projects())
+    yield from () if source is None else checkpoint_files(expand(source))
+
+
+def _projects() -> Iterator[Path]:
+    return (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+
+
+def target_files(target: object, converter: str | None, tokenizer: PathLike | None) -> Iterator[Path]:
+    """What `run` reads to drive a target. A converter is a checkout, or a command whose words may be files."""
+    words = [target] if isinstance(target, str) else []
+    words += [converter, os.path.join(converter, SCRIPT), *converter.split()] if converter else []
+    yield from filter(os.path.isfile, map(expand, words))
+    yield from () if tokenizer is None else _descriptions(expand(tokenizer))
