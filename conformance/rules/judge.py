@@ -36,6 +36,7 @@ from .judgement import Judgement
 from .rendering import Renderer
 from .rule import SPEC, rules_of
 from .subject import UNDECLARED, Subject
+from .tokenizer_kinds import without_symptoms
 
 _BY_ROLE = {"adapter": adapters, "projector": projectors, "imatrix": imatrices}
 _OF_DATA = (values, holes)
@@ -80,10 +81,10 @@ def judge(
         return run(_BY_ROLE[role], holes).run([values.numbers_are_finite], evidence[values.Data])
     run(naming)
     if as_vocabulary:
-        evidence[list[KeyFault]] = subject.faults_of(TOKENIZER)
+        evidence[list[KeyFault]] = without_symptoms(subject, subject.faults_of(TOKENIZER))
         return run(keys, *_OF_VOCABULARY)
     if is_declared(subject.view):
-        evidence[list[KeyFault]] = subject.key_faults
+        evidence[list[KeyFault]] = without_symptoms(subject, subject.key_faults)
         return run(*_OF_DECLARATION, *_OF_DATA, *_OF_VOCABULARY)
     reason = "the first shard, which holds the keys, is missing" if model.path in model.missing else UNDECLARED
     judgement.block(rules_of(*_OF_DECLARATION, *_OF_VOCABULARY), reason)

@@ -1,5 +1,6 @@
 """Rules for the vocabulary."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,15 +11,73 @@ from ..architectures.keys import tokenizer_defaults as defaults
 from ..architectures.registry import DESCRIBES
 from .rule import Problem, rule
 from .subject import Subject
+from .tokenizer_kinds import better_label, mislabel_of, require_its_kind
 
 # Tab, newline, carriage return, printable ASCII, and the bytes of other characters up to the emoji.
 _BYTES_OF_TEXT = (0x09, 0x0A, 0x0D, *range(0x20, 0x7F), *range(0x80, 0xC0), *range(0xC2, 0xF1))
+# Placeholders, such as [unused1] and <S>, which uncased vocabularies have too.
+_BRACKETED = re.compile(r"▁?[<\[].*[>\]]")
+# Cased vocabularies have capitals in a quarter of their words or more; uncased ones in a few added words at most.
+_LEAST_CASED_SHARE = 0.05
+_WRONG_ALGORITHM = {
+    "gemma4": "this is a BPE with merges, and llama.cpp goes by its scores, which are all alike",
+    "llama": "this is a SentencePiece BPE, whose scores are ranks, and llama.cpp runs it as Unigram",
+}
+
+
+@rule("tokenizer.kind", Severity.ERROR)
+def tokens_are_of_the_tokenizers_kind(subject: Subject) -> Iterator[Problem]:
+    """The tokens are spelled for the kind of tokenizer that `tokenizer.ggml.model` names.
+
+    Byte-level BPE has Ġ for a space, SentencePiece has ▁, RWKV and PLaMo a plain space, and WordPiece no token for one.
+    Under another kind's label, llama.cpp aborts on ordinary text, drops its spaces or finds no word that it knows.
+    """
+    if found := mislabel_of(subject):
+        message = f"the wrong kind of tokenizer: the tokens are {found.tokens}; {found.remedy}"
+        yield Problem(found.key, found.expected, found.actual, message)
+
+
+@rule("tokenizer.algorithm", Severity.WARNING)
+def pieces_are_chosen_as_the_vocabulary_needs(subject: Subject) -> Iterator[Problem]:
+    """A vocabulary with ▁ for a space has the label of the algorithm that it was made for.
+
+    `gemma4` joins pieces by merges, `llama` by scores that rank them, and `t5` takes scores for log-probabilities. With
+    the wrong one, text is cut into other tokens than the model was trained on.
+    """
+    require_its_kind(subject)
+    if better := better_label(subject):
+        message = f"the wrong kind of tokenizer: {_WRONG_ALGORITHM[better]}; convert the model again"
+        yield Problem(keys.TOKENIZER_MODEL.name, better, subject.view[keys.TOKENIZER_MODEL], message)
+
+
+@rule("tokenizer.lowercased", Severity.WARNING)
+def a_cased_vocabulary_is_not_lowercased(subject: Subject) -> Iterator[Problem]:
+    """Text is not lowercased for a vocabulary whose words have capitals.
+
+    llama.cpp lowercases for WordPiece unless the file says otherwise, and then never finds those words.
+    """
+    if subject.needs(keys.TOKENIZER_MODEL) not in ("bert", "whitespace") or not subject.needs(keys.LOWERCASE):
+        return
+    require_its_kind(subject)
+    tokens = zip(subject.needs(keys.TOKENS), subject.needs(keys.TOKEN_TYPES), strict=True)
+    normal = (token for token, kind in tokens if kind == defaults.NORMAL and not _BRACKETED.fullmatch(token))
+    words = [token for token in normal if token.lower() != token.upper()]
+    cased = [token for token in words if token != token.lower()]
+    if len(cased) > _LEAST_CASED_SHARE * len(words):
+        yield Problem(
+            keys.LOWERCASE.name,
+            False,
+            True,
+            "the vocabulary is cased, and llama.cpp will lowercase all text; set this key to false",
+            f"{len(cased)} tokens with capitals, such as {cased[-1].lstrip('▁')!r}, can never be found",
+        )
 
 
 @rule("tokenizer.pre-unknown", Severity.ERROR)
 def pre_tokenizer_is_known(subject: Subject) -> Iterator[Problem]:
     """A BPE vocabulary names a pre-tokenizer that llama.cpp has."""
     if (name := subject.needs(keys.PRE_TOKENIZER)) and name not in defaults.PRE_TOKENIZERS:
+        require_its_kind(subject)
         message = f"not known to {DESCRIBES}; the file is for a fork or a newer version"
         yield Problem(keys.PRE_TOKENIZER.name, "a known name", name, message)
 
@@ -31,6 +90,7 @@ def pre_tokenizer_is_named(subject: Subject) -> Iterator[Problem]:
     """
     stored = subject.view.stored(keys.PRE_TOKENIZER)
     if subject.needs(keys.PRE_TOKENIZER) == "default" and not (stored and stored.data):
+        require_its_kind(subject)
         yield Problem(keys.PRE_TOKENIZER.name, "a name", None, "text will be split wrongly; convert the model again")
 
 
@@ -42,6 +102,7 @@ def merges_are_present(subject: Subject) -> Iterator[Problem]:
     """
     is_bpe = subject.needs(keys.TOKENIZER_MODEL) in defaults.BPE and subject.needs(keys.PRE_TOKENIZER) != "kimi-k2"
     if is_bpe and not subject.needs(keys.MERGES):
+        require_its_kind(subject)
         types = subject.needs(keys.TOKEN_TYPES)
         tokens = zip(subject.needs(keys.TOKENS), types, strict=True)
         # A vocabulary of single characters needs none.
@@ -114,6 +175,7 @@ def every_byte_of_text_has_a_token(subject: Subject) -> Iterator[Problem]:
     if absent := [
         byte for byte, names in spellings.items() if not any(name in subject.view.token_ids for name in names)
     ]:
+        require_its_kind(subject)
         listed = " ".join(f"0x{byte:02X}" for byte in absent[:12]) + " ..." * (len(absent) > 12)
         yield Problem(keys.TOKENS.name, message=f"text with some bytes cannot be tokenized: {listed}")
 

@@ -19,6 +19,8 @@ SHARED = {key.name for key in (*keys.TOKENIZER, *keys.PRECISION, keys.ROPE_SCALE
 TRUE_WARNINGS = {
     # Every tensor of its MTP block is optional.
     "dots3note/mtp-minimal": ["tensors.mtp-absent"],
+    # A Unigram tokenizer adds EOS unless the file says otherwise.
+    "llama/unigram": ["tokenizer.eos-after-prompt"],
     "llama/untyped-tokens": ["chat.marker-type"],
 }
 
