@@ -5,25 +5,20 @@ from __future__ import annotations
 import errno
 import io
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-if TYPE_CHECKING:
-    import requests
+from .fetching import NoReply, PlainClient
+from .hub import hub_get, is_on_hub
 
-_TIMEOUT = 30.0
-_RETRIES = 4
-_LONGEST_WAIT = 20.0
+# How often in a row a body may end early without having given a new byte.
+_FRUITLESS_RETRIES = 4
 _FIRST_RANGE = 1 << 16
-_CONTENT_RANGE = re.compile(r"bytes (?:(\d+)-\d+|\*)/(\d+)")
-_REFUSALS = {
-    401: "the server wants credentials; for a gated or private Hugging Face model, set HF_TOKEN",
-    403: "access is denied; for a gated Hugging Face model, accept its terms and set HF_TOKEN",
-    404: "there is no such file",
-    429: "the server is limiting requests; try again later",
-}
+_CONTENT_RANGE = re.compile(r"bytes (?:(?P<first>\d+)-(?P<last>\d+)|\*)/(?P<size>\d+)")
 
 
 @dataclass(frozen=True)
@@ -76,29 +71,10 @@ class RemoteFile:
 Location = Path | RemoteFile
 
 
-def _session() -> requests.Session:
-    import requests
-    from urllib3.util import Retry
-
-    class BoundedRetry(Retry):
-        def parse_retry_after(self, retry_after: str) -> float:
-            return min(super().parse_retry_after(retry_after), _LONGEST_WAIT)
-
-    retry = BoundedRetry(
-        _RETRIES, backoff_factor=0.2, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False
-    )
-    session = requests.Session()
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
-    return session
-
-
-def _authorization(url: str) -> dict[str, str]:
-    """The user's token, for the Hub alone. `requests` drops it on a redirect to another host."""
-    from huggingface_hub import constants, get_token
-
-    token = get_token() if urlsplit(url)[:2] == urlsplit(constants.ENDPOINT)[:2] else None
-    return {"Authorization": f"Bearer {token}"} if token else {}
+def _version(headers: Mapping[str, str]) -> tuple[str | None, ...]:
+    """A strong ETag stands for the bytes, and mirrors that agree on it may differ in date. A weak one does not."""
+    tag = headers.get("ETag")
+    return (tag,) if tag and not tag.startswith("W/") else (tag, headers.get("Last-Modified"))
 
 
 class _Stream(io.RawIOBase):
@@ -106,9 +82,13 @@ class _Stream(io.RawIOBase):
 
     def __init__(self, file: RemoteFile) -> None:
         self._file = file
-        self._http = _session()
-        self._response: requests.Response | None = None
-        self._position = self._body_at = self._body_end = self._consumed = self._size = 0
+        self._client, self._reply = ExitStack(), ExitStack()
+        self._get = hub_get if is_on_hub(file.url) else self._client.enter_context(closing(PlainClient())).get
+        self._body: Iterator[bytes] = iter(())
+        # The latest piece of the body, and the offsets in the file at which it and the body end.
+        self._chunk = b""
+        self._chunk_end = self._body_end = 0
+        self._position = self._consumed = self._size = 0
         self._has_ranges = True
         try:
             self._request(_FIRST_RANGE)
@@ -117,8 +97,8 @@ class _Stream(io.RawIOBase):
             raise
 
     def close(self) -> None:
-        self._drop_response()
-        self._http.close()
+        self._reply.close()
+        self._client.close()
         super().close()
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
@@ -126,58 +106,52 @@ class _Stream(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        from urllib3.exceptions import HTTPError
-
         end = self._size if size < 0 else min(self._position + size, self._size)
         parts, failures = [], 0
         while self._position < end:
-            is_behind = self._body_at < self._position and self._has_ranges
-            if self._response is None or is_behind or not self._body_at <= self._position < self._body_end:
-                self._request(max(end - self._position, self._consumed // 4, _FIRST_RANGE))
-            assert self._response is not None
-            skip = self._position - self._body_at
-            try:
-                data = self._response.raw.read(min(skip, 1 << 20) or min(end, self._body_end) - self._position)
-            except (HTTPError, OSError):
-                data = b""
-            if not data:
-                self._drop_response()
-                if (failures := failures + 1) > _RETRIES:
-                    raise self._file.error("the connection keeps dropping")
-            self._body_at += len(data)
-            if not skip:
-                parts.append(data)
-                self._position += len(data)
-                self._consumed += len(data)
+            start = self._position - (self._chunk_end - len(self._chunk))
+            if 0 <= start < len(self._chunk):
+                part = self._chunk[start : start + end - self._position]
+                parts.append(part)
+                self._position += len(part)
+                self._consumed += len(part)
+                failures = 0
+                continue
+            self._receive(end - self._position)
+            failures += not self._chunk
+            if failures > _FRUITLESS_RETRIES:
+                raise self._file.error("the connection keeps dropping")
         return b"".join(parts)
 
-    def _drop_response(self) -> None:
-        if self._response is not None:
-            self._response.close()
-            self._response = None
+    def _receive(self, wanted: int) -> None:
+        """Takes the next chunk on the way to the position. It is empty if the connection has dropped."""
+        is_on_the_way = self._chunk_end <= self._position < self._body_end
+        if not is_on_the_way or (self._has_ranges and self._chunk_end < self._position):
+            self._request(max(wanted, self._consumed // 4, _FIRST_RANGE))
+        self._chunk = next(self._body, b"")[: self._body_end - self._chunk_end]
+        self._chunk_end += len(self._chunk)
+        if not self._chunk:
+            self._body_end = self._chunk_end
+        elif self._chunk_end == self._body_end:
+            # Only a body that was read to its end leaves the connection open for the next request.
+            next(self._body, None)
 
     def _request(self, length: int) -> None:
-        import requests
-
-        self._drop_response()
+        self._reply.close()
+        self._chunk, self._chunk_end, self._body_end = b"", 0, 0
         file, first = self._file, self._position
         headers = {"Range": f"bytes={first}-{first + length - 1}", "Accept-Encoding": "identity"}
         try:
-            response = self._http.get(
-                file.url, headers=headers | _authorization(file.url), stream=True, timeout=_TIMEOUT
-            )
-        except requests.RequestException as error:
-            # The exception's own text may hold a signed address.
-            raise file.error(f"the server cannot be reached ({type(error).__name__})") from None
-        self._response, status = response, response.status_code
-        span = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
-        if status in (206, 416) and span and int(span[1] or first) == first:
-            self._size = int(span[2])
-            self._body_at, self._body_end = first, min(first + length, self._size)
-        elif status == 200 and response.headers.get("Content-Length", "").isdigit():
-            self._size, self._has_ranges = int(response.headers["Content-Length"]), False
-            self._body_at, self._body_end = 0, self._size
+            reply = self._reply.enter_context(self._get(file.url, headers))
+        except NoReply as error:
+            raise file.error(str(error)) from None
+        span = _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", ""))
+        if reply.status in (206, 416) and span and int(span["first"] or first) == first:
+            size, start, end = int(span["size"]), first, max(int(span["last"] or -1) + 1, first)
+        elif reply.status == 200 and reply.headers.get("Content-Length", "").isdecimal():
+            size = end = int(reply.headers["Content-Length"])
+            start, self._has_ranges = 0, False
         else:
-            reason = _REFUSALS.get(status, "the server does not give the file and its size")
-            raise file.error(f"HTTP {status}: {reason}", errno.ENOENT if status == 404 else errno.EIO)
-        file.confirm(size=self._size, tag=response.headers.get("ETag"))
+            raise file.error(reply.refusal, errno.ENOENT if reply.status == 404 else errno.EIO)
+        file.confirm(size=size, version=_version(reply.headers))
+        self._size, self._body, self._chunk_end, self._body_end = size, reply.body, start, end

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from gguf_conformance import ConformanceError, check, verify
-from tests.support.command import command, strict_json
+from gguf_conformance import check, verify
+from gguf_conformance.container.remote import RemoteFile
 from tests.support.drafts import Draft
 from tests.support.findings import subjects
 from tests.support.server import serving
@@ -69,22 +69,6 @@ def test_an_empty_remote_file_is_damaged(server):
     assert list(subjects(check(f"{server.url}/empty.gguf"))) == ["container.not-gguf"]
 
 
-def test_a_token_goes_to_the_hub_alone_and_into_no_report(server, tmp_path):
-    with serving({}) as hub:
-        hub.redirect = server.url
-        sources = ("hf://org/repo@v1/sub/good.gguf", "hf://org/repo/absent.gguf", f"{server.url}/good.gguf")
-        finished = command(
-            "check", *sources, "--json", "-", HF_ENDPOINT=hub.url, HF_TOKEN="hf_secret", HF_HOME=str(tmp_path)
-        )
-    results = strict_json(finished.stdout)["results"]
-    assert [(result["id"], result["status"]) for result in results] == list(
-        zip(sources, ["pass", "error", "pass"], strict=True)
-    )
-    assert hub.seen[0] == ("/org/repo/resolve/v1/sub/good.gguf", "Bearer hf_secret")
-    assert {authorization for _, authorization in server.seen} == {None}
-    assert not any(secret in finished.stdout + finished.stderr for secret in ("hf_secret", "hush"))
-
-
 def test_credentials_in_an_address_stay_out_of_reports_and_certificates(server, tmp_path):
     private = server.url.replace("//", "//me:hush@")
     written = check(f"{private}/good.gguf?key=hush", certificate=tmp_path / "certificate.json").to_json()
@@ -92,6 +76,51 @@ def test_credentials_in_an_address_stay_out_of_reports_and_certificates(server, 
     assert (written.count(f"{server.url}/good.gguf"), "hush" in written) == (3, False)
 
 
-def test_a_hub_address_must_name_a_file():
-    with pytest.raises(ConformanceError, match="does not name a file"):
-        check("hf://org/repo")
+def test_a_malformed_address_stops_no_other_and_shows_no_credentials(server):
+    report = check(["http://me:hush@[::1/m.gguf?key=hush", f"{server.url}/good.gguf"], depth="header")
+    assert [result.status for result in report.results] == ["error", "pass"]
+    assert ("not a valid address" in report.results[0].reason, "hush" in report.to_json()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"cuts": itertools.repeat(1000)},
+        {"cuts": itertools.cycle([0, 0, 0, 5000])},
+        {"cuts": itertools.count(1000, 1000), "ranges": False},
+        {"longest_range": 1000},
+    ],
+)
+def test_retries_that_make_progress_do_not_count(server, settings):
+    vars(server).update(settings)
+    with RemoteFile.from_url(f"{server.url}/good.gguf").open("rb") as stream:
+        assert stream.read(12_000) == server.files["good.gguf"][:12_000]
+    assert len(server.seen) == 12
+
+
+def test_sending_the_same_bytes_again_is_no_progress(server):
+    server.ranges, server.cuts = False, itertools.repeat(1000)
+    assert "keeps dropping" in check(f"{server.url}/good.gguf").results[0].reason
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_seeking_either_way(server, ranges):
+    server.ranges, data = ranges, server.files["good.gguf"]
+    with RemoteFile.from_url(f"{server.url}/good.gguf").open("rb") as stream:
+        for offset, size in ((10, 5), (3, 70_000), (900_000, 10), (0, 1), (len(data) - 4, 10), (len(data) + 1, 1)):
+            stream.seek(offset)
+            assert stream.read(size) == data[offset : offset + size]
+
+
+MONDAY, TUESDAY = "Mon, 01 Jun 2026 00:00:00 GMT", "Tue, 02 Jun 2026 00:00:00 GMT"
+
+
+@pytest.mark.parametrize(
+    ("tag", "later", "status"),
+    [(None, TUESDAY, "error"), ('W/"a"', TUESDAY, "error"), (None, MONDAY, "pass"), ('"a"', TUESDAY, "pass")],
+)
+def test_the_date_tells_of_a_replaced_file_unless_a_strong_etag_vouches_for_it(server, tag, later, status, tmp_path):
+    server.tags, server.dates = itertools.repeat(tag), itertools.chain([MONDAY], itertools.repeat(later))
+    [result] = check(f"{server.url}/good.gguf", certificate=tmp_path / "certificate.json").results
+    assert (result.status, (tmp_path / "certificate.json").exists()) == (status, status == "pass")
+    assert status == "pass" or "changed on the server" in result.reason
