@@ -1,7 +1,8 @@
 """Turn the paths that a user gives into files."""
 
 import os
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from .container.signatures import PIECE_NAME
@@ -20,15 +21,23 @@ def paths_of(given: PathLike | Iterable[PathLike]) -> list[PathLike]:
 
 def existing_file(given: PathLike) -> Path:
     path = expand(given)
-    if path.is_dir():
+    try:
+        mode = path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise ConformanceError(f"{path} {'is a broken link' if os.path.islink(path) else 'does not exist'}") from None
+    except OSError as error:
+        raise ConformanceError(cannot_read(error)) from None
+    if stat.S_ISDIR(mode):
         raise ConformanceError(f"{path} is a folder; name a file in it")
-    if not path.exists():
-        raise ConformanceError(f"{path} {'is a broken link' if path.is_symlink() else 'does not exist'}")
-    if not path.is_file():
+    if not stat.S_ISREG(mode):
         raise ConformanceError(f"{path} is not a regular file")
     if not os.access(path, os.R_OK):
         raise ConformanceError(f"{path} cannot be read: permission denied")
     return path
+
+
+def cannot_read(error: OSError) -> str:
+    return f"{error.filename} cannot be read: {str(error.strerror).lower()}"
 
 
 def model_files(given: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -36,33 +45,57 @@ def model_files(given: PathLike | Iterable[PathLike]) -> list[Path]:
     files = []
     for each in paths_of(given):
         path = expand(each)
-        if not path.is_dir():
+        if not os.path.isdir(path):
             files.append(existing_file(path))
             continue
-        if not (found := sorted(_search(path))):
-            raise ConformanceError(f"{path} holds no .gguf files")
+        found, unreadable = search(path)
+        if unreadable or not found:
+            raise ConformanceError(cannot_read(unreadable[0]) if unreadable else holds_no_models(path))
         files += found
     return files
 
 
-def _search(folder: Path) -> Iterator[Path]:
-    """Follows links, each folder once. Hidden entries are the records of git, macOS or the Hugging Face cache."""
-    visited = set()
+def holds_no_models(folder: PathLike) -> str:
+    return f"{folder} holds no .gguf files"
 
-    def refuse(error: OSError) -> None:
-        raise error
 
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        real = os.path.realpath(parent)
-        is_new = real not in visited
+def is_model_name(name: str) -> bool:
+    return name.lower().endswith(".gguf") or PIECE_NAME.search(name) is not None
+
+
+def is_hidden(name: str) -> bool:
+    """Such entries are the records of git, macOS or the Hugging Face cache."""
+    return name.startswith(".")
+
+
+def search(folder: Path) -> tuple[list[Path], list[OSError]]:
+    """The GGUF files at any depth, and the errors of the folders that cannot be listed."""
+    entries, unreadable = walk(folder)
+    named = (path for path in entries if is_model_name(path.name))
+    # A broken link is kept, to be reported.
+    return [path for path in named if os.path.isfile(path) or not os.path.exists(path)], unreadable
+
+
+def walk(folder: Path) -> tuple[list[Path], list[OSError]]:
+    """Like `search`, for all that is not hidden or a folder. Follows links, each folder once."""
+    found: list[Path] = []
+    unreadable, visited, waiting = [], set(), [folder]
+    while waiting:
+        parent = waiting.pop()
+        if (real := os.path.realpath(parent)) in visited:
+            continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
-        for name in files if is_new else ():
-            path = Path(parent, name)
-            is_model = name.lower().endswith(".gguf") or PIECE_NAME.search(name)
-            # A broken link is kept, to be reported.
-            if is_model and not name.startswith(".") and (path.is_file() or not path.exists()):
-                yield path
+        try:
+            with os.scandir(parent) as listing:
+                entries = [entry for entry in listing if not is_hidden(entry.name)]
+        except OSError as error:
+            unreadable.append(error)
+            continue
+        for entry in sorted(entries, key=lambda each: each.name, reverse=True):
+            # Only a link needs a `stat`, which a folder that can be listed and not entered refuses.
+            is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+            (waiting if is_folder else found).append(Path(entry))
+    return sorted(found), unreadable
 
 
 def names(given: str | Iterable[str]) -> list[str]:

@@ -1,21 +1,29 @@
 """Find the models that a user names: paths, folders, URLs, the Hugging Face Hub and Ollama's store."""
 
-import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..container.model import shard_paths
+from ..container import hub
+from ..container.fetching import NoReply
+from ..container.model import first_shard
 from ..container.remote import Location, RemoteFile
-from ..errors import ConformanceError
-from ..inputs import PathLike, expand, model_files, paths_of
-
-_HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?/(?P<file>.*[^/])")
-_OLLAMA_LAYERS = {f"application/vnd.ollama.image.{kind}": kind for kind in ("model", "projector", "adapter")}
-_OLLAMA_STORES = ("~/.ollama/models", "/usr/share/ollama/.ollama/models")
-_OLLAMA_DEFAULTS = ("registry.ollama.ai", "library")
+from ..errors import ConformanceError, describe
+from ..inputs import (
+    PathLike,
+    cannot_read,
+    existing_file,
+    expand,
+    holds_no_models,
+    is_hidden,
+    is_model_name,
+    paths_of,
+    search,
+)
+from . import ollama
 
 
 @dataclass(frozen=True)
@@ -34,81 +42,99 @@ class Candidate:
 
 
 def find_candidates(given: PathLike | Iterable[PathLike]) -> list[Candidate]:
-    found: dict[object, Candidate] = {}
+    """What cannot be looked at is a candidate with an `error`. If there are no others, that is raised."""
+    by_model = defaultdict(list)
     for each in paths_of(given):
         for candidate in _candidates(each):
-            key = candidate.label or os.path.abspath(str(shard_paths(candidate.files[0])[0]))
-            if known := found.get(key):
-                candidate = Candidate(
-                    tuple(dict.fromkeys(known.files + candidate.files)), known.group, known.label, known.sha256
-                )
-            found[key] = candidate
-    if not found:
-        raise ConformanceError("name at least one file")
-    return list(found.values())
+            by_model[_identity(candidate)].append(candidate)
+    for label in [label for label, path in by_model if label and not path]:
+        # A first shard that cannot be used is the matter of its set, whose result has the same id.
+        if siblings := by_model.get((None, os.path.abspath(label))):
+            siblings.append(Candidate((Path(label),), ""))
+            del by_model[label, None]
+    found = [
+        replace(alike[0], files=tuple(dict.fromkeys(file for each in alike for file in each.files)))
+        for alike in by_model.values()
+    ]
+    if all(candidate.error for candidate in found):
+        raise ConformanceError("; ".join(str(candidate.error) for candidate in found) or "name at least one file")
+    return found
 
 
-def _candidates(given: PathLike) -> Iterable[Candidate]:
+def _identity(candidate: Candidate) -> tuple[str | None, str | None]:
+    """Two stores may each have a model of one name."""
+    return candidate.label, os.path.abspath(str(first_shard(candidate.files[0]))) if candidate.files else None
+
+
+def _unusable(label: PathLike, error: str) -> Candidate:
+    return Candidate((), "", os.fspath(label), error=error)
+
+
+def _candidates(given: PathLike) -> list[Candidate]:
     name = os.fspath(given)
     if re.match(r"https?://", name, re.I):
-        try:
-            return [Candidate((RemoteFile.from_url(name),), "")]
-        except ValueError as error:
-            raise ConformanceError(f"not a valid address: {error}") from None
-    if name.startswith("hf://"):
-        return [Candidate((_hub_file(name),), "")]
-    if name.startswith("ollama:"):
-        return _ollama_model(name)
-    path = expand(given)
-    if (path / "manifests").is_dir() and (path / "blobs").is_dir():
-        manifests = sorted(file for file in (path / "manifests").glob("*/*/*/[!.]*") if file.is_file())
-        return [candidate for manifest in manifests for candidate in _ollama_layers(path, manifest)]
-    return [Candidate((file,), str(path) if path.is_dir() else "") for file in model_files(path)]
-
-
-def _hub_file(name: str) -> RemoteFile:
-    from huggingface_hub import hf_hub_url
-
-    if not (parts := _HUB.fullmatch(name)):
-        raise ConformanceError(
-            f"{name} does not name a file; write hf://ORG/REPO/FILE.gguf or hf://ORG/REPO@REVISION/FILE.gguf"
-        )
+        return [_at_url(name)]
     try:
-        return RemoteFile(hf_hub_url(parts["repo"], parts["file"], revision=parts["revision"]), name)
-    except ValueError as error:
-        raise ConformanceError(f"{name}: {error}") from None
+        if name.startswith(hub.HUB_SCHEME):
+            return _on_hub(name)
+        if name.startswith(ollama.OLLAMA_SCHEME):
+            return list(_in_manifest(*ollama.find_manifest(name), name))
+        path = expand(given)
+        return _in_folder(path) if os.path.isdir(path) else [Candidate((existing_file(path),), "")]
+    except (ConformanceError, OSError) as error:
+        return [_unusable(name, describe(error))]
 
 
-def _ollama_model(name: str) -> Iterator[Candidate]:
-    model, _, tag = name.removeprefix("ollama:").partition(":")
-    parts = model.split("/")
-    if len(parts) > 3 or not all(re.fullmatch(r"\w[\w.-]*", part) for part in (*parts, tag or "latest")):
-        raise ConformanceError(f"{name} is not an Ollama model; write ollama:NAME or ollama:NAME:TAG")
-    stores = [
-        expand(store) for store in ([os.environ["OLLAMA_MODELS"]] if os.getenv("OLLAMA_MODELS") else _OLLAMA_STORES)
-    ]
-    for store in stores:
-        manifest = store.joinpath("manifests", *_OLLAMA_DEFAULTS[: 3 - len(parts)], *parts, tag or "latest")
-        if os.path.isfile(manifest):
-            return _ollama_layers(store, manifest, name)
-    raise ConformanceError(f"{name} is not in {stores[0]}; set OLLAMA_MODELS if the store is elsewhere")
-
-
-def _ollama_layers(store: Path, manifest: Path, name: str | None = None) -> Iterator[Candidate]:
-    *model, tag = manifest.parts[-4:]
-    name = name or f"ollama:{'/'.join(model).removeprefix('/'.join(_OLLAMA_DEFAULTS) + '/')}:{tag}"
+def _at_url(url: str) -> Candidate:
     try:
-        layers = [
-            (_OLLAMA_LAYERS.get(layer["mediaType"]), layer["digest"])
-            for layer in json.loads(manifest.read_bytes())["layers"]
-        ]
-        wanted = [(kind, re.fullmatch(r"sha256[:-]([0-9a-f]{64})", digest)) for kind, digest in layers if kind]
-    except (ValueError, KeyError, TypeError) as error:
-        raise ConformanceError(f"{manifest} is not an Ollama manifest: {error}") from None
-    if not wanted:
-        raise ConformanceError(f"{name} has no GGUF layer")
-    for number, (kind, digest) in enumerate(wanted, 1):
-        if digest is None:
-            raise ConformanceError(f"{manifest} gives its {kind} layer a digest that is not a SHA-256")
-        label = name if number == 1 else f"{name} (layer {number}, {kind})"
-        yield Candidate((store / "blobs" / f"sha256-{digest[1]}",), name, label, digest[1])
+        return Candidate((RemoteFile.from_url(url),), "")
+    except ValueError:
+        # The error's own text may hold the credentials.
+        shown = re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
+        return _unusable(shown, f"{shown} is not a valid address")
+
+
+def _on_hub(address: str) -> list[Candidate]:
+    uri = hub.parse_address(address)
+    if uri.path_in_repo and not address.endswith("/"):
+        file = RemoteFile(hub.file_url(uri, uri.path_in_repo), address)
+        # Only the Hub can say whether any other name is a file or a folder.
+        if is_model_name(file.name) or file.exists():
+            return [Candidate((file,), "")]
+    folder = address.rstrip("/")
+    try:
+        paths = hub.list_files(uri)
+    except NoReply as error:
+        raise ConformanceError(f"{address}: {error}") from None
+    found = []
+    for path in sorted(paths):
+        below = path.removeprefix(f"{uri.path_in_repo}/")
+        if is_model_name(below) and not any(map(is_hidden, below.split("/"))):
+            found.append(Candidate((RemoteFile(hub.file_url(uri, path), f"{folder}/{below}"),), folder))
+    return found or [_unusable(address, holds_no_models(address))]
+
+
+def _in_folder(folder: Path) -> list[Candidate]:
+    files, unreadable = search(folder)
+    manifests, unreadable_in_store = ollama.list_manifests(folder) if ollama.is_store(folder) else ([], [])
+    found = [each for manifest in manifests for each in _in_manifest(folder, manifest, ollama.name_of(manifest))]
+    # A tag may end in .gguf, and it is the name of its manifest.
+    found += [Candidate((file,), str(folder)) for file in sorted(set(files) - set(manifests))]
+    found += [_unusable(error.filename, cannot_read(error)) for error in unreadable + unreadable_in_store]
+    return found or [_unusable(folder, holds_no_models(folder))]
+
+
+def _in_manifest(store: Path, manifest: Path, name: str) -> Iterator[Candidate]:
+    try:
+        layers = ollama.read_layers(manifest)
+    except (ConformanceError, OSError) as error:
+        yield _unusable(name, describe(error))
+        return
+    for number, layer in enumerate(layers, 1):
+        label = name if number == 1 else f"{name} (layer {number}, {layer.kind})"
+        if layer.sha256 is None:
+            yield _unusable(label, f"{manifest} gives its {layer.kind} layer a digest that is not a SHA-256")
+            continue
+        # Projectors and adapters are for the main model, and must not be held against its draft model.
+        group = label if layer.kind == "draft" else name
+        yield Candidate((ollama.blob_path(store, layer.sha256),), group, label, layer.sha256.lower())
