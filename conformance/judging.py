@@ -39,4 +39,7 @@ def judge_model(model: Model, scope: Scope, scans: Sequence[FileScan] = ()) -> J
         judgement = judge(model, as_vocabulary=as_vocabulary, scans=tensors, render=render_template)
     if scope.source:
         judgement.add(judge_against(scope.source, model, reads_data=scope.reads_data, vocabulary=as_vocabulary))
+    for file in model.files:
+        # Some rules, and the comparison with a source, read the file again.
+        file.confirm_unchanged()
     return judgement

@@ -1,5 +1,6 @@
 """Bounded reading of the numbers, strings and values in a GGUF header."""
 
+import hashlib
 import struct
 from typing import Any, BinaryIO
 
@@ -36,10 +37,17 @@ class Cursor:
         self._start = 0
         self._at = 0
         self._memory = 0
+        self._digest = hashlib.sha256()
 
     @property
     def position(self) -> int:
         return self._start + self._at
+
+    def sha256(self) -> str:
+        """Of the bytes up to `position`, as they were when they were read."""
+        digest = self._digest.copy()
+        digest.update(memoryview(self._buffer)[: self._at])
+        return digest.hexdigest()
 
     def take(self, count: int) -> bytes:
         if self._at + count > len(self._buffer):
@@ -145,6 +153,7 @@ class Cursor:
 
     def _refill(self, count: int) -> None:
         self._require(count)
+        self._digest.update(memoryview(self._buffer)[: self._at])
         rest = self._buffer[self._at :]
         self._start, self._at = self.position, 0
         ahead = min(max(_READ_AHEAD, self._start), _MAX_READ_AHEAD)

@@ -4,12 +4,14 @@ The reader refuses only what it cannot parse. Everything else, such as a repeate
 tensors, is kept as found for the rules to judge.
 """
 
+import errno
 import hashlib
 import io
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import BinaryIO
 
 from .cursor import Cursor
@@ -90,13 +92,13 @@ class TensorInfo:
             digest.update(self.little_endian(chunk))
         return digest.hexdigest()
 
-    def little_endian(self, chunk: bytes) -> bytes | bytearray:
+    def little_endian(self, chunk: bytes | memoryview) -> bytes | bytearray | memoryview:
         if self.byte_order == "little" or self.type is None or not self.type.wide_fields:
             return chunk
-        swapped, step = bytearray(chunk), self.type.block_bytes
+        stored, swapped, step = bytes(chunk), bytearray(chunk), self.type.block_bytes
         for offset, width in self.type.wide_fields:
             for byte in range(width):
-                swapped[offset + byte :: step] = chunk[offset + width - 1 - byte :: step]
+                swapped[offset + byte :: step] = stored[offset + width - 1 - byte :: step]
         return swapped
 
 
@@ -111,8 +113,13 @@ class GgufFile:
     entries: tuple[tuple[str, Value], ...]
     tensors: tuple[TensorInfo, ...]
     data_start: int
+    # Where parsing stopped, and the hash of the bytes that were parsed.
+    header_end: int
+    header_sha256: str
     # Keys with a bool stored as neither 0 nor 1.
     odd_bools: tuple[str, ...] = ()
+    # What the file system said of a local file before its header was read.
+    stamp: tuple[int, ...] = field(default=(), compare=False)
 
     @cached_property
     def metadata(self) -> dict[str, Value]:
@@ -142,9 +149,26 @@ class GgufFile:
             stream.seek(start)
             return bytes(stream.read(count))
 
+    def changed(self) -> OSError:
+        message = "the file changed while it was being read; try again once nothing is writing to it"
+        return OSError(errno.ESTALE, message, str(self.path))
+
+    def confirm_unchanged(self) -> None:
+        """Raises if a local file was replaced or written to since its header was read. A remote one watches itself."""
+        if _stamp(self.path) != self.stamp:
+            raise self.changed()
+
+
+def _stamp(path: Location) -> tuple[int, ...]:
+    if not isinstance(path, Path):
+        return ()
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
 
 def read_file(path: Location) -> GgufFile:
     """Parse a header, or raise `FormatError` with the cause."""
+    stamp = _stamp(path)
     with open_regular(path) as stream:
         size = stream.seek(0, io.SEEK_END)
         stream.seek(0)
@@ -162,7 +186,10 @@ def read_file(path: Location) -> GgufFile:
     tensors = tuple(
         TensorInfo(name, shape, type_id, data_start + offset, path, byte_order) for name, shape, type_id, offset in rows
     )
-    return GgufFile(path, size, version, byte_order, entries, tensors, data_start, tuple(cursor.odd_bools))
+    header = cursor.position, cursor.sha256()
+    return GgufFile(
+        path, size, version, byte_order, entries, tensors, data_start, *header, tuple(cursor.odd_bools), stamp
+    )
 
 
 def _version(cursor: Cursor) -> tuple[int, ByteOrder]:
