@@ -206,3 +206,29 @@ def test_llama_cpp_takes_any_path_in_the_c_locale(place, llama):
     finished = command("run", *arguments, **C_LOCALE)
     assert (finished.returncode, place.leftovers) == (0, [])
     assert {each["status"] for each in json.loads(finished.stdout)["results"]} <= {"pass", "known"}
+
+
+AT_IMPORT = """
+import os, signal, sys, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def directly():
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(30)
+def in_an_extension():
+    try:
+        directly()
+    except BaseException:
+        raise ImportError("as numpy's does") from None
+def in_a_finalizer():
+    type("Lock", (), {{"__del__": lambda _: directly()}})()
+    time.sleep(30)
+sys.addaudithook(lambda event, arguments: event == "import" and arguments[0] == "{0}" and {1}())
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "how"), [("typer", "directly"), ("typer", "in_a_finalizer"), ("numpy", "in_an_extension")]
+)
+def test_ctrl_c_during_start_up_says_so(module, how):
+    finished = command("check", "absent.gguf", prelude=AT_IMPORT.format(module, how))
+    assert (finished.returncode, finished.stderr) == (130, "gguf-conformance: interrupted by SIGINT\n")
