@@ -12,10 +12,15 @@ from ..inputs import PathLike, existing_file
 from ..rules.subject import Subject
 
 _MOST_ITEMS = 512
+# As long as a chat template may be.
+_MOST_CHARACTERS = 1 << 20
+# For all the text together. Once that is spent, each string keeps only its start.
+_ALL_CHARACTERS = 1 << 23
+_LEAST_CHARACTERS = 100
 
 
 def inspect(path: PathLike) -> dict[str, Any]:
-    """A model's files, keys, effective hparams and tensors, as JSON data. Long arrays are cut to 512 items."""
+    """A model's files, keys, effective hparams and tensors, as JSON data. Long arrays and texts are cut."""
     try:
         model = open_model(existing_file(path))
     except FormatError as error:
@@ -23,6 +28,7 @@ def inspect(path: PathLike) -> dict[str, Any]:
     subject, first = Subject(model), model.files[0]
     view = subject.view
     hparams = [key for key in view.architecture.keys.values() if key.prefixed and not key.spells and is_declared(view)]
+    cut = _Cutter()
     description: dict[str, Any] = to_plain(
         {
             "schema": 1,
@@ -32,13 +38,15 @@ def inspect(path: PathLike) -> dict[str, Any]:
             "byte_order": first.byte_order,
             "alignment": first.alignment,
             "bytes": model.size,
-            "architecture": architecture_name(model),
+            "architecture": cut(architecture_name(model)),
             "parameters": model.parameter_count,
             "tensor_types": Counter(tensor.type_name for tensor in model.tensors.values()),
-            "keys": {name: _describe(value) for name, value in model.metadata.items()},
-            "effective_hparams": {key.name: subject.effective(key) for key in hparams},
+            "keys": {
+                cut(name): {"type": value.type_label, "value": cut(value)} for name, value in model.metadata.items()
+            },
+            "effective_hparams": {key.name: cut.texts(subject.effective(key)) for key in hparams},
             "tensors": [
-                {"name": tensor.name, "type": tensor.type_name, "shape": tensor.shape, "bytes": tensor.byte_count}
+                {"name": cut(tensor.name), "type": tensor.type_name, "shape": tensor.shape, "bytes": tensor.byte_count}
                 for tensor in model.tensors.values()
             ],
         }
@@ -46,6 +54,23 @@ def inspect(path: PathLike) -> dict[str, Any]:
     return description
 
 
-def _describe(value: Value) -> dict[str, Any]:
-    data = value.plain()
-    return {"type": value.type_label, "value": data if value.item_type is None else data[:_MOST_ITEMS]}
+class _Cutter:
+    """JSON spends up to twelve bytes on a character, and a header may hold 512 MiB of them."""
+
+    def __init__(self) -> None:
+        self._left = _ALL_CHARACTERS
+
+    def __call__(self, data: Any) -> Any:
+        if not isinstance(data, Value):
+            return self.texts(data)
+        return self.texts(data.data) if data.item_type is None else [self(item) for item in data.data[:_MOST_ITEMS]]
+
+    def texts(self, data: Any) -> Any:
+        """Leaves an array its length."""
+        if isinstance(data, tuple | list):
+            return [self.texts(item) for item in data]
+        if not isinstance(data, str):
+            return data
+        most = max(min(self._left, _MOST_CHARACTERS), _LEAST_CHARACTERS)
+        self._left -= min(len(data), most)
+        return data if len(data) <= most else f"{data[:most]}... ({len(data)} characters)"

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from gguf_conformance.reports import Result, Status, TargetInfo
+from gguf_conformance.reports.display import clip
 from gguf_conformance.reports.model import status_of
 
 from ..architectures.plugin import Plugin
@@ -32,6 +33,9 @@ from ..rules.stores import blob_has_its_digest
 from ..rules.unreadable import judge_unreadable
 from .candidates import Candidate
 from .loading import judge_loading
+
+# Of an architecture, as a report or a certificate repeats it.
+LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -150,5 +154,5 @@ def _why_unknown(model: Model, scope: Scope) -> str | None:
     name = architecture_name(model)
     is_model = scope.profile != SPEC and scope.kind == "model" and role_of(model) == "model"
     if is_model and name and name not in architectures():
-        return f"architecture '{name}' is not one that {DESCRIBES} can load"
+        return f"architecture '{clip(name, LONGEST_NAME)}' is not one that {DESCRIBES} can load"
     return None
