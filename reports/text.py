@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .counts import outcome, tally
 from .display import plural, printable, wrap
-from .model import Report, Result
+from .model import Report, Result, Status, Verdict
 from .naming import describe_target, remarks
 from .text_findings import MOST_ITEMS, finding_lines, hash_lines, tensor_counts
 from .text_run import run_lines
@@ -35,7 +35,10 @@ def _scope(report: Report) -> str:
 
 
 def _result(report: Report, result: Result, verbose: bool) -> Iterator[str]:
-    yield f"{outcome(report, result).upper()} {printable(result.id)}{tensor_counts(result)}{_scope(report)}"
+    status = outcome(report, result)
+    # Whoever searches a log for PASS must not find it where the command failed.
+    word = status if (status, report.verdict) == (Status.PASS, Verdict.FAIL) else status.upper()
+    yield f"{word} {printable(result.id)}{tensor_counts(result)}{_scope(report)}"
     if result.reason:
         yield from wrap(result.reason, "  ")
     for finding in result.findings:

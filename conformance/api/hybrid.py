@@ -19,7 +19,7 @@ def hybrid(
     checkpoint: PathLike, gguf: PathLike, out: PathLike, *, progress: Callable[[int, int], None] | None = None
 ) -> Report:
     """Write a safetensors shard for each layer into the folder `out`. `gguf` is a file, a shard or their folder."""
-    source, folder = open_unmerged(expand(checkpoint)), named_place(out, "a folder")
+    folder, source = named_place(out, "a folder"), open_unmerged(expand(checkpoint))
     layout = lay_out(source)
     with source_model(find_gguf(expand(gguf))) as model:
         if architecture_name(model) is None:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from gguf_conformance.reports import Report, Result, Severity, State
+from gguf_conformance.reports.display import clip
 from gguf_conformance.reports.json_format import to_json
 
-from ..checking.examine import Examined
+from ..checking.examine import LONGEST_NAME, Examined
 from ..container.remote import Location
 from ..container.text_file import read_text
 from ..errors import ConformanceError
@@ -79,7 +80,7 @@ def _model(report: Report, result: Result, examined: Examined, names: dict[Locat
     )
     return {
         "files": [names[location] for location, _ in examined.hashes],
-        "architecture": architecture,
+        "architecture": architecture and clip(architecture, LONGEST_NAME),
         "digest": {"sha256": examined.digest},
         "limits": limits,
         "warnings": sorted({finding.rule for finding in warned}),
@@ -99,13 +100,13 @@ def read_certificate(path: Path) -> list[Certified]:
         if not predicate["models"]:
             raise ValueError("it certifies no models")
         digests = {subject["name"]: _sha256(subject["digest"]["sha256"]) for subject in document["subject"]}
+        # A blob that two tags of a store share is listed for each.
+        models = {(tuple(model["files"]), tuple(map(str, model["limits"]))): None for model in predicate["models"]}
+        if not all(names for names, _ in models):
+            raise ValueError("it has a model with no files")
         return [
-            Certified(
-                str(model["files"][0]),
-                tuple(digests[name] for name in model["files"]),
-                tuple(map(str, model["limits"])),
-            )
-            for model in predicate["models"]
+            Certified(tuple(map(str, names)), tuple(digests[name] for name in names), limits)
+            for names, limits in models
         ]
     except KeyError as error:
         raise ConformanceError(f"{path} is not a valid certificate: it lacks {error}") from None

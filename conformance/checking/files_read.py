@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from ..errors import ConformanceError
 from ..inputs import PathLike, expand
 from ..reference.checkpoints.checkpoint import INDEX, open_checkpoint
 from ..targets.converter import SCRIPT
@@ -45,14 +47,23 @@ def candidate_files(candidates: Iterable[Candidate]) -> Iterator[Path]:
                 if candidate.sha256:
                     stores.add(file.parent.parent)
     for store in stores:
-        yield from (*store.glob("manifests/**/*"), *store.glob("blobs/*"))
+        yield from _store_files(store)
 
 
 def named_files(paths: Iterable[str]) -> Iterator[PathLike]:
     """For anything that `check` takes. No server is asked."""
     local = [path for path in paths if "://" not in path or os.path.lexists(path)]
     yield from local
-    yield from candidate_files(find_candidates(local) if local else ())
+    # The command itself says what is wrong with an input.
+    with suppress(ConformanceError):
+        yield from candidate_files(find_candidates(local))
+    for folder in map(expand, local):
+        if os.path.isdir(folder / "blobs"):
+            yield from _store_files(folder)
+
+
+def _store_files(store: Path) -> list[Path]:
+    return [*store.glob("manifests/**/*"), *store.glob("blobs/*")]
 
 
 def settings_files(config: PathLike | None, source: PathLike | None) -> Iterator[PathLike]:

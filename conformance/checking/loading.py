@@ -28,7 +28,10 @@ def judge_loading(model: Model, kind: str, target_name: str) -> tuple[Judgement,
     """What the `load` suite finds, in the model's first mode."""
     with tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
         target = find_target(target_name, Path(scratch))
-        if reason := _obstacle(model, kind):
+        if role_of(model) != "model" or kind != "model":
+            # Nothing loads a companion or a vocabulary on its own, so nothing is left undone.
+            return Judgement(), target.info
+        if reason := _obstacle(model):
             return Judgement().block([target_loads_the_model], reason), target.info
         first, *_ = agenda([LOAD], Selection(target, paths=[Path(str(model.path))]))
         if isinstance(first, Job):
@@ -42,11 +45,9 @@ def judge_loading(model: Model, kind: str, target_name: str) -> tuple[Judgement,
     return judgement, target.info
 
 
-def _obstacle(model: Model, kind: str) -> str | None:
+def _obstacle(model: Model) -> str | None:
     if not isinstance(model.path, Path):
         return "a target loads local files only"
-    if role_of(model) != "model" or kind != "model":
-        return "the file is not a model that can be loaded on its own"
     if judge_files(model).findings or not architecture_name(model):
         return "the container is damaged"
     return None

@@ -52,8 +52,8 @@ def verdict_of(command: str, results: Sequence[Result], strict: bool, *, has_gap
     if any(result.failing(strict) for result in results):
         return Verdict.FAIL
     judged = [result.is_judged for result in results]
-    # A run may meet cases that its target lacks; a file named by the user must be judged.
-    is_enough = any(judged) and not has_gaps and (command == "run" or all(judged))
+    # A run may meet cases that its target lacks, and a folder lack certified models. A file named must be judged.
+    is_enough = any(judged) and not has_gaps and (command in ("run", "verify") or all(judged))
     return (
         Verdict.PASS
         if is_enough and all(result.status is not Status.ERROR for result in results)
