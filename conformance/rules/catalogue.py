@@ -23,6 +23,7 @@ from . import (
     template_engine,
     tensors,
     tokenizer,
+    turns,
     unreadable,
     values,
 )
@@ -32,7 +33,7 @@ FILE_RULES = by_id(
     rules_of(
         *(unreadable, container, shards, downloads, spec, stores, certificates),
         *(naming, keys, hparams, tensors, graph, pooling, labels, values, holes),
-        *(tokenizer, special_tokens, chat, template_engine),
+        *(tokenizer, special_tokens, chat, turns, template_engine),
         *(adapters, projectors, imatrices, fit),
     )
 )

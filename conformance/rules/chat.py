@@ -8,18 +8,21 @@ from functools import cached_property
 from gguf_conformance.reports import Severity
 
 from ..architectures import keys
-from ..architectures.keys import tokenizer_defaults as defaults
 from ..container import ValueType
-from .rendering import ANSWER, FOLLOW_UP, Renderer, Rendering
+from .dialect import builtins
+from .rendering import Renderer, Rendering
 from .rule import Blocked, Problem, rule
 from .subject import Subject
 
 TEMPLATE_KEY = "tokenizer.chat_template"
+TOOL_USE_KEY = f"{TEMPLATE_KEY}.tool_use"
 
 MAX_TEMPLATES = 16
 MAX_TEMPLATE_LENGTH = 1 << 20
 
-_MARKER = re.compile(r"<[^<>\s]{2,40}>|\[/?[A-Z][A-Z_]{2,30}\]")
+# "it" counts alone or after a size, as in Gemma's names. Elsewhere it is Italian.
+_TUNED_FOR_CHAT = re.compile(r"(?<![a-z])(instruct|chat)(?![a-z])|(^|\d[bm][-_ ])it(?![a-z])", re.IGNORECASE)
+_NOT_FOR_CHAT = re.compile(r"embed|rerank|(?<![a-z])(base|e5|gte|tts)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,25 @@ class Chat:
         token_id = self.subject.needs(keys.SPECIAL_IDS[role])
         tokens: tuple[str, ...] = self.subject.needs(keys.TOKENS)
         return tokens[token_id] if 0 <= token_id < len(tokens) else ""
+
+    def source(self, name: str) -> str:
+        """The text under a key, which is empty if there is none."""
+        value = self.subject.model.metadata.get(name)
+        return value.data if value and value.type is ValueType.STRING else ""
+
+    @property
+    def default_key(self) -> str:
+        """Of the template that llama.cpp uses for a chat without tools."""
+        return TOOL_USE_KEY if self.source(TOOL_USE_KEY) and not self.source(TEMPLATE_KEY) else TEMPLATE_KEY
+
+    @property
+    def converses(self) -> bool:
+        """Whether it is the kind of model that is given a chat: not one that embeds, ranks or drafts."""
+        architecture = self.subject.view.architecture
+        if architecture.drafts_for or (architecture.run.process, architecture.run.gives) != ("decode", "logits"):
+            return False
+        pooling = self.subject.model.metadata.get(f"{architecture.name}.pooling_type")
+        return not (pooling and pooling.data)
 
     @cached_property
     def renderings(self) -> dict[str, Rendering]:
@@ -53,16 +75,10 @@ class Chat:
     @property
     def rendered(self) -> Rendering:
         """The default template's output, which is empty if there is no template."""
-        rendering = self.renderings.get(TEMPLATE_KEY, Rendering("rendered"))
+        rendering = self.renderings.get(self.default_key, Rendering("rendered"))
         if rendering.outcome != "rendered":
             raise Blocked(f"the chat template did not render: {rendering.reason}")
         return rendering
-
-    def markers(self, text: str) -> dict[str, int]:
-        """The things in the text that look like special tokens and are in the vocabulary, with their ids."""
-        self.subject.needs(keys.TOKENS)
-        view = self.subject.view
-        return {marker: view.token_ids[marker] for marker in _MARKER.findall(text) if marker in view.token_ids}
 
 
 def _failed(chat: Chat, outcome: str) -> Iterator[Problem]:
@@ -71,7 +87,7 @@ def _failed(chat: Chat, outcome: str) -> Iterator[Problem]:
 
 @rule("chat.syntax", Severity.WARNING)
 def templates_parse(chat: Chat) -> Iterator[Problem]:
-    """Each chat template parses as Jinja.
+    """Each chat template parses, as Jinja or in llama.cpp's laxer dialect of it.
 
     The model loads regardless, and chat then fails or falls back to another template.
     """
@@ -80,43 +96,48 @@ def templates_parse(chat: Chat) -> Iterator[Problem]:
 
 @rule("chat.limits", Severity.WARNING)
 def templates_are_modest(chat: Chat) -> Iterator[Problem]:
-    """A chat template renders three short messages within the sandbox and its bounds on time and memory.
+    """A chat template renders a few short messages within the sandbox and its bounds on time and memory.
 
     One that does not is broken or hostile.
     """
     return _failed(chat, "limits")
 
 
-@rule("chat.marker-type", Severity.WARNING)
-def turn_markers_are_special_tokens(chat: Chat) -> Iterator[Problem]:
-    """The template's turn markers are typed as control or user-defined tokens.
+@rule("chat.not-a-template", Severity.WARNING)
+def the_template_is_a_template(chat: Chat) -> Iterator[Problem]:
+    """The chat template is Jinja, and not fixed text such as the name of one of llama.cpp's built-in templates.
 
-    A marker typed as a normal token is cut into pieces that the model never saw in that place.
+    llama.cpp looks such a name up only under `--no-jinja`. Otherwise the name itself is the whole prompt, whatever the
+    messages. Its own programs make an exception for `chatml`, and llama-cpp-python does not.
     """
-    for marker, token_id in chat.markers(chat.rendered.continued).items():
-        # Some models are trained with their reasoning tags as ordinary text.
-        if chat.subject.needs(keys.TOKEN_TYPES)[token_id] == defaults.NORMAL and "think" not in marker:
-            yield Problem(
-                marker, "control", "normal", f"turn markers typed as normal tokens in {keys.TOKEN_TYPES.name}"
-            )
+    source = chat.source(TEMPLATE_KEY)
+    if not source or len(source) > MAX_TEMPLATE_LENGTH or "{{" in source or "{%" in source:
+        return
+    if source.strip() not in builtins.TEMPLATES:
+        cause = "the template is fixed text, so every prompt is that text"
+    elif source == "chatml":
+        cause = "the template is only a built-in one's name, which llama-cpp-python and others take for the prompt"
+    else:
+        cause = "the template is only a built-in one's name, which llama.cpp takes for the prompt without --no-jinja"
+    yield Problem(TEMPLATE_KEY, "Jinja", source, f"{cause}; store the model's Jinja template")
 
 
-@rule("chat.stop-token", Severity.WARNING)
-def turns_end_with_a_stop_token(chat: Chat) -> Iterator[Problem]:
-    """What the template puts after an answer includes a token that ends generation.
+@rule("chat.template-missing", Severity.WARNING)
+def a_chat_model_has_a_template(chat: Chat) -> Iterator[Problem]:
+    """A model whose `general.finetune` or `general.name` says that it is tuned for chat has a template.
 
-    Otherwise the model runs on into the next turn.
+    Without one, llama.cpp falls back to ChatML. Base, embedding, ranking and draft models need none.
     """
-    after_answer = chat.rendered.continued.partition(ANSWER)[2].partition(FOLLOW_UP)[0]
-    endings = chat.markers(after_answer + chat.rendered.finished.partition(ANSWER)[2])
-    if endings:
-        stops = {chat.token(role) for role in defaults.STOP_ROLES} - {""} | defaults.STOP_SPELLINGS
-        if not any(stop in after_answer + chat.rendered.finished.partition(ANSWER)[2] for stop in stops):
-            marker, token_id = next(iter(endings.items()))
-            message = (
-                f"an answer ends with this token, and generation does not stop there; make {token_id} the EOS or EOT id"
-            )
-            yield Problem(marker, "a stop token", f"token {token_id}", message)
+    metadata = chat.subject.model.metadata
+    # A model with only a named template is for that task. One that is no string is another rule's.
+    if any(name.startswith(TEMPLATE_KEY) and value.data != "" for name, value in metadata.items()):
+        return
+    labels = {name: chat.source(name) for name in ("general.finetune", "general.name")}
+    if not chat.converses or any(map(_NOT_FOR_CHAT.search, labels.values())):
+        return
+    if name := next((name for name, label in labels.items() if _TUNED_FOR_CHAT.search(label)), None):
+        message = "a model that is tuned for chat has no template, so llama.cpp falls back to ChatML; add its own"
+        yield Problem(TEMPLATE_KEY, "a template", None, message, f"{name} is {labels[name]!r:.200}")
 
 
 def _leading_bos(chat: Chat) -> int:

@@ -29,6 +29,7 @@ from . import (
     template_engine,
     tensors,
     tokenizer,
+    turns,
     values,
 )
 from .companions import role_of
@@ -40,7 +41,7 @@ from .tokenizer_kinds import without_symptoms
 
 _BY_ROLE = {"adapter": adapters, "projector": projectors, "imatrix": imatrices}
 _OF_DATA = (values, holes)
-_OF_VOCABULARY = (tokenizer, special_tokens, chat, template_engine)
+_OF_VOCABULARY = (tokenizer, special_tokens, chat, turns, template_engine)
 _OF_DECLARATION = (keys, hparams, tensors, graph, pooling, labels)
 
 
@@ -70,6 +71,7 @@ def judge(
         values.Data: values.Data(model, scans),
         chat.Chat: chat.Chat(subject, render),
     }
+    evidence[turns.Turns] = turns.Turns(evidence[chat.Chat])
 
     def run(*modules: ModuleType) -> Judgement:
         for each in rules_of(*modules):

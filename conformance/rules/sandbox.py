@@ -1,31 +1,112 @@
-"""Render a chat template in Jinja's sandbox. This runs in a worker, since the template is untrusted code."""
+"""Render a chat template as llama.cpp would. This runs in a worker, since the template is untrusted code."""
 
-import json
 from contextlib import suppress
-from typing import Any, NoReturn
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import jinja2
 from jinja2.exceptions import SecurityError
-from jinja2.ext import Extension
-from jinja2.parser import Parser
-from jinja2.sandbox import SandboxedEnvironment
+
+from . import conversations
+from .conversations import ARGUMENT, BY_NAME, FOLLOW_UP, QUESTION, Conversation
+from .dialect.constructs import Constructs
+from .dialect.environment import Engine
+from .dialect.grammar import Grammar, Lack
+from .dialect.values import Unsupported
+from .rendering import Rendering
 
 _MOST_MEMORY = 512 << 20
 _MOST_OUTPUT = 1 << 20
+_MOST_LACKS = 20
+_PAST_LIMITS = (MemoryError, RecursionError, OverflowError)
 
 
-class _Generation(Extension):
-    """The `{% generation %}` block that marks an answer for training. It renders as its body."""
-
-    tags = {"generation"}  # noqa: RUF012 - Jinja's own declaration
-
-    def parse(self, parser: Parser) -> list[jinja2.nodes.Node]:
-        next(parser.stream)
-        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+class _TooLong(Exception):
+    pass
 
 
-def _raise(message: object) -> NoReturn:
-    raise jinja2.TemplateError(str(message))
+class _Trials:
+    """One template, tried on conversations."""
+
+    def __init__(self, engine: Engine, template: jinja2.Template, variables: dict[str, Any]) -> None:
+        self.engine, self.template, self.variables = engine, template, variables
+
+    def outcome(self, conversation: Conversation, *, prompting: bool = True) -> str | Exception:
+        try:
+            text = self.template.render(self.variables | conversation.variables(prompting))
+        except (*_PAST_LIMITS, SecurityError):
+            raise
+        except Exception as error:
+            return error
+        if len(text) > _MOST_OUTPUT:
+            raise _TooLong
+        return text
+
+    @cached_property
+    def wants_parts(self) -> bool:
+        """Whether llama.cpp gives it each message's content as a list. It finds out by such a trial."""
+        outcome = self.outcome(conversations.FIRST_QUESTION)
+        return QUESTION in self.engine.taken_for_lists and not (isinstance(outcome, str) and QUESTION in outcome)
+
+    @cached_property
+    def wants_mappings(self) -> bool:
+        """Whether llama.cpp gives it a tool call's arguments parsed."""
+        _, outcome = self._first_to_render(conversations.TOOL_CALL)
+        return isinstance(outcome, str) and ARGUMENT in outcome
+
+    def _first_to_render(self, conversation: Conversation) -> tuple[Conversation, str | Exception]:
+        """Or else the first form, with its error."""
+        forms = replace(conversation, in_parts=self.wants_parts).forms()
+        for form in forms:
+            if isinstance(outcome := self.outcome(form), str):
+                return form, outcome
+        return forms[0], self.outcome(forms[0])
+
+    def _tried(self, conversation: Conversation) -> tuple[Conversation, str | Exception]:
+        parsed = self._first_to_render(conversation)
+        if not conversation.has_tools or self.wants_mappings:
+            return parsed
+        as_text = self._first_to_render(replace(conversation, arguments_as_text=True))
+        # Where both fail, the cause is what went wrong with the usual form.
+        return parsed if isinstance(parsed[1], Exception) and isinstance(as_text[1], Exception) else as_text
+
+    def rendering(self, knows_tools: bool) -> Rendering:
+        tried = {name: self._tried(each) for name, each in BY_NAME.items() if knows_tools or not each.has_tools}
+        failures = {name: f"{each!s:.200}" for name, (_, each) in tried.items() if isinstance(each, Unsupported)}
+        form, continued = tried[conversations.CHAT]
+        if not isinstance(continued, str):
+            return Rendering("declined", f"{continued!s:.200}", failures=failures)
+        finished = self.outcome(form.before(FOLLOW_UP), prompting=False)
+        return Rendering("rendered", "", continued, finished if isinstance(finished, str) else "", failures=failures)
+
+
+def _first_lines(lacks: list[Lack]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for construct, line in sorted(lacks, key=lambda lack: lack.line):
+        found.setdefault(construct[:200], line)
+    return dict(islice(found.items(), _MOST_LACKS))
+
+
+def try_template(text: str, variables: dict[str, Any]) -> Rendering:
+    engine, knows_tools = Engine(), "tool" in text
+    try:
+        grammar = Grammar(engine, text)
+        tree = grammar.parse()
+    except jinja2.TemplateSyntaxError as error:
+        return Rendering("syntax", f"the template does not parse: line {error.lineno}: {error.message!s:.200}")
+    constructs = Constructs(tree)
+    lacks, with_mappings = constructs.lacks(given_mappings=False), constructs.lacks(given_mappings=True)
+    try:
+        trials = _Trials(engine, engine.template_of(tree), variables)
+    except (jinja2.TemplateError, SyntaxError) as error:
+        rendering = Rendering("declined", f"{error!s:.200}")
+    else:
+        rendering = trials.rendering(knows_tools)
+        if knows_tools and trials.wants_mappings:
+            lacks = with_mappings
+    return replace(rendering, lacks=_first_lines([*grammar.lacks, *lacks]), loads=not grammar.lacks)
 
 
 class Sandbox:
@@ -34,29 +115,13 @@ class Sandbox:
             import resource
 
             resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
-        extensions = ("jinja2.ext.loopcontrols", "jinja2.ext.do", _Generation)
-        self.environment = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
-        self.environment.filters["tojson"] = lambda value, *_, **__: json.dumps(value, default=str)
-        self.environment.globals |= {"raise_exception": _raise, "strftime_now": lambda _: "2000-01-01"}
 
-    def render(self, text: str, variables: dict[str, Any], turns: list[str]) -> tuple[str, ...]:
-        """The fields of a `Rendering`."""
-        messages = [{"role": ("user", "assistant")[index % 2], "content": turn} for index, turn in enumerate(turns)]
+    def render(self, text: str, variables: dict[str, Any]) -> Rendering:
         try:
-            try:
-                tree = self.environment.parse(text)
-            except jinja2.TemplateSyntaxError as error:
-                return "syntax", f"the template does not parse: line {error.lineno}: {error.message!s:.200}"
-            template = self.environment.from_string(tree)
-            continued = template.render(variables, messages=messages, add_generation_prompt=True)
-            finished = template.render(variables, messages=messages[:-1], add_generation_prompt=False)
-        except (MemoryError, RecursionError, OverflowError):
-            return "limits", "the template needs more memory or depth than any real one"
+            return try_template(text, variables)
+        except _PAST_LIMITS:
+            return Rendering("limits", "the template needs more memory or depth than any real one")
         except SecurityError as error:
-            return "limits", f"the template tries to leave the sandbox: {error!s:.200}"
-        except Exception as error:
-            # A template may insist on a system message, on tools or on a filter of its runtime's own.
-            return "declined", f"{error!s:.200}"
-        if len(continued) + len(finished) > _MOST_OUTPUT:
-            return "limits", "the template makes over a megabyte of three short messages"
-        return "rendered", "", continued, finished
+            return Rendering("limits", f"the template tries to leave the sandbox: {error!s:.200}")
+        except _TooLong:
+            return Rendering("limits", "the template makes over a megabyte of a few short messages")

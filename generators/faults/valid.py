@@ -36,7 +36,10 @@ FAULTS = (
         "trailing-one-written", lambda d: d.with_tensor(replace(d.tensors[_NORM], shape=(*d.tensors[_NORM].shape, 1)))
     ),
     valid("empty-array", lambda d: d.keys({"general.tags": Value.array(ValueType.STRING, [])})),
-    valid("no-chat-template", lambda d: d.keys({"tokenizer.chat_template": None})),
+    valid(
+        "no-chat-template",
+        lambda d: d.keys(dict.fromkeys(("tokenizer.chat_template", "general.name", "general.finetune"))),
+    ),
     valid("zero-bias", lambda d: d.with_tensor(zeros("blk.0.attn_output.bias", d.tensors[_NORM].shape))),
     valid("vendor-keys", lambda d: d.keys({"acme.recipe": text("secret"), "llama.acme.depth": u32(3)})),
     valid("reversed-tensors", lambda d: Draft(d.metadata, dict(reversed(d.tensors.items())))),

@@ -38,7 +38,7 @@ class LoadedTokens:
         return {self._role(role) for role in defaults.STOP_ROLES} - {defaults.NO_TOKEN} | self._spelled_stops
 
     @cached_property
-    def _not_stops(self) -> dict[int, int]:
+    def never_stops(self) -> dict[int, int]:
         """Tokens that are spelled as stop tokens and are none in this vocabulary, with the types that they get."""
         found: dict[int, int] = {}
         if all(map(self._ids, defaults.END_CLOSES_A_MESSAGE)):
@@ -50,7 +50,7 @@ class LoadedTokens:
     @cached_property
     def stops(self) -> set[int]:
         """The ids that end generation."""
-        return self._first_stops - self._not_stops.keys()
+        return self._first_stops - self.never_stops.keys()
 
     @cached_property
     def undecided(self) -> set[int]:
@@ -64,7 +64,7 @@ class LoadedTokens:
         types = list(self.view[TOKEN_TYPES])
         by_role = {self._role(role) for role in defaults.SPECIAL_SPELLINGS if self._candidates(role)}
         corrected = dict.fromkeys(by_role | self._spelled_stops, CONTROL)
-        corrected |= dict.fromkeys(self._ids(defaults.ALWAYS_SHOWN), USER_DEFINED) | self._not_stops
+        corrected |= dict.fromkeys(self._ids(defaults.ALWAYS_SHOWN), USER_DEFINED) | self.never_stops
         for token_id, kind in corrected.items():
             types[token_id] = kind
         return types
