@@ -124,3 +124,16 @@ def test_the_date_tells_of_a_replaced_file_unless_a_strong_etag_vouches_for_it(s
     [result] = check(f"{server.url}/good.gguf", certificate=tmp_path / "certificate.json").results
     assert (result.status, (tmp_path / "certificate.json").exists()) == (status, status == "pass")
     assert status == "pass" or "changed on the server" in result.reason
+
+
+@pytest.mark.parametrize("date", [MONDAY, None])
+def test_a_header_that_changes_under_the_same_date_and_size_is_not_certified(server, date, tmp_path):
+    def dates():
+        server.files["good.gguf"] = server.files["good.gguf"].replace(b"output_norm", b"output_gone")
+        yield from itertools.repeat(date)
+
+    # The first answer holds the whole header, and has its body by the time that it takes a date.
+    server.tags, server.dates = itertools.repeat(None), dates()
+    [result] = check(f"{server.url}/good.gguf", certificate=tmp_path / "certificate.json").results
+    assert (result.status, (tmp_path / "certificate.json").exists()) == ("error", False)
+    assert "the file changed" in result.reason
