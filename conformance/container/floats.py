@@ -1,7 +1,6 @@
 """Find the floating-point numbers in tensor data: the weights themselves, or each block's scales."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,48 +67,53 @@ FLOAT_FIELDS: dict[str, tuple[_Format, int, tuple[int, ...]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Survey:
-    not_finite: int
-    # For each row, whether it holds anything but zeros.
-    is_live: NDArray[np.bool_]
-    # The largest finite weight, or the largest that a block's scale allows, and its row.
-    peak: float
-    peak_row: int
+class Numbers:
+    """Those of whole blocks. They are compared as bits, which without the sign sort as the magnitudes do."""
 
+    def __init__(self, data: bytes | memoryview, tensor_type: TensorType, byte_order: ByteOrder = "little") -> None:
+        self._format, offset, self._factors = FLOAT_FIELDS[tensor_type.name]
+        width = self._format.width
+        words = np.frombuffer(data, f"{STRUCT_PREFIXES[byte_order]}u{width}")
+        first, step = offset // width, tensor_type.block_bytes // width
+        # For each number of a block, its bits in every block.
+        self._fields: list[NDArray[Any]]
+        if tensor_type.name == "IQ1_M":
+            # Its scale is spread over the top four bits of four words.
+            self._fields = [np.bitwise_or.reduce([words[first + at :: step] >> 12 << 4 * at for at in range(4)])]
+        else:
+            self._fields = [np.ascontiguousarray(words[first + at :: step]) for at in range(len(self._factors))]
+        self._largest = [self._largest_of(bits) for bits in self._fields]
 
-def survey(data: bytes | memoryview, tensor_type: TensorType, byte_order: ByteOrder, rows: int) -> Survey:
-    """Of whole blocks that make up so many rows."""
-    form, _, factors = FLOAT_FIELDS[tensor_type.name]
-    not_finite, is_live, peak, peak_row = 0, np.zeros(rows, np.bool_), 0.0, 0
-    for magnitudes, factor in zip(_magnitudes(data, tensor_type, byte_order), factors, strict=True):
-        by_row = magnitudes.reshape(rows, -1)
-        largest = by_row.max(axis=1)
-        is_live |= largest != 0
-        if largest.max() >= form.special:
-            is_special = by_row >= form.special
-            not_finite += int(np.count_nonzero(is_special))
-            largest = np.where(is_special, 0, by_row).max(axis=1)
-        row = int(largest.argmax())
-        if (weight := form.value(int(largest[row])) * factor) > peak:
-            peak, peak_row = weight, row
-    return Survey(not_finite, is_live, peak, peak_row)
+    def _largest_of(self, bits: NDArray[Any]) -> int:
+        """As unsigned, a negative number is the largest if there is one; as signed, a positive one."""
+        signed = bits.view(bits.dtype.str.replace("u", "i"))
+        return max(int(bits.max(initial=0)) & self._format.magnitude, int(signed.max(initial=0)))
 
+    def not_finite(self) -> int:
+        form = self._format
+        if max(self._largest) < form.special:
+            return 0
+        return sum(int(np.count_nonzero(bits & form.magnitude >= form.special)) for bits in self._fields)
 
-def count_not_finite(data: bytes, tensor_type: TensorType) -> int:
-    """In little-endian blocks."""
-    special = FLOAT_FIELDS[tensor_type.name][0].special
-    return sum(int(np.count_nonzero(each >= special)) for each in _magnitudes(data, tensor_type, "little"))
+    def peak(self) -> float:
+        """The largest weight, or the largest that a block's scale allows. Infinite if a number is not finite."""
+        return max(self._peaks())
 
+    def peak_block(self) -> int:
+        peaks = self._peaks()
+        return int((self._fields[peaks.index(max(peaks))] & self._format.magnitude).argmax())
 
-def _magnitudes(data: bytes | memoryview, tensor_type: TensorType, byte_order: ByteOrder) -> Iterator[NDArray[Any]]:
-    """For each number of a block, its bits in every block. Without the sign, they sort as the numbers do."""
-    form, offset, factors = FLOAT_FIELDS[tensor_type.name]
-    words = np.frombuffer(data, f"{STRUCT_PREFIXES[byte_order]}u{form.width}")
-    first, step = offset // form.width, tensor_type.block_bytes // form.width
-    if tensor_type.name == "IQ1_M":
-        # Its scale is spread over the top four bits of four words.
-        nibbles = [words[first + at :: step] >> 12 << 4 * at for at in range(4)]
-        yield np.bitwise_or.reduce(nibbles) & form.magnitude
-    else:
-        yield from (words[first + at :: step] & form.magnitude for at in range(len(factors)))
+    def _peaks(self) -> list[float]:
+        form = self._format
+        return [
+            math.inf if largest >= form.special else form.value(largest) * factor
+            for largest, factor in zip(self._largest, self._factors, strict=True)
+        ]
+
+    def zero_rows(self, rows: int) -> NDArray[np.intp]:
+        """Which of so many rows hold nothing but zeros. Few get past a look at their first number."""
+        magnitude = self._format.magnitude
+        found = np.flatnonzero(self._fields[0].reshape(rows, -1)[:, 0] & magnitude == 0)
+        for bits in self._fields if len(found) else ():
+            found = found[np.bitwise_or.reduce(bits.reshape(rows, -1)[found], axis=1) & magnitude == 0]
+        return found

@@ -84,7 +84,7 @@ def _may_be_text(words: NDArray[np.uint64]) -> NDArray[np.bool_]:
 def _reads_as_text(run: bytes) -> bool:
     """Codes can all be printable, where weights are of one sign or all alike. They do not make words."""
     letters, separators = (len(run) - len(run.translate(None, each)) for each in (_LOWER_CASE, _SEPARATORS))
-    return separators >= 3 and letters >= len(run) * 0.3 and letters + separators >= len(run) * 0.5
+    return separators >= len(run) * 0.04 and letters >= len(run) * 0.3 and letters + separators >= len(run) * 0.5
 
 
 ZEROS = Filling(4096, lambda data: data == 0, lambda words: words == 0)

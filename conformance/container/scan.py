@@ -17,9 +17,9 @@ from .tensor_scan import TensorScan
 
 __all__ = ["FileScan", "TensorScan", "file_sha256", "scan"]
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 4 << 20
 # How far reading may run ahead of hashing.
-_CHUNKS_AHEAD = 4
+_CHUNKS_AHEAD = 2
 
 # So many bytes of a tensor, or with None of what is no tensor.
 _Cut = tuple[TensorScan | None, int]
@@ -84,7 +84,7 @@ class _Hashes:
         self.whole = header
         self._tensors: dict[range, hashlib._Hash] = {}
         self._file_thread, self._tensor_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._pending: deque[Future[None]] = deque()
+        self._pending: deque[tuple[bytes, Future[None], Future[None]]] = deque()
 
     def __enter__(self) -> "_Hashes":
         return self
@@ -94,16 +94,20 @@ class _Hashes:
             self._wait(0)
 
     def submit(self, chunk: bytes, pieces: list[_Piece]) -> None:
-        self._pending.append(self._file_thread.submit(self.whole.update, chunk))
-        self._pending.append(self._tensor_thread.submit(self._update_tensors, pieces))
-        self._wait(2 * _CHUNKS_AHEAD)
+        of_file = self._file_thread.submit(self.whole.update, chunk)
+        of_tensors = self._tensor_thread.submit(self._update_tensors, pieces)
+        # Chunks are let go one at a time: freed together, their pages go back to the system and are faulted in anew.
+        self._pending.append((chunk, of_file, of_tensors))
+        self._wait(_CHUNKS_AHEAD)
 
     def of_tensor(self, each: TensorScan) -> str:
         return self._tensors.get(each.span, hashlib.sha256()).hexdigest()
 
     def _wait(self, allowed: int) -> None:
         while len(self._pending) > allowed:
-            self._pending.popleft().result()
+            _, of_file, of_tensors = self._pending.popleft()
+            of_file.result()
+            of_tensors.result()
 
     def _update_tensors(self, pieces: list[_Piece]) -> None:
         for each, _, data in pieces:

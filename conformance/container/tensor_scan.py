@@ -6,9 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .floats import FLOAT_FIELDS, survey
+from .floats import FLOAT_FIELDS, Numbers
 from .reader import TensorInfo
 from .runs import Runs, true_runs
+
+# The outliers of real matrices stay below a few hundred.
+LARGE_WEIGHT = 1 << 10
 
 _MOST_DEAD_RUNS = 32
 _MOST_MARGINS = 32
@@ -26,7 +29,7 @@ class TensorScan:
     rows: int = 0
     # The longest runs of such rows, by their numbers.
     dead: Runs = field(default_factory=lambda: Runs(1, _MOST_DEAD_RUNS))
-    # The largest finite weight, or the largest that a block's scale allows, and where its row starts.
+    # The largest weight, or the largest that a block's scale allows; and where it is, if it is a large one.
     peak: float = 0.0
     peak_at: int = 0
     # The zero bytes with which the first few rows open, and close, where they fill a word but not the row.
@@ -59,13 +62,15 @@ class TensorScan:
         if stored_as is None or stored_as.name not in FLOAT_FIELDS:
             return
         rows = max(len(piece) // self.row_bytes, 1)
-        found = survey(piece, stored_as, self.tensor.byte_order, rows)
-        self.not_finite += found.not_finite
-        if found.peak > self.peak:
-            self.peak, self.peak_at = found.peak, start + found.peak_row * self.row_bytes
-        if zero_rows := rows - int(np.count_nonzero(found.is_live)):
-            self.zero_rows += zero_rows
-            for first, stop in true_runs(~found.is_live, 2):
+        numbers = Numbers(piece, stored_as, self.tensor.byte_order)
+        self.not_finite += numbers.not_finite()
+        if (peak := numbers.peak()) > self.peak:
+            self.peak = peak
+            if peak >= LARGE_WEIGHT:
+                self.peak_at = start + numbers.peak_block() * self.block_bytes
+        if len(zero_rows := numbers.zero_rows(rows)):
+            self.zero_rows += len(zero_rows)
+            for first, stop in true_runs(np.bincount(zero_rows, minlength=rows) > 0, 2):
                 self.dead.add(self.rows + first, self.rows + stop)
         self.rows += rows
         if len(piece) >= self.row_bytes > _WORD:

@@ -67,5 +67,5 @@ def weights_are_of_a_possible_size(data: Data) -> Iterator[Problem]:
     for scan in data.without_text():
         limit = absurd_from(scan.tensor) if scan.peak >= ABSURD_WEIGHT and not scan.not_finite else None
         if limit and scan.peak >= limit and not data.is_out_of_step:
-            where = f"in the row at byte {scan.peak_at} of {scan.tensor.path.name}"
+            where = f"at byte {scan.peak_at} of {scan.tensor.path.name}"
             yield Problem(scan.tensor.name, f"below {limit}", float(f"{scan.peak:.3g}"), detail=where)

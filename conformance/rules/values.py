@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from gguf_conformance.reports import Severity
 
 from ..architectures.registry import architecture_name, architectures
-from ..container.scan import TensorScan
+from ..container.tensor_scan import LARGE_WEIGHT, TensorScan
 from .damage import LEAST_HOLE, find_short_holes
 from .data import Data
 from .holes import ABSURD_WEIGHT, absurd_from
@@ -23,7 +23,6 @@ _LEAST_DEAD_RUN = 8
 # Dead neurons are scattered. A run is suspect if they would line up so in fewer matrices than this.
 _CHANCE = 1e-6
 _MOST_PADDING = 1 / 8
-_LARGE_WEIGHT = 1 << 10
 # ggml refuses a tensor with more, and that is its one fault.
 _MOST_DIMENSIONS = 4
 
@@ -69,10 +68,10 @@ def matrices_are_of_a_usual_size(data: Data) -> Iterator[Problem]:
     The outliers of real models are smaller, and a weight of this size swamps every activation that it touches.
     """
     for scan in data.without_text():
-        is_large = _LARGE_WEIGHT <= scan.peak < ABSURD_WEIGHT and not scan.not_finite
+        is_large = LARGE_WEIGHT <= scan.peak < ABSURD_WEIGHT
         if is_large and _is_linear(scan) and absurd_from(scan.tensor) and not data.is_out_of_step:
-            where = f"in the row at byte {scan.peak_at} of {scan.tensor.path.name}"
-            yield Problem(scan.tensor.name, f"below {_LARGE_WEIGHT}", round(scan.peak), detail=where)
+            where = f"at byte {scan.peak_at} of {scan.tensor.path.name}"
+            yield Problem(scan.tensor.name, f"below {LARGE_WEIGHT}", round(scan.peak), detail=where)
 
 
 @rule("values.zero-matrix", Severity.ERROR)
@@ -141,7 +140,8 @@ def experts_hold_weights(data: Data) -> Iterator[Problem]:
     """
     for name, scan in data.each():
         if not _is_dead(scan) and (experts := _dead_experts(scan)):
-            yield Problem(name, detail=f"expert {', '.join(map(str, experts))} of {scan.tensor.shape[2]}")
+            which = f"expert{'s' * (len(experts) > 1)} {', '.join(map(str, experts))}"
+            yield Problem(name, detail=f"{which} of {scan.tensor.shape[2]}")
 
 
 def _dead_run(scan: TensorScan) -> range | None:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gguf_conformance.container import TENSOR_TYPES, open_model
-from gguf_conformance.container.floats import FLOAT_FIELDS, survey
+from gguf_conformance.container.floats import FLOAT_FIELDS, Numbers
 from gguf_conformance.container.tensor_types import RETIRED_TYPES
 from gguf_conformance.reference.quantize.encode import ENCODERS
 from gguf_conformance.rules.judge import judge_files
@@ -48,6 +48,6 @@ def test_we_find_the_same_non_finite_numbers_as_ggml(oracle, type_name):
     size = tensor_type.block_bytes
     # Eight bytes of ones at every offset reach each field of a block, and only some of them are floats.
     blocks = [(bytes(start) + b"\xff" * 8 + bytes(size))[:size] for start in range(size)] + [bytes(size)]
-    ours = [survey(block, tensor_type, "little", 1).not_finite == 0 for block in blocks]
+    ours = [Numbers(block, tensor_type).not_finite() == 0 for block in blocks]
     assert ours == [oracle.ask("is_valid_data", tensor_type.id, block, timeout=60) for block in blocks]
     assert set(ours) == {True, False}

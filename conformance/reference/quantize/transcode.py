@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...container import Tensor, TensorType, Value, save
-from ...container.floats import FLOAT_FIELDS, count_not_finite
+from ...container.floats import FLOAT_FIELDS, Numbers
 from ...errors import ConformanceError
 from ...processes.ordered import ordered_map
 from ...processes.pools import Processes, Threads
@@ -49,7 +49,7 @@ def _f16_by_bf16() -> NDArray[np.uint16]:
 
 def transcode(name: str, data: bytes, source: TensorType, target: TensorType) -> bytes:
     """Whole blocks of the tensor `name` in another type. Numbers that are not finite, before or after, are errors."""
-    if source.name in FLOAT_FIELDS and count_not_finite(data, source):
+    if source.name in FLOAT_FIELDS and Numbers(data, source).not_finite():
         raise ConformanceError(f"{name} holds NaN or infinity; the input is damaged")
     if source == target:
         return data
@@ -57,7 +57,7 @@ def transcode(name: str, data: bytes, source: TensorType, target: TensorType) ->
         encoded = _f16_by_bf16().take(np.frombuffer(data, "<u2")).tobytes()
     else:
         encoded = ENCODERS[target.name](dequantize(data, source.name))
-    if count_not_finite(encoded, target):
+    if Numbers(encoded, target).not_finite():
         largest = np.abs(dequantize(data, source.name)).max()
         what = f"the F16 scales of {target.name}" if target.is_quantized else target.name
         raise ConformanceError(f"{name} holds a value of magnitude {largest:.6g}, past the range of {what}; use BF16")
