@@ -11,7 +11,7 @@ from ..reference.checkpoints.checkpoint import INDEX, open_checkpoint
 from ..targets.converter import SCRIPT
 from .candidates import Candidate, find_candidates
 
-# All that is read from a checkpoint but its weights. A test holds this to the files that are opened.
+# All that is read from a checkpoint but its main weights. A test holds this to the files that are opened.
 _DESCRIPTIONS = (
     "config.json",
     "generation_config.json",
@@ -24,7 +24,10 @@ _DESCRIPTIONS = (
     "chat_template.json",
     "chat_template.jinja",
     "additional_chat_templates/*.jinja",
-    "1_Pooling/config.json",
+    "modules.json",
+    "*_Pooling/config.json",
+    "*_Dense/config.json",
+    "*_Dense/model.safetensors",
 )
 
 

@@ -9,10 +9,12 @@ from gguf_conformance.reports import CaseId, Severity
 
 from ..compare.source.judge import SourceCheckpoint
 from ..compare.source.rules import matching_tensors_are_listed
+from ..compare.source.tokenizer_rules import inherent_differences_are_noted
 from ..container import FormatError, open_model
 from ..errors import ConformanceError
 from ..judging import Scope, judge_model
 from ..rules.judgement import Judgement
+from ..rules.pooling import an_encoder_without_pooling_is_noted
 from ..rules.rule import Problem, rule
 from ..rules.unreadable import judge_unreadable
 from ..targets.commands import UNSUPPORTED_CODE
@@ -26,6 +28,11 @@ from .suite import Case, Suite, Unsupported, Unusable
 _LIMITATIONS = {
     "BPE pre-tokenizer was not recognized": "the converter knows only real tokenizers; --tokenizer lends a BPE one",
     "ForCausalLM is not supported": "the converter does not know the architecture",
+}
+# The counts say as much as the list of every tensor, and the other notes hold for any conversion of the checkpoint.
+_NOT_ABOUT_THE_CONVERTER = {
+    each.id
+    for each in (matching_tensors_are_listed, inherent_differences_are_noted, an_encoder_without_pooling_is_noted)
 }
 
 
@@ -90,8 +97,7 @@ def judge_convert(case: ConvertCase, bench: Bench) -> Judgement:
         judgement = judge_model(open_model(out), Scope(source=SourceCheckpoint(source)))
     except FormatError as error:
         return judge_unreadable(error)
-    # The counts say as much as this list of every tensor.
-    judgement.findings = [each for each in judgement.findings if each.rule != matching_tensors_are_listed.id]
+    judgement.findings = [each for each in judgement.findings if each.rule not in _NOT_ABOUT_THE_CONVERTER]
     return judgement
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gguf_conformance import ConformanceError, check, verify
+from gguf_conformance.compare.source.probes import ids_by_checkpoint
 from gguf_conformance.container import TENSOR_TYPES, Tensor, Value, ValueType, open_model
 from gguf_conformance.generators.drafts import Draft, f32, text, u32
 from gguf_conformance.reference.quantize.encode import ENCODERS
@@ -60,12 +61,15 @@ def bench(tmp_path):
         ("llama/base", "tokenizer.ggml.eos_token_id", u32(3), ["stop-tokens"]),
         ("llama/base", "tokenizer.chat_template", None, ["chat-template"]),
         ("llama/base", "tokenizer.chat_template", text("{{ messages[0]['content'] }}"), ["chat-template"]),
-        ("bert/base", "tokenizer.ggml.normalizer.lowercase", FALSE, ["vocabulary"]),
+        ("bert/base", "tokenizer.ggml.normalizer.lowercase", FALSE, ["vocabulary", "token-ids"]),
+        ("llama/unigram", "tokenizer.ggml.add_space_prefix", FALSE, ["vocabulary", "token-ids"]),
     ],
 )
 def test_a_wrong_key_is_named(bench, case_id, name, value, rules):
     tested = bench(case_id)
-    errors = tested.errors(tested.draft.keys({name: value}))
+    report = tested.check(tested.draft.keys({name: value}))
+    errors = subjects(report)
+    assert all(finding.message for finding in report.results[0].findings)
     assert list(errors) == [f"source.{rule}" for rule in rules]
     assert errors[f"source.{rules[0]}"] == [name]
 
@@ -201,7 +205,31 @@ def test_an_mtp_block_that_neither_side_has_is_only_a_warning(bench):
 def test_a_companion_is_said_not_to_be_compared(bench):
     tested = bench()
     [result] = tested.check(tested.draft.keys({"general.type": text("adapter")})).results
-    assert result.blocked["source.tensor-values"] == "the file is not a model"
+    assert "source.not-a-model" in subjects(result, Severity.INFO)
+    assert not [rule for rule in result.blocked or () if rule.startswith("source.")]
+
+
+@pytest.mark.parametrize("case_id", ["llama/base", "llama/mistral", "llama/llama3", "llama/unigram", "bert/base"])
+def test_a_source_takes_nothing_from_a_certificate(bench, tmp_path, case_id):
+    tested, certificate = bench(case_id), tmp_path / "certificate.json"
+    assert check(tested.path, source=tested.source, certificate=certificate, strict=True).exit_code == 0
+    assert json.loads(certificate.read_text())["predicate"]["result"] == "pass"
+
+
+def test_a_step_that_llama_cpp_has_no_key_for_is_a_note(bench):
+    tested = bench("bert/base")
+    assert "source.tokenizer-limit" not in subjects(tested.check(tested.draft), Severity.INFO)
+    edit_json(tested.source / "tokenizer.json", {"pre_tokenizer": {"type": "WhitespaceSplit"}})
+    report = tested.check(tested.draft, strict=True)
+    assert (report.exit_code, "source.tokenizer-limit" in subjects(report, Severity.INFO)) == (0, True)
+
+
+def test_a_tokenizer_that_the_library_refuses_is_run_from_its_tokens(bench):
+    tested = bench("bert/base")
+    edit_json(tested.source / "tokenizer.json", lambda document: document["model"].pop("max_input_chars_per_word"))
+    assert ids_by_checkpoint(tested.source) is None
+    assert tested.check(tested.draft).results[0].blocked is None
+    assert "source.token-ids" in tested.errors(tested.draft.keys({"tokenizer.ggml.normalizer.lowercase": FALSE}))
 
 
 def test_an_unusable_source_is_not_a_verdict(bench, tmp_path):

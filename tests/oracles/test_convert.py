@@ -8,14 +8,26 @@ import pytest
 
 from gguf_conformance import check, convert, run
 from gguf_conformance.architectures.registry import view_of
-from gguf_conformance.compare.source.probes import PROBES, tokenizer_of
+from gguf_conformance.compare.outputs import nmse
+from gguf_conformance.compare.source.probes import PROBES, ids_by_keys
 from gguf_conformance.container import open_model
 from gguf_conformance.generators.checkpoints.families import FAMILY_CASES
 from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.reference.checkpoints.checkpoint import open_checkpoint
+from gguf_conformance.reports import Severity
 from gguf_conformance.targets.driver import Evaluation, LoadOptions
+from gguf_conformance.targets.script import Feed, Script, Setup, Token
 from gguf_conformance.targets.worker import Failure
-from tests.support.checkpoints import by_the_script, converted, edit_json, real_checkpoint, tiny
+from tests.support.checkpoints import (
+    by_the_script,
+    converted,
+    cross_encoder,
+    edit_json,
+    embedding_gemma,
+    real_checkpoint,
+    tiny,
+    with_modules,
+)
 from tests.support.findings import subjects
 from tests.support.tiny_transformers.running import architecture_of, outputs_of, pretrained, reference_error
 
@@ -81,12 +93,28 @@ def test_other_settings_match_transformers(transformers, ask, tmp_path, case_id,
     assert_both_match_transformers(ask, source)
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-bpe", "llama-spm", "qwen2", "deepseek-coder", "starcoder"])
-def test_probes_are_tokenized_as_llama_cpp_records_for_real_vocabularies(llama_source, name):
-    path = llama_source / f"models/ggml-vocab-{name}.gguf"
-    texts = path.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
-    expected = [[*map(int, line.split())] for line in path.with_suffix(".gguf.out").read_text().splitlines()]
-    assert [*map(tokenizer_of(view_of(open_model(path))), texts)] == expected
+def pooled_by_llama_cpp(ask, path, pooling):
+    feed = Feed(tuple(Token(0, at, 0, at) for at in range(len(TOKENS))))
+    script = Script((TOKENS,), Setup(pooling=pooling), (feed,), architecture_of(path).run.process, "embeddings")
+    return np.frombuffer(ask(path, "play", script)[0].data, np.float32)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "gemma-embedding"])
+def test_dense_modules_follow_the_pooling(transformers, ask, tmp_path, name):
+    source = tiny("qwen3/base", tmp_path) if name == "qwen3" else embedding_gemma(tmp_path)
+    layers = with_modules(source, 64, 40, bias=True) if name == "qwen3" else with_modules(source, 64, 96, 64)
+    path = converted(source)
+    expected = outputs_of(pretrained(source, architecture_of(path)), TOKENS, "embeddings").mean(axis=0)
+    for layer in layers:
+        expected = layer["linear.weight"] @ expected + layer.get("linear.bias", 0)
+    assert nmse(expected, pooled_by_llama_cpp(ask, path, "mean")) < 1e-5
+
+
+def test_a_cross_encoder_scores_as_in_transformers(transformers, ask, tmp_path):
+    source = cross_encoder(tmp_path)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(source).eval()
+    expected = np.atleast_1d(outputs_of(model, TOKENS))
+    assert nmse(expected, pooled_by_llama_cpp(ask, converted(source), "rank")) < 1e-5
 
 
 @pytest.mark.parametrize("case_id", ["gemma4/moe", "gemma3/base", "qwen35moe/base", "llama/mixtral", "deepseek2/v3"])
@@ -121,8 +149,8 @@ def test_token_ids_match_tokenizers(transformers, ask, tmp_path, case_id):
     theirs, path = Tokenizer.from_file(str(source / "tokenizer.json")), converted(source)
     texts = list(PROBES[:3] if case_id == "llama/unigram" else PROBES)
     assert [ids for ids, _ in ask(path, "tokenize", texts)] == [theirs.encode(text).ids for text in texts]
-    if ours := tokenizer_of(view_of(open_model(path))):
-        assert [*map(ours, texts)] == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
+    ours = ids_by_keys(view_of(open_model(path)))[: len(texts)]
+    assert ours == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
 
 
 def test_token_ids_match_sentencepiece(ask, tmp_path):
@@ -139,6 +167,7 @@ def test_real_checkpoints(transformers, ask, tmp_path, name):
     convert(source, path, type="f32")
     [result] = check(path, source=source, strict=True).results
     assert (result.status, result.tensors.identical) == ("pass", result.tensors.expected)
+    assert (result.blocked, "source.tokenizer-limit" in subjects(result, Severity.INFO)) == (None, False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     texts = [*PROBES, f"one {tokenizer.all_special_tokens[0]} two"]
     if name == "minilm":

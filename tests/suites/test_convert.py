@@ -69,10 +69,11 @@ def test_it_runs_beside_other_suites():
 
 
 def test_it_says_what_check_says_was_not_run(tmp_path):
-    [result] = run(converter="reference", cases="convert/bert/base").results
-    source = tiny("bert/base", tmp_path)
-    assert list(result.blocked) == ["source.token-ids"]
-    assert result.blocked == check(converted(source), source=source).results[0].blocked
+    source = tiny("llama/llama3", tmp_path)
+    path = Draft.read(converted(source)).keys({"tokenizer.ggml.pre": text("acme-9")}).write(tmp_path / "made.gguf")
+    [result] = with_converter(f"shutil.copy({str(path)!r}, out)", "llama/llama3").results
+    assert "source.token-ids" in result.blocked
+    assert result.blocked == check(path, source=source).results[0].blocked
 
 
 def test_the_outputs_data_and_template_are_judged(tmp_path):

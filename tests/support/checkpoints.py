@@ -3,9 +3,13 @@ import os
 import subprocess
 import sys
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
+import safetensors.numpy
+
 from gguf_conformance import convert
+from gguf_conformance.generators.checkpoints.case import tiny_weights, write_weights
 from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
 from tests.support.oracles import missing_oracle
 
@@ -38,6 +42,42 @@ def converted(source, **options):
     out = source.with_name(f"{source.name}-{os.urandom(4).hex()}.gguf")
     convert(source, out, **{"type": "f32", **options})
     return out
+
+
+def with_modules(source, *widths, activation="Identity", bias=False):
+    """Adds mean pooling, and Dense modules from each width to the next. Returns each one's tensors."""
+    modules, layers = {"": "Transformer", "1_Pooling": "Pooling"}, []
+    (source / "1_Pooling").mkdir()
+    edit_json(source / "1_Pooling/config.json", {"pooling_mode_mean_tokens": True})
+    for number, (inputs, outputs) in enumerate(pairwise(widths), 2):
+        (folder := source / f"{number}_Dense").mkdir()
+        settings = {"in_features": inputs, "out_features": outputs, "bias": bias}
+        edit_json(folder / "config.json", settings | {"activation_function": f"torch.nn.{activation}"})
+        shapes = {"linear.weight": (outputs, inputs)} | ({"linear.bias": (outputs,)} if bias else {})
+        layers.append({name: tiny_weights(name, shape, folder.name) for name, shape in shapes.items()})
+        write_weights(folder / "model.safetensors", layers[-1])
+        modules[folder.name] = "Dense"
+    modules[f"{len(modules)}_Normalize"] = "Normalize"
+    listing = [{"path": path, "type": f"sentence_transformers.models.{kind}"} for path, kind in modules.items()]
+    (source / "modules.json").write_text(json.dumps(listing))
+    return layers
+
+
+def embedding_gemma(folder):
+    source = tiny("gemma3/base", folder)
+    edit_json(source / "config.json", {"architectures": ["Gemma3TextModel"], "use_bidirectional_attention": True})
+    return source
+
+
+def cross_encoder(folder):
+    source = tiny("bert/base", folder)
+    edit_json(source / "config.json", {"architectures": ["BertForSequenceClassification"], "id2label": {"0": "score"}})
+    shapes = {"bert.pooler.dense": (64, 64), "classifier": (1, 64)}
+    head = {f"{stem}.weight": shape for stem, shape in shapes.items()}
+    head |= {f"{stem}.bias": shape[:1] for stem, shape in shapes.items()}
+    body = {f"bert.{name}": each for name, each in safetensors.numpy.load_file(source / "model.safetensors").items()}
+    write_weights(source / "model.safetensors", body | {name: tiny_weights(name, head[name], "head") for name in head})
+    return source
 
 
 def by_the_script(llama_source, source, out, *options):

@@ -2,21 +2,36 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from ...architectures.inventory import absent_parts, part_of
 from ...architectures.keys.tokenizer_defaults import UNUSED
 from ...architectures.slot import significant
 from ...reference.convert.conversion import Conversion
 from ...reference.convert.weights import Weights
+from ...reference.tokenizing.algorithm import NoReference
 from ...rules.rule import Blocked
 from ...rules.subject import Subject
 from .layouts import expected_tensors
+from .probes import PROBES, ids_by_checkpoint, ids_by_keys
 from .values import Measure, measure
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A probe that the model tokenizes differently from its source."""
+
+    text: str
+    expected: list[int]
+    actual: list[int]
+    # A faithful conversion gives the same ids as the model: no key can make llama.cpp do what the source does.
+    is_inherent: bool
 
 
 @dataclass(frozen=True)
 class Derivation:
     subject: Subject
+    folder: Path
     conversion: Conversion
     reads_data: bool
 
@@ -39,6 +54,16 @@ class Derivation:
                 trimmed = Weights((self.token_count, weights.width), weights.rows)
                 found[name] = trimmed if is_per_token or name == "output.weight" else weights
         return found
+
+    @cached_property
+    def mismatches(self) -> list[Mismatch]:
+        try:
+            actual, expected = ids_by_keys(self.subject.view), ids_by_checkpoint(self.folder)
+            planned = actual if expected == actual else ids_by_keys(self.conversion.view)
+        except NoReference as reason:
+            raise Blocked(str(reason)) from None
+        rows = zip(PROBES, expected or planned, actual, planned, strict=True)
+        return [Mismatch(text, wanted, found, found == best) for text, wanted, found, best in rows if wanted != found]
 
     def fits(self, name: str) -> bool:
         stored = self.subject.model.tensors.get(name)

@@ -1,13 +1,14 @@
 """Find the hparams on which a model and its source disagree in a way that changes what it computes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...architectures import Key, KeyFault, ModelView
 from ...architectures import keys as k
 from ...architectures.blocks.latent import has_latent_heads
 from ...architectures.key import Form
+from ...reference.convert.modules import RANK_POOLING
 from ...rules.rule import Problem
 
 # The tensors settle these, and a file may state them for blocks that it does not have, or not at all.
@@ -18,8 +19,8 @@ _PER_BLOCK = (Form.REPEATED, Form.PADDED, Form.PERIODIC)
 _LATENT_HEADS = (k.HEAD_COUNT_KV, k.KEY_LENGTH, k.VALUE_LENGTH, k.KEY_LENGTH_MLA, k.VALUE_LENGTH_MLA)
 
 
-def differing_hparams(source: ModelView, model: ModelView) -> Iterator[Problem]:
-    ignored = {key.name for key in (*_SETTLED_BY_SHAPES, *_DESCRIPTIVE)}
+def differing_hparams(source: ModelView, model: ModelView, ignoring: Iterable[Key[Any]] = ()) -> Iterator[Problem]:
+    ignored = {key.name for key in (*_SETTLED_BY_SHAPES, *_DESCRIPTIVE)} | {key.name for key in ignoring}
     if has_latent_heads(source) and not has_latent_heads(model):
         ignored |= {key.name for key in _LATENT_HEADS}
     keys, blocks = source.architecture.keys.values(), min(source.block_count, model.block_count)
@@ -59,6 +60,9 @@ def _meaning(model: ModelView, key: Key[Any], blocks: int) -> Any:
             return value or 1
         case k.EXPERT_GROUP_USED_COUNT.name:
             return value if model[k.EXPERT_GROUP_COUNT] > 1 else None
+        case k.POOLING_TYPE.name if model.has("cls.output.weight") and (value == RANK_POOLING or not model.stored(key)):
+            # A reranker is run with --reranking, which sets the pooling.
+            return RANK_POOLING
         case k.POOLING_TYPE.name if not model.stored(key):
             return "none stated"
     return value[0] if key.form is not Form.SCALAR and len(set(value)) == 1 else value

@@ -16,7 +16,7 @@ from ...rules.subject import Subject
 from . import rules as model_rules
 from . import tokenizer_rules
 from .derivation import Derivation
-from .rules import architecture_is_the_sources, values_are_the_sources
+from .rules import architecture_is_the_sources, companions_are_not_compared, values_are_the_sources
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,18 @@ class SourceCheckpoint:
 def judge_against(source: SourceCheckpoint, model: Model, *, reads_data: bool, vocabulary: bool) -> Judgement:
     """With `vocabulary`, the tokenizer alone is compared."""
     modules = (tokenizer_rules,) if vocabulary else (model_rules, tokenizer_rules)
-    rules = [each for each in rules_of(*modules) if each is not architecture_is_the_sources]
+    rules = [
+        each for each in rules_of(*modules) if each.about is Derivation and each is not architecture_is_the_sources
+    ]
     judgement, subject = Judgement(), Subject(model)
-    if (is_companion := role_of(model) != "model") or judge_files(model).findings:
-        reason = "the file is not a model" if is_companion else "the container is damaged"
-        return judgement.block((architecture_is_the_sources, *rules), reason)
+    if role_of(model) != "model":
+        return judgement.run([companions_are_not_compared], model)
+    if judge_files(model).findings:
+        return judgement.block((architecture_is_the_sources, *rules), "the container is damaged")
     # A file may leave out the MTP blocks, and its keys then do not count them.
     has_mtp = subject.effective(k.NEXTN_PREDICT_LAYERS) != 0
     conversion = plan_conversion(source.folder, pre_tokenizer=source.pre_tokenizer, mtp=has_mtp)
-    derived = Derivation(subject, conversion, reads_data)
+    derived = Derivation(subject, source.folder, conversion, reads_data)
     if judgement.run([architecture_is_the_sources], derived).findings:
         return judgement.block(rules, "the architecture is not the source's")
     if faults := subject.faults_of(k.TOKENIZER) if vocabulary else subject.key_faults:

@@ -1,17 +1,11 @@
-"""Tokenize text as llama.cpp does for its BPE and SentencePiece vocabularies, without special tokens."""
+"""Token ids for a few texts, without BOS and EOS: from a checkpoint's own tokenizer, and from a model's keys."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
-
-import regex
+from pathlib import Path
 
 from ...architectures import ModelView
-from ...architectures import keys as k
-from ...architectures.keys.tokenizer_defaults import byte_alphabet
-from ...reference.convert.vocabulary.pre_tokenizers import KNOWN
-from ...reference.convert.vocabulary.vocabulary import SPACE
-
-Tokenizer = Callable[[str], list[int]]
+from ...container.text_file import read_bounded, read_text
+from ...reference.tokenizing.special import SpecialTokens
+from ...reference.tokenizing.tokenizer import ReferenceTokenizer
 
 # Each has something that the pre-tokenizers disagree on.
 PROBES = (
@@ -25,51 +19,28 @@ PROBES = (
 )
 
 
-def tokenizer_of(model: ModelView) -> Tokenizer | None:
-    """None for a kind of tokenizer, or a pre-tokenizer, that is not implemented here."""
-    kind, ids = model[k.TOKENIZER_MODEL], model.token_ids
-    ranks = {merge: rank for rank, merge in enumerate(model[k.MERGES])}
-
-    def by_rank(left: str, right: str) -> float | None:
-        return ranks.get(f"{left} {right}")
-
-    def by_score(left: str, right: str) -> float | None:
-        return -model[k.SCORES][ids[left + right]] if left + right in ids else None
-
-    def with_byte_fallback(text: str) -> list[int]:
-        spaced = (" " + text if text and model[k.ADD_SPACE_PREFIX] else text).replace(" ", SPACE)
-        pieces = _merged(spaced, by_score if kind == "llama" else by_rank)
-        spelled = ([piece] if piece in ids else [f"<0x{byte:02X}>" for byte in piece.encode()] for piece in pieces)
-        return [ids.get(token, -1) for tokens in spelled for token in tokens]
-
-    if kind in ("llama", "gemma4"):
-        return with_byte_fallback
-    if kind != "gpt2" or model[k.PRE_TOKENIZER] not in KNOWN or KNOWN[model[k.PRE_TOKENIZER]].alphabet != "bytes":
-        return None
-    splitter, alphabet = KNOWN[model[k.PRE_TOKENIZER]], byte_alphabet()
-
-    def byte_level(text: str) -> list[int]:
-        words = [text]
-        for pattern in splitter.patterns:
-            words = [piece for word in words for piece in _split(word, pattern) if piece]
-        found = []
-        for word in ("".join(alphabet[byte] for byte in word.encode()) for word in words):
-            found += [word] if splitter.ignores_merges and word in ids else _merged(word, by_rank)
-        return [ids.get(token, -1) for token in found]
-
-    return byte_level
+def ids_by_keys(view: ModelView) -> list[list[int]]:
+    """Raises `NoReference` for a vocabulary that the libraries cannot run."""
+    tokenizer = ReferenceTokenizer(view, SpecialTokens(view, ""))
+    return [tokenizer.encode(text) for text in PROBES]
 
 
-def _split(text: str, pattern: str) -> Iterator[str]:
-    """The matches, and what lies between them."""
-    edges = [edge for match in regex.finditer(pattern, text) for edge in match.span()]
-    return (text[start:stop] for start, stop in pairwise([0, *edges, len(text)]))
+def ids_by_checkpoint(folder: Path) -> list[list[int]] | None:
+    """None if the library refuses the file, as it does one that leaves out settings."""
+    from sentencepiece import SentencePieceProcessor
+    from tokenizers import Tokenizer
 
-
-def _merged(characters: Iterable[str], cost: Callable[[str, str], float | None]) -> list[str]:
-    """Join the cheapest pair, the leftmost among equals, until none can be joined."""
-    pieces = list(characters)
-    while costs := [(found, at) for at, pair in enumerate(pairwise(pieces)) if (found := cost(*pair)) is not None]:
-        _, at = min(costs)
-        pieces[at : at + 2] = [pieces[at] + pieces[at + 1]]
-    return pieces
+    try:
+        if not (folder / "tokenizer.json").exists():
+            return list(SentencePieceProcessor(model_proto=read_bounded(folder / "tokenizer.model")).encode([*PROBES]))
+        tokenizer = Tokenizer.from_str(read_text(folder / "tokenizer.json"))
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        if getattr(tokenizer.model, "dropout", None):
+            tokenizer.model.dropout = None
+        return [tokenizer.encode(text, add_special_tokens=False).ids for text in PROBES]
+    except BaseException as error:
+        # tokenizers raises plain `Exception`, and a panic in Rust is outside that class and cannot be imported.
+        if isinstance(error, Exception) or type(error).__name__ == "PanicException":
+            return None
+        raise

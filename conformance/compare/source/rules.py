@@ -5,9 +5,18 @@ from collections.abc import Iterator
 from gguf_conformance.reports import Severity
 
 from ...architectures import keys as k
+from ...container import Model
+from ...reference.convert.modules import DENSE_STEMS
+from ...rules.companions import role_of
 from ...rules.rule import Problem, rule
 from .derivation import Derivation
 from .hparams import differing_hparams
+
+
+@rule("source.not-a-model", Severity.INFO)
+def companions_are_not_compared(model: Model) -> Iterator[Problem]:
+    """A projector, an adapter or an importance matrix is not held against the source."""
+    yield Problem(role_of(model), message="this file goes beside a model, and is not compared with the source")
 
 
 @rule("source.architecture", Severity.ERROR)
@@ -18,17 +27,20 @@ def architecture_is_the_sources(derived: Derivation) -> Iterator[Problem]:
         yield Problem("general.architecture", expected, actual, "not the source's architecture: this is another model")
 
 
-@rule("source.hparam", Severity.ERROR)
+@rule("source.hparam", Severity.ERROR, says="not what the source's config gives, so the model computes something else")
 def hparams_are_the_sources(derived: Derivation) -> Iterator[Problem]:
     """Each hparam has the value that the source's config gives it.
 
     Both sides are read with their defaults, so a dropped RoPE base or gating function shows as the value that llama.cpp
     assumes. The model loads, and computes something else.
     """
-    return differing_hparams(derived.conversion.view, derived.subject.view)
+    tail = derived.conversion.tail
+    # The widths of Dense modules stand or fall with their tensors.
+    widths = [key for key in (*tail.hparams, *[k.EMBEDDING_LENGTH_OUT] * bool(tail.losses)) if key != k.POOLING_TYPE]
+    return differing_hparams(derived.conversion.view, derived.subject.view, widths)
 
 
-@rule("source.context-length", Severity.WARNING)
+@rule("source.context-length", Severity.WARNING, says="not the source's, so the default context has another size")
 def context_length_is_the_sources(derived: Derivation) -> Iterator[Problem]:
     """The context length is the source's.
 
@@ -39,6 +51,28 @@ def context_length_is_the_sources(derived: Derivation) -> Iterator[Problem]:
         yield Problem(derived.conversion.view.full_name(k.CONTEXT_LENGTH), expected, actual)
 
 
+@rule("source.module", Severity.ERROR)
+def modules_are_the_sources(derived: Derivation) -> Iterator[Problem]:
+    """The model has the sentence-transformers modules, such as Dense, that follow the source's pooling.
+
+    Without one, its embeddings are not the source's, and cannot be compared with any that the source made.
+    """
+    tail = derived.conversion.tail
+    for stem in _dropped_stems(derived):
+        message = "the source's Dense module is lost, so the embeddings are not the source's; convert again with it"
+        yield Problem(tail.dense[stem].path, f"{stem}.weight", None, message)
+    for loss in tail.losses:
+        message = (
+            f"the source's {loss.module.kind} module is lost, so the embeddings are not the source's; {loss.reason}, "
+            "so apply it to them yourself, and waive this rule"
+        )
+        yield Problem(loss.module.path, f"a {loss.module.kind} module", None, message)
+
+
+def _dropped_stems(derived: Derivation) -> list[str]:
+    return [stem for stem in derived.conversion.tail.dense if f"{stem}.weight" not in derived.subject.model.tensors]
+
+
 @rule("source.tensor-set", Severity.ERROR)
 def tensors_are_the_sources(derived: Derivation) -> Iterator[Problem]:
     """The model has the source's tensors, in their shapes, and no others.
@@ -46,13 +80,16 @@ def tensors_are_the_sources(derived: Derivation) -> Iterator[Problem]:
     Any layout that llama.cpp loads will do. Without its own output head, a model silently uses the embedding.
     """
     stored = derived.subject.model.tensors
+    of_lost_modules = tuple(DENSE_STEMS if derived.conversion.tail.losses else _dropped_stems(derived))
     for name, weights in derived.expected.items():
+        if name.startswith(of_lost_modules):
+            continue
         if name not in stored:
             yield Problem(name, weights.shape[::-1], None, "in the source, and lost in conversion")
         elif not derived.fits(name):
             yield Problem(name, weights.shape[::-1], stored[name].shape, "not of the shape that the source gives it")
     for name in stored:
-        if name not in derived.expected:
+        if name not in derived.expected and not name.startswith(of_lost_modules):
             yield Problem(name, None, stored[name].shape, "not in the source")
 
 

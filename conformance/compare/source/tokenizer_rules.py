@@ -8,15 +8,15 @@ from gguf_conformance.reports import Severity
 from ...architectures import Key
 from ...architectures import keys as k
 from ...architectures.keys import tokenizer_defaults as defaults
+from ...architectures.keys.stop_tokens import LoadedTokens
 from ...architectures.keys.tokenizer_defaults import CONTROL, NORMAL, UNUSED, USER_DEFINED
 from ...reference.convert.vocabulary.pre_tokenizers import KNOWN
 from ...reference.convert.vocabulary.vocabulary import SPACE, flag_key
-from ...rules.rule import Blocked, Problem, rule
+from ...rules.rule import Problem, rule
 from ..outputs import first_difference
-from .derivation import Derivation
-from .probes import PROBES, tokenizer_of
+from .derivation import Derivation, Mismatch
 
-# Settings that change the ids, by kind of tokenizer. The probes cover those of the other kinds.
+# Settings that change the ids, by kind of tokenizer. The probes alone cover those of the other kinds.
 _SETTINGS: dict[str, tuple[Key[Any], ...]] = {
     "bert": (k.LOWERCASE, flag_key("normalizer.strip_accents")),
     "t5": (k.ADD_SPACE_PREFIX, flag_key("remove_extra_whitespaces"), k.CHARSMAP),
@@ -28,7 +28,7 @@ def _first(name: str, expected: Sequence[Any], actual: Sequence[Any], places: li
         yield Problem(f"{name}[{places[0]}]", expected[places[0]], actual[places[0]], detail=f"{len(places)} differ")
 
 
-@rule("source.vocabulary", Severity.ERROR)
+@rule("source.vocabulary", Severity.ERROR, says="not as in the source's tokenizer; convert the model again")
 def vocabulary_is_the_sources(derived: Derivation) -> Iterator[Problem]:
     """The tokens and merges are the source's, and its added tokens are not typed as normal ones."""
     source, model = derived.conversion.vocabulary, derived.subject.view
@@ -72,20 +72,32 @@ def pre_tokenizer_is_the_sources(derived: Derivation) -> Iterator[Problem]:
         yield Problem(k.PRE_TOKENIZER.name, expected, actual, "splits text differently from the source's tokenizer")
 
 
-@rule("source.token-ids", Severity.ERROR)
+@rule("source.token-ids", Severity.ERROR, says="this text gets other token ids than from the source's tokenizer")
 def probes_get_the_sources_ids(derived: Derivation) -> Iterator[Problem]:
-    """Probe strings get the same token ids from the model's tokenizer as from the source's."""
-    ours, theirs = tokenizer_of(derived.conversion.view), tokenizer_of(derived.subject.view)
-    if ours is None or theirs is None:
-        raise Blocked("this kind of tokenizer is not run; its tokens and settings are compared instead")
-    for text in PROBES:
-        expected, actual = ours(text), theirs(text)
-        if expected != actual:
-            at = first_difference(expected, actual)
-            yield Problem(text, tuple(expected[at : at + 4]), tuple(actual[at : at + 4]), detail=f"from token {at}")
+    """Probe strings get the same token ids from the model's tokenizer as from the source's.
+
+    The source's own tokenizer is run by the tokenizers or sentencepiece library.
+    """
+    return (_parting(each) for each in derived.mismatches if not each.is_inherent)
 
 
-@rule("source.special-tokens", Severity.ERROR)
+@rule(
+    "source.tokenizer-limit",
+    Severity.INFO,
+    says="this text gets other token ids than from the source's tokenizer, as it does in our own conversion",
+)
+def inherent_differences_are_noted(derived: Derivation) -> Iterator[Problem]:
+    """The source's tokenizer does something for which llama.cpp has no key, such as a normalization of its own."""
+    return (_parting(each) for each in derived.mismatches if each.is_inherent)
+
+
+def _parting(mismatch: Mismatch) -> Problem:
+    at = first_difference(mismatch.expected, mismatch.actual)
+    expected, actual = (tuple(ids[at : at + 4]) for ids in (mismatch.expected, mismatch.actual))
+    return Problem(mismatch.text, expected, actual, detail=f"from token {at}")
+
+
+@rule("source.special-tokens", Severity.ERROR, says="a text gets other tokens around it than in the source")
 def texts_are_wrapped_as_in_the_source(derived: Derivation) -> Iterator[Problem]:
     """The tokens that go before and after a text are the source's."""
     source, model = derived.conversion.view, derived.subject.view
@@ -109,8 +121,7 @@ def _templates(derived: Derivation) -> dict[str, str]:
 def generation_stops_as_in_the_source(derived: Derivation) -> Iterator[Problem]:
     """Generation stops at every token at which the source stops, and the EOS token is one of them."""
     source, model = derived.conversion.vocabulary, derived.subject.view
-    stops = {model[k.SPECIAL_IDS[role]] for role in defaults.STOP_ROLES}
-    stops |= {model.token_ids[token] for token in defaults.STOP_SPELLINGS if token in model.token_ids}
+    stops = LoadedTokens(model).stops
     for token_id in source.stop_ids:
         if token_id not in stops:
             yield Problem(source.tokens[token_id], "a stop token", f"token {token_id}", "the model runs on past this")
@@ -120,7 +131,7 @@ def generation_stops_as_in_the_source(derived: Derivation) -> Iterator[Problem]:
         yield Problem(k.SPECIAL_IDS["eos"].name, source.stop_ids[0], eos, "the source does not stop at this token")
 
 
-@rule("source.chat-template", Severity.ERROR)
+@rule("source.chat-template", Severity.ERROR, says="not the source's chat template")
 def chat_template_is_the_sources(derived: Derivation) -> Iterator[Problem]:
     """The chat template is the source's, if it has one.
 

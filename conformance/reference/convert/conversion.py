@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...architectures import KeyFault, ModelView, Slot
@@ -10,17 +10,16 @@ from ...architectures import keys as k
 from ...architectures.keys.tokenizer_defaults import name_quirk
 from ...container import Value, ValueType
 from ...errors import ConformanceError
-from ..checkpoints.checkpoint import Checkpoint, open_checkpoint, read_json
+from ..checkpoints.checkpoint import Checkpoint, open_checkpoint
 from .config import Config
 from .families import family_of
 from .family import Family, Hparams
+from .modules import Tail, read_tail
 from .slots import abridged, encode_keys, fill_slots
 from .store import CheckpointStore, are_equal
 from .vocabulary.read import read_vocabulary
 from .vocabulary.vocabulary import Vocabulary
 from .weights import Weights
-
-_POOLING_TYPES = {"mean": 1, "cls": 2, "lasttoken": 3}
 
 
 @dataclass(frozen=True)
@@ -29,17 +28,22 @@ class Conversion:
     metadata: Mapping[str, Value]
     tensors: Mapping[Slot, Weights]
     vocabulary: Vocabulary
+    tail: Tail
     notes: tuple[str, ...]
 
 
 def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool = True) -> Conversion:
-    """Raises `ConformanceError`, with the cause, for a checkpoint that cannot be converted faithfully."""
+    """Raises `ConformanceError`, with the cause, for a transformer that cannot be converted faithfully.
+
+    The modules after it that would be lost are in `tail.losses`, so that a file made without them can be judged.
+    """
     checkpoint = open_checkpoint(folder)
-    store = CheckpointStore(checkpoint)
     family, config = family_of(checkpoint.config)
     hparams = family.hparams(config)
+    tail = read_tail(folder, config, family.architecture)
+    store = CheckpointStore(replace(checkpoint, tensors={**checkpoint.tensors, **tail.tensors}))
     mtp_prefixes = _mtp_prefixes(family, config, store, hparams[k.BLOCK_COUNT])
-    hparams = with_mtp(hparams, len(mtp_prefixes) if mtp else 0) | _pooling(folder, config)
+    hparams = with_mtp(hparams, len(mtp_prefixes) if mtp else 0) | tail.hparams
     vocabulary = read_vocabulary(folder, config, family.architecture, pre_tokenizer)
     metadata = encode_keys(family.architecture, hparams | vocabulary.keys()) | vocabulary.template_keys()
     if name := _name(checkpoint, vocabulary):
@@ -58,7 +62,8 @@ def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool
         )
     if store.has_other_media:
         config.notes.append("the vision and audio tensors are left out: this is the text model alone")
-    return Conversion(view, metadata, tensors, vocabulary, tuple(dict.fromkeys((*checkpoint.notes, *config.notes))))
+    notes = tuple(dict.fromkeys((*checkpoint.notes, *config.notes)))
+    return Conversion(view, metadata, tensors, vocabulary, tail, notes)
 
 
 def with_mtp(hparams: Hparams, count: int) -> Hparams:
@@ -99,21 +104,6 @@ def _settle_tied_head(config: Config, store: CheckpointStore, tensors: dict[Slot
         config.notes.append("tie_word_embeddings is true, but lm_head.weight differs from the embedding and is kept")
     else:
         raise ConformanceError("lm_head.weight differs from the embedding, and llama.cpp always ties the two here")
-
-
-def _pooling(folder: Path, config: Config) -> Hparams:
-    """As sentence-transformers records it."""
-    path = folder / "1_Pooling" / "config.json"
-    if not path.exists():
-        return {}
-    settings = read_json(path)
-    flagged = [name.removeprefix("pooling_mode_") for name, on in settings.items() if on is True and "_mode_" in name]
-    mode = re.sub(r"_tokens?$", "", str(settings.get("pooling_mode") or "+".join(flagged)))
-    if mode not in _POOLING_TYPES:
-        config.notes.append(f"llama.cpp has no '{mode}' pooling, so the file names none")
-    if any(folder.glob("*_Dense")):
-        config.notes.append("the Dense module that follows the pooling is left out")
-    return {k.POOLING_TYPE: _POOLING_TYPES.get(mode)}
 
 
 def _name(checkpoint: Checkpoint, vocabulary: Vocabulary) -> str | None:

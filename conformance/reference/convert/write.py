@@ -42,6 +42,12 @@ def write_conversion(
     workers: int = 1,
     progress: Callable[[int, int], None] | None = None,
 ) -> None:
+    if conversion.tail.losses:
+        loss = conversion.tail.losses[0]
+        raise ConformanceError(
+            f"the {loss.module.kind} module in {loss.module.path} would be lost, and the embeddings would not be the "
+            f"source's: {loss.reason}. To convert the rest, take it out of modules.json and apply it yourself"
+        )
     types = tensor_types(conversion, file_type)
     work = [(_tensor(slot, weights), types[slot.name]) for slot, weights in conversion.tensors.items()]
     labels = {FILE_TYPE_KEY: FILE_TYPE_IDS[file_type], QUANTIZATION_VERSION_KEY: QUANTIZATION_VERSION}

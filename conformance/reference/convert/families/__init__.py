@@ -24,7 +24,9 @@ def family_of(document: Mapping[str, Any]) -> tuple[Family, Config]:
         raise ConformanceError(f"config.json: cannot convert model_type '{name}'; known: {', '.join(sorted(FAMILIES))}")
     # transformers ties the head by the outer config's word, where it has one.
     tying = {key: value for key, value in document.items() if key == "tie_word_embeddings" and value is not None}
-    return FAMILIES[name], Config({**FAMILIES[name].defaults, **document, **text.values, **tying})
+    config = Config({**FAMILIES[name].defaults, **document, **text.values, **tying})
+    is_embedding_gemma = name == "gemma3_text" and config.get("use_bidirectional_attention") is True
+    return gemma.EMBEDDING_GEMMA if is_embedding_gemma else FAMILIES[name], config
 
 
 def _type_from_class(config: Config) -> str:

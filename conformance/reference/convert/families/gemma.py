@@ -12,7 +12,16 @@ from ..config import Config, period_of
 from ..family import Family, Hparams, Origin, Request
 from ..rope import proportional_factors, rope_hparams, rope_of
 from ..weights import Weights
-from .shared import DECODER, decoder_hparams, expert_hparams, experts, head_length, plus_one, shifted_norms
+from .shared import (
+    DECODER,
+    DENSE_MODULES,
+    decoder_hparams,
+    expert_hparams,
+    experts,
+    head_length,
+    plus_one,
+    shifted_norms,
+)
 
 _SLIDING = "sliding_attention"
 _TENSORS: dict[str, Origin] = {
@@ -136,6 +145,13 @@ _GEMMA3 = Family(
     _gemma3,
     {**shifted_norms(_TENSORS), "attn_q_norm": _with_query_scale(plus_one("self_attn.q_norm"), 62)},
     _DEFAULTS | {"rope_theta": 1e6, "vocab_size": 262208},
+)
+EMBEDDING_GEMMA = replace(
+    _GEMMA3,
+    architecture="gemma-embedding",
+    # This architecture's attention is never causal, so it needs no key for that.
+    hparams=lambda config: _gemma3(Config({**config.values, "use_bidirectional_attention": False}, config.notes)),
+    tensors={**_GEMMA3.tensors, **DENSE_MODULES},
 )
 _GEMMA4 = Family(
     "gemma4",

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from ....architectures import keys as k
 from ..config import Config
-from ..family import Family, Hparams, Request
+from ..family import Absent, Family, Hparams, Request
+from ..modules import RANK_POOLING
 from ..weights import Weights
 
 
@@ -33,6 +34,29 @@ def _gpt2(config: Config) -> Hparams:
     }
 
 
+def _classifies(config: Config) -> bool:
+    return "BertForSequenceClassification" in str(config.get("architectures"))
+
+
+def _classifier(config: Config) -> Hparams:
+    """A reranker is a classifier with one class."""
+    labels = config.section("id2label").values or {str(at): f"LABEL_{at}" for at in range(2)}
+    if set(labels) != set(map(str, range(len(labels)))):
+        config.reject("id2label", "a name for each class, numbered from 0")
+    return {k.CLASSIFIER_LABELS: [str(labels[str(at)]) for at in range(len(labels))], k.POOLING_TYPE: RANK_POOLING}
+
+
+def _of_classifier(name: str) -> Callable[[Request], Weights]:
+    """Every BERT has a pooler, and only a classifier uses it."""
+
+    def origin(request: Request) -> Weights:
+        if not _classifies(request.config):
+            raise Absent
+        return request.take(name)
+
+    return origin
+
+
 def _bert(config: Config) -> Hparams:
     config.only("hidden_act", "gelu", "gelu_new", "gelu_pytorch_tanh")
     config.only("position_embedding_type", "absolute")
@@ -46,6 +70,7 @@ def _bert(config: Config) -> Hparams:
         k.NORM_EPSILON: config.number("layer_norm_eps", 1e-12),
         k.CAUSAL: False,
         k.TOKEN_TYPE_COUNT: config.count("type_vocab_size", 2),
+        **(_classifier(config) if _classifies(config) else {}),
     }
 
 
@@ -84,10 +109,14 @@ TYPES = {
             "ffn_up": "intermediate.dense",
             "ffn_down": "output.dense",
             "layer_output_norm": "output.LayerNorm",
+            "cls": _of_classifier("pooler.dense"),
+            "cls.output": _of_classifier("classifier"),
         },
         {"vocab_size": 30522},
         needs=lambda config, slot: (
-            slot.name == "token_types.weight" or (slot.block is not None and ".bias" in slot.name)
+            slot.name == "token_types.weight"
+            or (slot.block is not None and ".bias" in slot.name)
+            or (slot.name.startswith("cls.") and _classifies(config))
         ),
         # The heads that only pre-training uses.
         ignored=r"^(pooler|cls)\.",

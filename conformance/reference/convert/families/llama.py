@@ -69,7 +69,7 @@ _LLAMA = Family(
 _MISTRAL = {"max_position_embeddings": 131072, "num_key_value_heads": 8, "vocab_size": 32000}
 
 TYPES = {
-    "llama": _LLAMA,
+    **dict.fromkeys(("llama", "idefics3", "smolvlm"), _LLAMA),
     "mistral": replace(_LLAMA, defaults=_MISTRAL | {"sliding_window": 4096}),
     "mixtral": replace(
         _LLAMA,

@@ -110,7 +110,7 @@ _QWEN35MOE = replace(
 
 TYPES = {
     "qwen2": Family("qwen2", _qwen, DECODER, _DEFAULTS, lambda config, slot: slot.local_name in shared.QKV_BIASES),
-    "qwen3": Family("qwen3", _qwen, DECODER, _DEFAULTS | {"head_dim": 128}, has_attention_bias),
+    "qwen3": Family("qwen3", _qwen, DECODER | shared.DENSE_MODULES, _DEFAULTS | {"head_dim": 128}, has_attention_bias),
     "qwen3_moe": Family(
         "qwen3moe",
         _qwen3moe,

@@ -8,9 +8,12 @@ from ....architectures import Slot
 from ....architectures import keys as k
 from ..config import Config
 from ..family import Hparams, Origin, Request
+from ..modules import DENSE_STEMS
 from ..weights import Weights, joined
 
 QKV_BIASES = ("attn_q.bias", "attn_k.bias", "attn_v.bias")
+# Those of sentence-transformers, which follow the pooling.
+DENSE_MODULES: dict[str, Origin] = {stem: f"{stem}.linear" for stem in DENSE_STEMS}
 
 
 def head_length(config: Config) -> int:
