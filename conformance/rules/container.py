@@ -107,18 +107,30 @@ def tensor_types_are_known(model: Model) -> Iterator[Problem]:
             yield Problem(tensor.name, "a known type", tensor.type_name, message)
 
 
-@rule("container.tensor-shape", Severity.ERROR)
-def shapes_are_storable(model: Model) -> Iterator[Problem]:
-    """A tensor has at most four dimensions, and its rows are whole blocks of its type."""
+def extra_dimensions(model: Model, message: str) -> Iterator[Problem]:
     for tensor in all_tensors(model):
         if len(tensor.shape) > _MOST_DIMENSIONS:
-            yield Problem(tensor.name, f"at most {_MOST_DIMENSIONS}", len(tensor.shape), "too many dimensions")
+            yield Problem(tensor.name, f"at most {_MOST_DIMENSIONS}", len(tensor.shape), message)
+
+
+def sizeless_shapes(model: Model) -> Iterator[Problem]:
+    for tensor in all_tensors(model):
         # ggml multiplies in order, so a later 0 does not undo an overflow.
-        elif max((*tensor.shape, *accumulate(tensor.shape, mul)), default=0) >= 1 << 63:
+        if max((*tensor.shape, *accumulate(tensor.shape, mul)), default=0) >= 1 << 63:
             yield Problem(tensor.name, "under 2^63 elements", tensor.shape, "more elements than ggml can count")
         elif tensor.type and not tensor.has_whole_blocks:
             message = f"rows are not whole {tensor.type.name} blocks; such tensors need another type"
             yield Problem(tensor.name, f"rows of a multiple of {tensor.type.block_size}", tensor.shape, message)
+
+
+@rule("container.tensor-shape", Severity.ERROR)
+def shapes_are_storable(model: Model) -> Iterator[Problem]:
+    """A tensor has at most four dimensions, and its rows are whole blocks of its type.
+
+    Under `--profile spec`, more dimensions are only a warning: `spec.dimensions`.
+    """
+    yield from extra_dimensions(model, "too many dimensions for ggml; `--profile spec` judges other runtimes' files")
+    yield from sizeless_shapes(model)
 
 
 @rule("container.tensor-offset", Severity.ERROR)

@@ -1,6 +1,7 @@
 """Rules of the GGUF specification where ggml is stricter or laxer. They apply under `--profile spec`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -28,6 +29,16 @@ def alignment_is_a_multiple_of_8(model: Model) -> Iterator[Problem]:
 def tensor_names_fit(model: Model) -> Iterator[Problem]:
     """A tensor's name is at most 64 bytes long."""
     return container.long_names(model, 64)
+
+
+@rule("spec.dimensions", Severity.WARNING, SPEC)
+def tensors_have_four_dimensions(model: Model) -> Iterator[Problem]:
+    """A tensor has at most four dimensions.
+
+    The specification gives four as the present limit, which may rise. The 3-D convolutions of video models have five,
+    and the runtimes for those models read them.
+    """
+    return container.extra_dimensions(model, "more dimensions than ggml reads; only some other runtimes load the file")
 
 
 @rule("spec.tensor-offset", Severity.ERROR, SPEC)
@@ -89,6 +100,6 @@ SHARED_WITH_GGML = (
     container.keys_are_named_once,
     container.tensors_are_named_once,
     container.tensor_types_are_known,
-    container.shapes_are_storable,
+    replace(container.shapes_are_storable, function=container.sizeless_shapes),
     container.data_is_whole,
 )

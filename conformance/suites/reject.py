@@ -20,6 +20,7 @@ from .suite import Case, Suite
 from .trial import require_support
 
 _BY_NAME = {fault.name: fault for fault in FAULTS}
+_SHARED = {each.id for each in SHARED_WITH_GGML}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ def _cases(selection: Selection) -> Iterator[Case]:
 
 def _is_fair(fault: Fault, profile: str) -> bool:
     """Whether the file has one right answer for a target of this profile."""
+    # The specification leaves the number of dimensions open, so its readers may take a fifth or refuse it.
+    if profile == SPEC and fault.name.endswith("five-dimensions"):
+        return False
     if fault.expect != "invalid":
         return bool(fault.loads) or fault.profile == profile == SPEC
     # No loader is asked to find bad weights, or the bad text that real vocabularies hold.
@@ -43,9 +47,7 @@ def _is_fair(fault: Fault, profile: str) -> bool:
         return False
     found = FILE_RULES[fault.rule or ""]
     # The specification says nothing of shards.
-    return profile != SPEC or (
-        (found.follows == SPEC or found in SHARED_WITH_GGML) and not fault.name.startswith("shard")
-    )
+    return profile != SPEC or ((found.follows == SPEC or found.id in _SHARED) and not fault.name.startswith("shard"))
 
 
 @rule("reject.accepted", Severity.ERROR)

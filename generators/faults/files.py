@@ -30,6 +30,10 @@ def _partial_block(draft: Draft) -> Draft:
     return _with_type_id(draft, TENSOR_TYPES["Q6_K"].id)
 
 
+def _five_dimensions(draft: Draft) -> Draft:
+    return draft.with_tensor(held(replace(draft.tensors[_NORM], shape=(*draft.tensors[_NORM].shape, 1, 1, 1, 1))))
+
+
 def moved_last_tensor(draft: Draft, distance: int) -> bytes:
     """The last tensor and its data, moved by some bytes."""
     *others, last = draft.tensors.values()
@@ -117,11 +121,7 @@ FAULTS = (
     refused("retired-type-37", "container.tensor-type", lambda d: _with_type_id(d, 37)),
     refused("type-of-a-fork", "container.tensor-type", lambda d: _with_type_id(d, 139)),
     refused("partial-block", "container.tensor-shape", _partial_block),
-    refused(
-        "five-dimensions",
-        "container.tensor-shape",
-        lambda d: d.with_tensor(held(replace(d.tensors[_NORM], shape=(*d.tensors[_NORM].shape, 1, 1, 1, 1)))),
-    ),
+    refused("five-dimensions", "container.tensor-shape", _five_dimensions),
     refused("overlap", "container.tensor-offset", lambda d: moved_last_tensor(d, -32)),
     refused("gap", "container.tensor-offset", lambda d: moved_last_tensor(d, 64)),
     refused("padding-skipped", "container.tensor-offset", _unpadded),
@@ -161,5 +161,6 @@ FAULTS = (
         ),
         profile="spec",
     ),
+    acceptable("spec-five-dimensions", "spec.dimensions", _five_dimensions, profile="spec", loads=False),
     acceptable("spec-no-keys", "spec.required-key", lambda d: Draft({}, d.tensors), profile="spec", loads=False),
 )

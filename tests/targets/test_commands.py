@@ -92,4 +92,4 @@ def test_the_reference_gets_the_whole_corpus_right():
 def test_gguf_py():
     made = run(target="gguf-py", cases=["*/llama/plain*", "reject/*"])
     assert {result.id.partition("/")[0] for result in made.results} == {"load", "resave", "reject"}
-    assert subjects(made) == {"reject.accepted": ["five-dimensions", "spec-name-of-65-bytes", "spec-overlap"]}
+    assert subjects(made) == {"reject.accepted": ["spec-name-of-65-bytes", "spec-overlap"]}
