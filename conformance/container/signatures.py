@@ -1,12 +1,24 @@
 """Say what a file is when it is not GGUF."""
 
 import re
+import struct
 
 # How `split`, 7-Zip and uploaders name the pieces of a file that was cut by bytes.
 PIECE_NAME = re.compile(r"\.gguf[._-](part_?\d+(of\d+)?|(part|split)[_-]?[a-z]{1,2}|\d{2,3}|a[a-z])$", re.I)
 PIECE_ADVICE = "this is one piece of a file that was cut by bytes; join all the pieces with cat"
 
 _LEGACY_MAGICS = {b"lmgg": "GGML", b"fmgg": "GGMF", b"tjgg": "GGJT", b"algg": "GGLA"}
+
+
+def _is_old_imatrix(head: bytes) -> bool:
+    """The format has no magic: a count of entries, then each one's name, number of calls and number of values."""
+    if len(head) < 8:
+        return False
+    entries, length = struct.unpack_from("<ii", head)
+    if not (0 < entries < 1 << 20 and 0 < length <= len(head) - 16):
+        return False
+    name, calls, values = struct.unpack_from(f"<{length}sii", head, 8)
+    return bool(re.fullmatch(rb"\w+(\.\w+)+", name)) and calls >= 0 and values > 0
 
 
 def identify(head: bytes, name: str) -> str:
@@ -26,6 +38,11 @@ def identify(head: bytes, name: str) -> str:
         return "this is a safetensors file; convert it to GGUF"
     if head.startswith(b"PK\3\4"):
         return "this is a zip archive, such as a PyTorch checkpoint; unpack or convert it"
+    if _is_old_imatrix(head):
+        return (
+            "this is an importance matrix in the format from before GGUF, which llama-quantize still reads; "
+            "to check it, convert it with `llama-imatrix -m MODEL --in-file OLD -o NEW.gguf`"
+        )
     if PIECE_NAME.search(name):
         return PIECE_ADVICE
     if not any(head[:24]):
