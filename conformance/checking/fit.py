@@ -8,6 +8,7 @@ from gguf_conformance.reports import Result
 
 from ..rules.companions import Outline
 from ..rules.fit import FIT_RULES, Fit
+from ..rules.judgement import Judgement
 from .examine import Examined
 
 
@@ -30,11 +31,14 @@ def with_fit(examined: Examined, everything: Sequence[Examined]) -> Result:
     group = [each for each in everything if each.candidate.group == examined.candidate.group]
     beside = [each for each in group if _folder(each) == _folder(examined)]
     bases = _models(beside) or _models(group)
-    verdicts = [fits(Fit(outline, base)) for base in bases]
-    if not all(verdicts):
+    verdicts = [Judgement().run([fits], Fit(outline, base)) for base in bases]
+    if any(not each.findings and not each.blocked for each in verdicts):
         return result
-    # Among unrelated models, its own may simply not be there.
-    if len({(base.architecture, base.width) for base in bases}) == 1:
-        return replace(result, findings=(*result.findings, *verdicts[0]))
-    reason = "it fits none of several different models" if bases else "no model was checked with it"
+    if undecided := [each.blocked[fits.id] for each in verdicts if each.blocked]:
+        reason = undecided[0]
+    elif len({(base.architecture, base.width) for base in bases}) == 1:
+        return replace(result, findings=(*result.findings, *verdicts[0].findings))
+    else:
+        # Among unrelated models, its own may simply not be there.
+        reason = "it fits none of several different models" if bases else "no model was checked with it"
     return replace(result, blocked={**(result.blocked or {}), fits.id: reason})

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ..architectures.registry import architecture_name
+from ..architectures import KeyFault
+from ..architectures.registry import architecture_name, is_declared, view_of
 from ..container import Model, ValueType
+from .encoders import encoders_of
 from .rule import Problem
 
 Role = Literal["model", "projector", "adapter", "imatrix"]
@@ -17,7 +19,7 @@ def role_of(model: Model) -> Role:
         return "imatrix"
     if (stated and stated.data == "adapter") or "adapter.type" in model.metadata:
         return "adapter"
-    return "projector" if architecture_name(model) == "clip" else "model"
+    return "projector" if architecture_name(model) == "clip" or (stated and stated.data == "mmproj") else "model"
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,39 @@ class Outline:
     role: Role
     architecture: str | None
     shapes: Mapping[str, tuple[int, ...]]
-    # A model's embedding length, or the one that a projector says it produces.
+    # A model's embedding length, or the width of a projector's output. None if a fault hides it.
     width: int | None
+    # The key or tensor that gives that width.
+    width_from: str
+    # How many embeddings, side by side, a model takes for each patch or frame. None if its architecture is unknown.
+    inputs: int | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Outline":
-        name = architecture_name(model)
-        widths = (f"{name}.embedding_length", "clip.vision.projection_dim", "clip.audio.projection_dim")
-        stated = (value.data for key in widths if (value := model.metadata.get(key)) and value.type is ValueType.U32)
+        name, role = architecture_name(model), role_of(model)
         shapes = {tensor.name: (*tensor.shape, 1, 1)[: max(len(tensor.shape), 2)] for tensor in model.tensors.values()}
-        return cls(model.path.name, role_of(model), name, shapes, next(stated, None))
+        if role == "projector":
+            outputs = [each.output for each in encoders_of(model)]
+            is_clear = len({output and output[1] for output in outputs}) == 1
+            subject, width = outputs[0] if is_clear and outputs[0] else ("", None)
+            return cls(model.path.name, role, name, shapes, width, subject)
+        value = model.metadata.get(key := f"{name}.embedding_length")
+        width = value.data if value and value.type is ValueType.U32 else None
+        return cls(model.path.name, role, name, shapes, width, key, _inputs(model))
+
+
+def _inputs(model: Model) -> int | None:
+    """Deepstack models add features from within the encoder to their first blocks, each as wide as the embedding."""
+    view = view_of(model)
+    keys = view.architecture.keys
+    try:
+        if "n_deepstack_layers" in keys:
+            return 1 + int(view[keys["n_deepstack_layers"]])
+        if "deepstack_mapping" in keys:
+            return 1 + len({index for index in view[keys["deepstack_mapping"]] if index >= 0})
+    except KeyFault:
+        return None
+    return 1 if is_declared(view) else None
 
 
 def wrong_keys(model: Model, wanted: Mapping[str, ValueType | str]) -> Iterator[Problem]:
