@@ -22,7 +22,8 @@ _FOR_A_TOKEN = re.compile(
 )
 # But for these, which Llama 2, Zephyr and their like have as plain text, and other models as tokens.
 _ROLES = "system|user|assistant|human|bot|model|ai|prompt|prompter|question|answer|instruction|response"
-_MAY_BE_TEXT = (re.compile(rf"[<\[]\|({_ROLES})\|[>\]]", re.IGNORECASE), re.compile(r"\[/?INST\]"))
+_ROLE = re.compile(rf"[<\[]\|({_ROLES})\|[>\]]", re.IGNORECASE)
+_INSTRUCTION = re.compile(r"\[/?INST\]")
 # Some models are trained with their reasoning tags as ordinary text.
 _REASONING = re.compile("think|thought|reason", re.IGNORECASE)
 _UNPARSED_TYPES = {defaults.NORMAL: "normal", defaults.UNUSED: "unused"}
@@ -79,13 +80,28 @@ class Turns:
         """The ids that a converter found no token for."""
         return [at for at, token in enumerate(self.tokens) if token.startswith("[PAD") and token == f"[PAD{at}]"]
 
+    @property
+    def has_lost_tokens(self) -> bool:
+        """Placeholders after the last token only pad the embedding, unless one of them is to end generation."""
+        if not (padded := self.placeholders):
+            return False
+        return padded[0] < len(self.tokens) - len(padded) or not self.loaded.stops.isdisjoint(padded)
+
+    @property
+    def answer_stops(self) -> bool:
+        return any(stop in self.after_answer for stop in self.stops)
+
     def _may_be_text(self, marker: str, present: list[str]) -> bool:
-        family = next((each for each in _MAY_BE_TEXT if each.fullmatch(marker)), None)
-        if family is None:
-            return not _FOR_A_TOKEN.fullmatch(marker) or bool(_REASONING.search(marker))
-        # Placeholders after the last token only pad the embedding. Others stand for tokens that were lost.
-        lost_tokens = self.placeholders and self.placeholders[0] < len(self.tokens) - len(self.placeholders)
-        return not lost_tokens and not any(map(family.fullmatch, present))
+        if _REASONING.search(marker):
+            return True
+        if self.has_lost_tokens:
+            return False
+        if _ROLE.fullmatch(marker):
+            # With no stop token after an answer, the next role's marker has to be one.
+            return self.answer_stops and not any(map(_ROLE.fullmatch, present))
+        if _INSTRUCTION.fullmatch(marker):
+            return not any(map(_INSTRUCTION.fullmatch, present))
+        return not _FOR_A_TOKEN.fullmatch(marker)
 
     @cached_property
     def missing(self) -> list[str]:
@@ -108,8 +124,8 @@ def turn_markers_are_tokens(turns: Turns) -> Iterator[Problem]:
     """The markers that open and close the template's turns are in the vocabulary.
 
     Otherwise the template is another model's, or the converter lost the added tokens and wrote `[PADn]` for them.
-    Markers that models are known to read as plain text, such as `[INST]` and `<|user|>`, are let through, unless
-    their like are tokens or the vocabulary has gaps.
+    Markers that models are known to read as plain text, such as `[INST]`, or `<|user|>` where answers end in a stop
+    token, are let through, unless their like are tokens or the vocabulary has gaps.
     """
     for marker in turns.missing if turns.chat.converses else ():
         message = "the template's turn markers are not in the vocabulary, so the model gets them in pieces; "
@@ -133,7 +149,7 @@ def turn_markers_are_special_tokens(turns: Turns) -> Iterator[Problem]:
     if text and turns.chat.subject.needs(keys.ADD_BOS):
         text = text.removeprefix(turns.chat.token("bos"))
     for marker, token_id in turns.markers(text).items():
-        if (kind := _UNPARSED_TYPES.get(turns.loaded.types[token_id])) and "think" not in marker:
+        if (kind := _UNPARSED_TYPES.get(turns.loaded.types[token_id])) and not _REASONING.search(marker):
             yield Problem(marker, "control", kind, f"turn markers typed as {kind} tokens in {keys.TOKEN_TYPES.name}")
 
 
@@ -144,8 +160,8 @@ def turns_end_with_a_stop_token(turns: Turns) -> Iterator[Problem]:
     Otherwise the model runs on into the next turn. `<|end|>` is no such token beside `<|return|>` and `<|call|>`.
     """
     ending = turns.after_answer
-    endings = turns.markers(ending)
-    if not endings or any(stop in ending for stop in turns.stops) or any(each in ending for each in turns.missing):
+    endings = {marker: at for marker, at in turns.markers(ending).items() if not _REASONING.search(marker)}
+    if not endings or turns.answer_stops or any(each in ending for each in turns.missing):
         return
     marker, token_id = next(iter(endings.items()))
     remedy = f"make {token_id} the EOS or EOT id"
@@ -161,8 +177,9 @@ def prompts_open_an_answer(turns: Turns) -> Iterator[Problem]:
 
     The model is then asked to go on after the end of a turn, and answers with nothing or in the wrong role.
     """
-    prompt, chat = turns.generation_prompt, turns.chat
-    if not prompt or not chat.converses:
+    chat = turns.chat
+    prompt = turns.generation_prompt if chat.converses else ""
+    if not prompt:
         return
     # llama.cpp takes an EOS off the end when the tokenizer is going to add one, which is a fault of its own.
     if chat.subject.needs(keys.ADD_EOS):

@@ -124,6 +124,8 @@ RUN = lines(r"""
 {{ none }}{{ {'a': 1} }}{{ ['a', 1] }}
 {{ 'a' | startswith('a') }}{{ ' a' | lstrip }}{{ {'a': 1} | keys }}{{ {'a': 1} | get('a') }}
 {{ 'ab'.length() }}{{ ['a', 'b'].join('-') }}{{ tojson([1]) }}
+{% if parts is not defined %}{% set parts = '' %}{% endif %}{% if parts %}{{ parts | first }}{% endif %}a
+{{ '-a' | trim(chars='-') }}{{ ['a', 'b'].join(bos_token) }}
 {{ none | default('a') }}{{ none | selectattr('a') | list | length }}
 {{ '{} {}'.format(1, 'a') }}{{ 7 % 2 }}{{ '%' ~ 7 % 2 }}
 {{ 'é\x41\n\\d' }}{{ 'a' "b" }}
@@ -200,7 +202,7 @@ def test_each_of_jinjas_names_is_refused_if_the_engine_does_not_know_it(engine):
 
     methods = {name for kind in (str, list, dict, float) for name in dir(kind) if not name.startswith("_")} - {"join"}
     forms = {
-        "{{ %s | %s }}": DEFAULT_FILTERS,
+        "{{ %s | %s(bos_token) }}": DEFAULT_FILTERS,
         "{{ %s is %s }}": filter(str.isidentifier, DEFAULT_TESTS),
         "{{ (%s).%s() }}": methods,
         "{{ %s }}{{ %s() }}": DEFAULT_NAMESPACE,

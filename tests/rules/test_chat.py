@@ -87,6 +87,7 @@ def render_here(template, bos, eos):
         turns("<用户>", "<AI>"),
         "Put your answer between <|begin_of_solution|> and <|end_of_solution|>. " + CHATML + "<think>",
         turns("", "{{ eos_token }}"),
+        turns("ROLE: ", "\n\n", "assistant: <think>"),
     ],
 )
 def test_markers_may_be_plain_text(warned, template):
@@ -98,7 +99,8 @@ def test_markers_may_be_plain_text(warned, template):
     [
         (turns("<start_of_turn>ROLE\n", "<end_of_turn>"), {}, ["<end_of_turn>", "<start_of_turn>"]),
         (turns("<｜ROLE｜>", "{{ eos_token }}"), {}, ["<｜assistant｜>", "<｜user｜>"]),
-        (turns("<|ROLE|>", "<|end|>"), {}, ["<|end|>"]),
+        (turns("<|ROLE|>", "<|end|>{{ eos_token }}"), {}, ["<|end|>"]),
+        (turns("<|ROLE|>", ""), {}, ["<|assistant|>", "<|user|>"]),
         (turns("<|ROLE|>", "{{ eos_token }}"), {"<|user|>": CONTROL}, ["<|assistant|>"]),
         (turns("[INST]", "{{ eos_token }}"), {"[PAD#]": UNUSED, "<|last|>": CONTROL}, ["[INST]"]),
         ("<|begin_of_text|>" + CHATML, {}, ["<|begin_of_text|>"]),

@@ -69,8 +69,10 @@ class Constructs:
             yield from self._reachable(child, given_mappings)
 
     def _known(self, node: nodes.Node | None) -> nodes.Node | None:
-        """A variable that is set only once, to a literal, stands for it."""
-        value = self.constants.get(node.name) if isinstance(node, nodes.Name) else None
+        """A variable that is set only once, to a literal, stands for it. One that is tested may come from outside."""
+        value = (
+            self.constants.get(node.name) if isinstance(node, nodes.Name) and node.name not in self.guarded else None
+        )
         return value if isinstance(value, nodes.Literal) else node
 
     def _is_text(self, node: nodes.Node | None) -> bool:
@@ -127,7 +129,11 @@ class Constructs:
         if name not in builtins.METHODS:
             if name not in self.guarded and not (self.macros and name in self._members):
                 yield f"the method `{name}`"
-        elif name == "join" and (self._is_text(operand) or (first and not self._is_text(first))):
+        elif (
+            name == "join"
+            and first
+            and (self._is_text(operand) or not (self._is_array(operand) or self._is_text(first)))
+        ):
             yield "the method `join` of a string"
         elif name == "pop" and (self._is_text(first) or len(call.args) > 1):
             yield "the method `pop` of a mapping"

@@ -83,6 +83,7 @@ _OWN: dict[str, Any] = {
     "tojson": _to_json,
     "append": _append,
     "safe": str,
+    "strip": lambda text, chars=None: text.strip(chars),
     "slice": lambda items, *bounds: items[slice(*bounds)],
     "format": _format,
     "split": lambda text, separator=" ", *most: text.split(separator, *most),
