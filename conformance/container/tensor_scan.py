@@ -47,6 +47,11 @@ class TensorScan:
         return range(self.tensor.start, self.tensor.start + (self.tensor.byte_count or 0))
 
     @cached_property
+    def block_size(self) -> int:
+        assert self.tensor.type is not None
+        return self.tensor.type.block_size
+
+    @cached_property
     def block_bytes(self) -> int:
         assert self.tensor.type is not None
         return self.tensor.type.block_bytes

@@ -10,8 +10,10 @@ from .weights import is_essential, is_matrix, is_norm, is_table
 
 LEAST_HOLE = 64 << 10
 
-# A sound row opens or closes with a few zero bytes by chance: small codes, or the low half of a widened BF16.
-_LEAST_CHANCE, _MOST_CHANCE = 8, 31
+_PAGE = 4096
+_LEAST_CHANCE = 8
+# The quantizers of such blocks clear only those that are exactly zero.
+_SMALL_BLOCK = 32
 # So many other rows with zeros at one end show that a tensor is sparse or has padded columns.
 _HABIT = 4
 # More short runs than this in one tensor are its pattern.
@@ -67,24 +69,31 @@ def _gather(scans: Iterable[TensorScan], runs_of: Callable[[TensorScan], list[ra
 
 def _cut_rows(zeros: Damage) -> Iterator[bool]:
     """Whether the zeros begin inside a row, and whether they end inside one."""
-    first, last = zeros.scans[0], zeros.scans[-1]
-    start, stop = zeros.span.start - first.span.start, zeros.span.stop - last.span.start
-    yield _is_cut(zeros, first, start // first.row_bytes, -start % first.row_bytes, first.tails)
-    yield _is_cut(zeros, last, stop // last.row_bytes, stop % last.row_bytes, last.heads)
+    first, last, start, stop = zeros.scans[0], zeros.scans[-1], zeros.span.start, zeros.span.stop
+    yield _is_cut(zeros, first, start, (first.span.start - start) % first.row_bytes, first.tails)
+    yield _is_cut(zeros, last, stop, (stop - last.span.start) % last.row_bytes, last.heads)
 
 
-def _is_cut(zeros: Damage, scan: TensorScan, row: int, lost: int, margins: list[range]) -> bool:
-    """Whether `lost` zero bytes at one end of a row are more than a sound row of this tensor would have there."""
+def _is_cut(zeros: Damage, scan: TensorScan, edge: int, lost: int, margins: list[range]) -> bool:
+    """Whether the `lost` zero bytes between `edge` and an end of its row are more than a sound row would have there."""
     # Any part of a bias or of a table of integers may be zeros.
     if not scan.rows or (scan.tensor.name.endswith(".bias") and len(zeros.within(scan)) < LEAST_HOLE):
         return False
-    chance = min(max(scan.row_bytes // 4, _LEAST_CHANCE), _MOST_CHANCE)
+    # Chance does not stop at the edge of a page, as a download does.
+    chance = _LEAST_CHANCE if edge % _PAGE == 0 else _chance(scan)
     if lost <= chance:
         return False
-    if any(row in run for run in scan.dead.found()):
-        # Where weights are too small for a scale, a quantizer clears some blocks and leaves codes in others.
+    row = (edge - scan.span.start) // scan.row_bytes
+    if scan.block_size != _SMALL_BLOCK and any(row in run for run in scan.dead.found()):
+        # Of weights too small to be stored, some blocks are cleared, while others keep their codes or their sign.
         lost %= scan.block_bytes
     return lost > chance + _usual(scan, margins)
+
+
+def _chance(scan: TensorScan) -> int:
+    """A sound row may open or close with so many zero bytes: small codes, or a few weights that are zero."""
+    most = max(7 * scan.block_bytes, 16) if scan.block_size == 1 else 16
+    return max(min(scan.row_bytes // 4, most), _LEAST_CHANCE)
 
 
 def _usual(scan: TensorScan, margins: list[range]) -> int:
@@ -101,8 +110,11 @@ def _usual(scan: TensorScan, margins: list[range]) -> int:
 
 def _crosses_weights(zeros: Damage) -> bool:
     """Zeros that happen to begin and end between rows are still a hole if they take several weights with them."""
-    weights = [scan.tensor for scan in zeros.scans if zeros.within(scan) == scan.span]
-    weights = [
-        each for each in weights if is_norm(each) or is_essential(each) or (is_matrix(each) and not is_table(each))
-    ]
-    return len(weights) > 2 or (len(weights) == 2 and any(map(is_essential, weights)))
+    count, has_essential = 0, False
+    for scan in zeros.scans:
+        tensor, own = scan.tensor, zeros.within(scan)
+        if own == scan.span and is_essential(tensor):
+            count, has_essential = count + 1, True
+        elif len(own) >= scan.row_bytes and (is_norm(tensor) or is_matrix(tensor)) and not is_table(tensor):
+            count += 1
+    return count >= (2 if has_essential else 3)
