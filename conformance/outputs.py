@@ -112,6 +112,14 @@ def named_place(given: PathLike, what: str) -> Path:
     return expand(given)
 
 
+def output_folder(given: PathLike) -> Path:
+    folder = named_place(given, "a folder")
+    behind_links(folder).mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise ConformanceError(f"cannot write to {folder}: it is read-only")
+    return folder
+
+
 def write_text(given: PathLike, text: str) -> None:
     if is_stdout(given):
         say(text)

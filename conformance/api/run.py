@@ -11,7 +11,7 @@ from ..baselines.expectations import Expectations
 from ..checking.files_read import target_files
 from ..errors import ConformanceError
 from ..inputs import PathLike, expand, model_files, names, paths_of
-from ..outputs import named_place, require_separate
+from ..outputs import output_folder, require_separate
 from ..plugin_loading import plugged_in
 from ..processes.pools import usable_cores
 from ..reporting.gaps import gaps_in
@@ -66,10 +66,8 @@ def run(
     # A baseline may be brought up to date in place, so it is not among these.
     require_separate([write_baseline], [against, *paths, *plugin_files, *target_files(target, converter, tokenizer)])
     expected = Expectations.read(baseline, against, write_baseline)
-    keep_in = None if keep is None else named_place(keep, "a folder")
+    keep_in = None if keep is None else output_folder(keep)
     lent = None if tokenizer is None else expand(tokenizer)
-    if keep_in:
-        keep_in.mkdir(parents=True, exist_ok=True)
 
     with plugged_in(plugin_files) as plugged, tempfile.TemporaryDirectory(prefix="gguf-conformance-") as scratch:
         found, notes = choose_target(

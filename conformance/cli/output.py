@@ -52,12 +52,12 @@ class Outputs:
         self._has_failed = False
         self._places = {kind: place for kind, name in names.items() if (place := self.if_writable(name))}
 
-    def if_writable(self, name: str | None) -> str | None:
-        from ..outputs import require_writable
+    def if_writable(self, name: str | None, *, is_folder: bool = False) -> str | None:
+        from ..outputs import output_folder, require_writable
 
         if name is not None:
             with self._attempt():
-                require_writable(name)
+                (output_folder if is_folder else require_writable)(name)
                 return name
         return None
 

@@ -40,7 +40,9 @@ def run(
         str | None, Option(metavar="FILE|none", help="Known defects. Default: those shipped for the target's version.")
     ] = None,
     against: Annotated[str | None, Option(metavar="REPORT.json", help="Fail only on what is new since this.")] = None,
-    write_baseline: Annotated[str | None, Option(metavar="FILE", help="Record all findings as known.")] = None,
+    write_baseline: Annotated[
+        str | None, Option(metavar="FILE", help="Record all findings as known; - is stdout.")
+    ] = None,
     shard: Annotated[str | None, Option(metavar="K/N", help="Run one part of N; `report` merges them.")] = None,
     keep: Annotated[str | None, Option(metavar="DIR", help="Keep the files of failed cases here.")] = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, help="Processes. Default: one for each core.")] = None,
@@ -59,6 +61,7 @@ def run(
     from ..api import run as api
     from ..checking.files_read import target_files
     from ..inputs import model_files
+    from ..outputs import named_place
     from ..processes.pools import usable_cores
 
     inputs = [
@@ -68,6 +71,8 @@ def run(
         *(plugin or ()),
         *target_files(target, converter, tokenizer),
     ]
+    if keep is not None:
+        named_place(keep, "a folder")
     outputs = Outputs(
         inputs,
         [write_baseline, keep],
@@ -77,6 +82,7 @@ def run(
         sarif=sarif,
         html=html,
     )
+    write_baseline, keep = outputs.if_writable(write_baseline), outputs.if_writable(keep, is_folder=True)
     with progress_bar("running") as progress:
         report = api.run(
             target=target,

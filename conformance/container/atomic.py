@@ -93,8 +93,7 @@ def atomic_set(paths: Sequence[Path], *, replace: bool = True) -> Iterator[list[
         yield [partials.get(path, path) for path in paths]
         if not replace:
             for path, target in targets.items():
-                _claim(target, path)
-                claimed.append(target)
+                _claim(target, path, claimed)
         elif len(paths) > 1 and paths[0] in targets:
             # An older set must not look whole while its files are being replaced.
             targets[paths[0]].unlink(missing_ok=True)
@@ -107,18 +106,23 @@ def atomic_set(paths: Sequence[Path], *, replace: bool = True) -> Iterator[list[
                 raise _renamed(error, path) from None
         raise
     finally:
-        for target in claimed:
+        for path in claimed:
             with suppress(OSError):
-                target.unlink()
+                # Ours is still empty, or has been renamed into place.
+                if not targets[path].stat().st_size or not partials[path].exists():
+                    targets[path].unlink()
         for folder in folders.values():
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _claim(target: Path, path: Path) -> None:
+def _claim(target: Path, path: Path, claimed: list[Path]) -> None:
     """An empty file holds the name until the rename. A hard link would do both at once, but exFAT has none."""
+    # Noted first, since a signal is most likely to be handled just as the file has been made.
+    claimed.append(path)
     try:
         target.touch(exist_ok=False)
     except FileExistsError:
+        claimed.pop()
         raise ConformanceError(f"{path} exists: another process wrote it meanwhile, and it is left as it is") from None
 
 

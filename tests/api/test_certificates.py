@@ -4,6 +4,7 @@ import json
 import pytest
 
 from gguf_conformance import ConformanceError, check, verify
+from gguf_conformance.generators.faults.companions import imatrix
 from tests.support.command import command
 from tests.support.drafts import Draft, bit_flipped, text, u32
 from tests.support.findings import subjects, warnings
@@ -81,6 +82,12 @@ def test_a_narrowed_check_never_reads_as_a_full_pass(tmp_path, certificate, opti
     assert certify(path, certificate, **options)["predicate"]["result"] == "partial"
     assert limit in warnings(verify(certificate, path))["certificate.partial"]
     assert verify(certificate, path, strict=True).exit_code == 1
+
+
+@pytest.mark.slow
+def test_a_target_adds_no_limit_for_a_companion(tmp_path, certificate, llama):
+    paths = [MODEL.write(tmp_path / "model.gguf"), imatrix(MODEL).write(tmp_path / "imatrix.gguf")]
+    assert certify(paths, certificate, target="llama-cpp-python")["predicate"]["result"] == "pass"
 
 
 def test_a_failed_check_writes_no_certificate(tmp_path, certificate):

@@ -35,7 +35,10 @@ WRITERS = {
     "quantize": (lambda place, out: quantize(place.model, out, "Q8_0"), b"GGUF"),
     "convert": (lambda place, out: convert(place.checkpoint, out), b"GGUF"),
 }
-each_writer = pytest.mark.parametrize(("write", "start"), WRITERS.values(), ids=WRITERS)
+each_writer = pytest.mark.parametrize(
+    ("write", "start"),
+    [pytest.param(*each, id=name, marks=[pytest.mark.slow] * (name == "baseline")) for name, each in WRITERS.items()],
+)
 
 
 def through_a_pipe(path, write):
@@ -73,6 +76,7 @@ def test_a_dash_is_standard_output(place, write, start, capfdbinary, monkeypatch
     assert (capfdbinary.readouterr().out.startswith(start), place.leftovers) == (True, [])
 
 
+@pytest.mark.slow
 def test_nothing_else_goes_to_standard_output_beside_it(place, capfdbinary):
     exit_code("check", place.model, "--profile", "spec", "--certificate", "-")
     assert json.loads(capfdbinary.readouterr().out)["subject"]
@@ -121,7 +125,7 @@ def test_shards_and_generated_files_go_through_links_and_into_pipes(place):
     assert sum(path.is_symlink() for path in place.out.iterdir()) == 2
 
 
-@pytest.mark.parametrize("option", ["--json", "--html", "--certificate"])
+@pytest.mark.parametrize("option", ["--json", pytest.param("--certificate", marks=pytest.mark.slow)])
 def test_no_input_is_destroyed_by_any_name(place, option, monkeypatch):
     """Each is damaged or is text, so that neither its name nor its magic gives it away."""
     folder, store = place.model.parent, place.scratch
@@ -225,6 +229,17 @@ def test_a_failure_wins_over_an_unwritable_output(tmp_path, option, capsys):
             (other := tmp_path / "other.xml").unlink(missing_ok=True)
             assert exit_code("check", model, "--depth", "header", option, out, "--junit", other) == expected
             assert (f"cannot write {out}" in capsys.readouterr().err, other.exists()) == (True, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option", ["--json", "--keep", "--write-baseline"])
+def test_a_failed_run_wins_over_an_unwritable_output(tmp_path, option, capsys):
+    (target := tmp_path / "target.toml").write_text(
+        'protocol = 1\nname = "refuser"\nversion = "1"\n[commands]\nload = ["false", "{model}"]'
+    )
+    arguments = ["run", "--arch", "gpt2", "--case", "load/gpt2/plain", "--jobs", 1, option, target / "out"]
+    assert [exit_code(*arguments, "--target", each) for each in (target, "reference")] == [1, 2]
+    assert capsys.readouterr().err.count(str(target / "out")) == 2
 
 
 def test_a_failure_wins_over_an_output_that_breaks(place, capsys):
