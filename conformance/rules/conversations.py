@@ -73,6 +73,7 @@ CHAT = "a chat of three messages"
 BY_NAME = {
     "a first question": FIRST_QUESTION,
     CHAT: Conversation((("user", QUESTION), ("assistant", ANSWER), ("user", FOLLOW_UP))),
+    "a system message": Conversation((("system", _SYSTEM), ("user", QUESTION))),
     "a question with tools": replace(FIRST_QUESTION, has_tools=True),
     "a tool call and its result": TOOL_CALL,
 }

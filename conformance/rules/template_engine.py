@@ -29,7 +29,7 @@ def templates_use_what_the_engine_has(chat: Chat) -> Iterator[Problem]:
 
 @rule("chat.engine-fails", Severity.WARNING)
 def templates_render_in_the_engine(chat: Chat) -> Iterator[Problem]:
-    """llama.cpp's engine can render a short chat, and also tools and a tool call if the template mentions tools.
+    """llama.cpp's engine can render a short chat, a system message and, if the template mentions tools, a tool call.
 
     It is stricter than Jinja about types: it cannot loop over none, or take the `first` of a string. A template that
     calls `raise_exception` is not at fault.

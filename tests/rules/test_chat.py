@@ -169,6 +169,10 @@ _PARSING = "{% set a = c.function.arguments %}{% if a is string %}{% set a = a |
         # It makes no use of parsed arguments, so it is given text.
         (for_each_call(_PARSING), "chat.engine-lacks"),
         (for_each_call("{{ c.function | default({}) }}"), "chat.engine-fails"),
+        (
+            "{% if messages[0].role == 'system' %}{{ messages[0].content | last }}{% endif %}" + CHATML,
+            "chat.engine-fails",
+        ),
         ("{% if messages[0].name in ['a'] %}{% endif %}" + CHATML, "chat.engine-fails"),
         (CHATML.replace("{{ message['content'] }}", "{% for p in message.content %}{{ p.text }}{% endfor %}"), None),
     ],
