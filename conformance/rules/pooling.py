@@ -34,6 +34,13 @@ def _is_causal(subject: Subject) -> bool:
     return subject.view.architecture.run.process == "decode" and subject.needs(keys.CAUSAL)
 
 
+@rule("pooling.unknown", Severity.ERROR, says="no pooling has this number, so llama.cpp aborts when it embeds a text")
+def the_pooling_is_known(subject: Subject) -> Iterator[Problem]:
+    """`pooling_type` is none, mean, CLS, last or rank, which are numbered from 0."""
+    if _RANK < (pooling := subject.needs(keys.POOLING_TYPE)) != keys.POOLING_TYPE.default:
+        yield Problem(subject.view.full_name(keys.POOLING_TYPE), f"0 to {_RANK}", pooling)
+
+
 @rule("pooling.rank-head", Severity.WARNING)
 def a_ranker_has_its_head(subject: Subject) -> Iterator[Problem]:
     """A model with rank pooling has a classification head that can tell texts apart.

@@ -19,7 +19,7 @@ from .tokenizer_kinds import better_label, require_its_kind
 _NAMES = {"bos": "BOS", "eos": "EOS", "seperator": "SEP"}
 # What the tokens that have these roles in real vocabularies are called.
 _SPELLED_FOR = {
-    "bos": regex.compile(r"(?i)<s>|bos|sos|cls|begin|start|endoftext"),
+    "bos": regex.compile(r"(?i)<s>|bos|sos|cls|begin|im_start|start.?of.?text|\Wstart\W|endoftext"),
     "eos": regex.compile(r"(?i)</s>|eos|eot|eod|sep|end|stop"),
     "seperator": regex.compile(r"(?i)</s>|sep"),
 }

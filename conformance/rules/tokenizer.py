@@ -15,6 +15,7 @@ from .tokenizer_kinds import better_label, mislabel_of, require_its_kind
 
 # Tab, newline, carriage return, printable ASCII, and the bytes of other characters up to the emoji.
 _BYTES_OF_TEXT = (0x09, 0x0A, 0x0D, *range(0x20, 0x7F), *range(0x80, 0xC0), *range(0xC2, 0xF1))
+_BYTE_TOKEN = re.compile(r"<0x[0-9A-Fa-f]{2}>")
 # Placeholders, such as [unused1] and <S>, which uncased vocabularies have too.
 _BRACKETED = re.compile(r"▁?[<\[].*[>\]]")
 # Cased vocabularies have capitals in a quarter of their words or more; uncased ones in a few added words at most.
@@ -69,7 +70,7 @@ def a_cased_vocabulary_is_not_lowercased(subject: Subject) -> Iterator[Problem]:
             False,
             True,
             "the vocabulary is cased, and llama.cpp will lowercase all text; set this key to false",
-            f"{len(cased)} tokens with capitals, such as {cased[-1].lstrip('▁')!r}, can never be found",
+            f"{len(cased)} tokens with capitals, such as {cased[len(cased) // 2].lstrip('▁')!r}, can never be found",
         )
 
 
@@ -178,6 +179,23 @@ def every_byte_of_text_has_a_token(subject: Subject) -> Iterator[Problem]:
         require_its_kind(subject)
         listed = " ".join(f"0x{byte:02X}" for byte in absent[:12]) + " ..." * (len(absent) > 12)
         yield Problem(keys.TOKENS.name, message=f"text with some bytes cannot be tokenized: {listed}")
+
+
+@rule("tokenizer.byte-type", Severity.ERROR)
+def only_byte_tokens_are_typed_so(subject: Subject) -> Iterator[Problem]:
+    """A token that is typed as a byte is spelled `<0xNN>`, and a WordPiece vocabulary has none.
+
+    llama.cpp reads the byte out of the spelling as it loads. It refuses a shorter token, gives another byte for a
+    longer one, and aborts for WordPiece.
+    """
+    kind, types = subject.needs(keys.TOKENIZER_MODEL), subject.needs(keys.TOKEN_TYPES)
+    if kind not in ("llama", "t5", "bert", *defaults.BPE) or defaults.BYTE not in types:
+        return
+    require_its_kind(subject)
+    typed = (token for token, each in zip(subject.needs(keys.TOKENS), types, strict=True) if each == defaults.BYTE)
+    if wrong := [token for token in typed if kind == "bert" or not _BYTE_TOKEN.fullmatch(token)]:
+        message = "llama.cpp cannot take these tokens for bytes; type them as normal"
+        yield Problem(keys.TOKEN_TYPES.name, "normal", "byte", message, f"{len(wrong)} tokens, first {wrong[0]!r:.40}")
 
 
 @rule("tokenizer.name-quirk", Severity.ERROR)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gguf_conformance.architectures import Slot, keys
-from gguf_conformance.architectures.keys.tokenizer_defaults import CONTROL, NORMAL
+from gguf_conformance.architectures.keys.tokenizer_defaults import BYTE, CONTROL, NORMAL
 from gguf_conformance.container import Value, ValueType
 
 from ..drafts import Draft, text, u32
@@ -101,6 +101,7 @@ _SPECIAL_TOKENS = (
 )
 
 _POOLING = (
+    silent("unknown-pooling", "pooling.unknown", lambda d: d.keys({"bert.pooling_type": u32(7)}), base="bert/plain"),
     acceptable(
         "rank-without-head", "pooling.rank-head", lambda d: _ranker(d, ("yes", "no"), head=False), base="qwen3/plain"
     ),
@@ -152,8 +153,9 @@ FAULTS = (
     acceptable(
         "byte-token-missing",
         "tokenizer.byte-tokens",
-        lambda d: d.items(_TOKENS, {d.token_id("<0xE2>"): "gone"}),
+        lambda d: d.items(_TOKENS, {d.token_id("<0xE2>"): "gone"}).items(_TYPES, {d.token_id("<0xE2>"): NORMAL}),
         base="llama/plain",
     ),
+    refused("letter-typed-as-byte", "tokenizer.byte-type", lambda d: d.items(_TYPES, {d.token_id("a"): BYTE})),
     refused("named-phi-3", "tokenizer.name-quirk", lambda d: d.keys({"general.name": text("Distilled from Phi-3")})),
 )
