@@ -15,7 +15,10 @@ from gguf_conformance.container import model as model_module
 from tests.support.command import command
 
 C_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))"
+# Python would cache bytecode that the limit has cut short, and every later import of it would fail.
+FULL_DISK = (
+    "import resource, sys; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))"
+)
 # The last moment at which nothing has been published, and again during the cleanup.
 SIGNAL_AT_RENAME = """
 import os, signal, sys
