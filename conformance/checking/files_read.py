@@ -8,6 +8,7 @@ from pathlib import Path
 from ..errors import ConformanceError
 from ..inputs import PathLike, expand
 from ..reference.checkpoints.checkpoint import INDEX, open_checkpoint
+from ..reference.convert.modules import listed_modules
 from ..targets.converter import SCRIPT
 from .candidates import Candidate, find_candidates
 
@@ -25,16 +26,17 @@ _DESCRIPTIONS = (
     "chat_template.jinja",
     "additional_chat_templates/*.jinja",
     "modules.json",
-    "*_Pooling/config.json",
-    "*_Dense/config.json",
-    "*_Dense/model.safetensors",
 )
+# And in the folder of each sentence-transformers module, which may have any name.
+_OF_A_MODULE = ("config.json", "model.safetensors")
 
 
 def checkpoint_files(folder: Path) -> list[Path]:
     """Without what the folder merely holds: a model card, other formats' weights, or our own outputs."""
     weights = {tensor.path for tensor in open_checkpoint(folder).tensors.values()}
-    return sorted({*weights, *_descriptions(folder)})
+    modules = (module for module in listed_modules(folder) if module.kind in ("Pooling", "Dense"))
+    of_modules = (folder / module.path / name for module in modules for name in _OF_A_MODULE)
+    return sorted({*weights, *_descriptions(folder), *filter(Path.is_file, of_modules)})
 
 
 def _descriptions(folder: Path) -> Iterator[Path]:

@@ -10,7 +10,7 @@ import pytest
 from gguf_conformance import ConformanceError, check, convert, verify
 from gguf_conformance.checking.files_read import checkpoint_files
 from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
-from tests.support.checkpoints import converted, edit_json, real_checkpoint, tiny
+from tests.support.checkpoints import converted, edit_json, real_checkpoint, tiny, with_modules
 
 
 @pytest.fixture
@@ -56,6 +56,15 @@ def assert_lists_what_is_opened(source, model, monkeypatch):
     read = {path for path in opened if path.is_relative_to(source)}
     assert source / "config.json" in read
     assert read <= set(checkpoint_files(source))
+
+
+def test_a_module_is_listed_whatever_its_folder_is_called(tmp_path, monkeypatch):
+    source = tiny("qwen3/base", tmp_path)
+    with_modules(source, 64, 40)
+    (source / "2_Dense").rename(source / "head")
+    (source / "modules.json").write_text((source / "modules.json").read_text().replace("2_Dense", "head"))
+    assert_lists_what_is_opened(source, converted(source), monkeypatch)
+    assert source / "head" / "model.safetensors" in checkpoint_files(source)
 
 
 @pytest.mark.slow

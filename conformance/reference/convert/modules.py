@@ -59,7 +59,7 @@ class _Dense:
 
 
 def read_tail(folder: Path, config: Config, architecture: str) -> Tail:
-    modules = _modules(folder)
+    modules = listed_modules(folder)
     pooling = next((_pooling(folder / each.path, config) for each in modules if each.kind == "Pooling"), {})
     dense = [each for each in modules if each.kind == "Dense"]
     others = (each for each in modules if each.kind not in (*_ALWAYS_KEPT, "Dense") and each.path)
@@ -81,7 +81,7 @@ def read_tail(folder: Path, config: Config, architecture: str) -> Tail:
     return Tail(pooling | _widths(architecture, layers), tensors, by_stem, losses)
 
 
-def _modules(folder: Path) -> list[Module]:
+def listed_modules(folder: Path) -> list[Module]:
     """As modules.json lists them, or else as their folders are named."""
     listing = folder / "modules.json"
     if not listing.exists():
