@@ -141,6 +141,8 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
     if asked.target:
         loading, target = judge_loading(model, scope.kind, asked.target)
         judgement.add(loading)
+        for file in model.files:
+            file.confirm_unchanged()
     result = judgement.result(candidate.label or str(model.path), reason=_why_unknown(model, scope))
     examined = Examined(result, candidate, Outline.of(model), target=target)
     if not asked.hashing:

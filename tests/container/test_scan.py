@@ -70,8 +70,8 @@ def after(monkeypatch, module, name, change):
     monkeypatch.setattr(module, name, changing)
 
 
-def assert_not_certified(given, certificate):
-    report = check(given, certificate=certificate)
+def assert_not_certified(given, certificate, **options):
+    report = check(given, certificate=certificate, **options)
     assert (report.exit_code, certificate.exists()) == (2, False)
     assert "changed while it was being read" in report.results[0].reason
 
@@ -88,6 +88,13 @@ def test_a_file_that_changes_is_not_certified(tmp_path, monkeypatch, module, ste
     os.utime(path, (0, 0))
     after(monkeypatch, module, step, lambda: change(path))
     assert_not_certified(path, tmp_path / "certificate.json")
+
+
+@pytest.mark.slow
+def test_a_file_that_changes_while_a_target_loads_it(llama, tmp_path, monkeypatch):
+    (path := tmp_path / "model.gguf").write_bytes(SOUND)
+    after(monkeypatch, examine, "judge_loading", lambda: replaced(path))
+    assert_not_certified(path, tmp_path / "certificate.json", target="llama-cpp-python")
 
 
 def test_a_header_that_changes_on_a_server_that_does_not_say_so(tmp_path, monkeypatch):
