@@ -45,6 +45,16 @@ _QWEN2_VL = _vision(
     choices={_MERGE: (2,)},
     in_each_block=_biased(_QKV),
 )
+# MiniCPM-V 4.6 and later have this, unless their scale factor is 2.
+MINICPM_MERGER = tuple(
+    f"v.vit_merger.{name}" for name in _biased("ln1 ds_ln") + _weights(f"{_QKV} attn_out ds_ffn_up ds_ffn_down")
+)
+_Q_FORMER = _biased(
+    "self_attn_q self_attn_k self_attn_v self_attn_out self_attn_norm "
+    "cross_attn_q cross_attn_k cross_attn_v cross_attn_out cross_attn_norm ffn_up ffn_down ffn_norm"
+)
+# Granite 4 has these for each feature layer.
+GRANITE_PROJECTOR = ("img_pos", "query", *_biased("linear norm post_norm"), *_Q_FORMER)
 _MINICPM_4_6 = _vision(
     "mm.down.weight",
     _weights("mm.input_norm mm.up mm.down"),
@@ -368,7 +378,10 @@ _OF_SOUND = {
     ),
     "granite_speech": _conformer(
         "a.proj_linear.weight",
-        (*_biased("a.input_projection a.enc_ctc_out a.enc_ctc_out_mid a.proj_norm a.proj_linear"), "a.proj_query"),
+        (
+            *(*_biased("a.input_projection a.enc_ctc_out a.enc_ctc_out_mid a.proj_norm a.proj_linear"), "a.proj_query"),
+            *(f"a.proj_blk.{block}.{name}" for block in (0, 1) for name in _Q_FORMER),
+        ),
         keys=(
             *("chunk_size", "conv_kernel_size", "max_pos_emb"),
             *("projector.window_size", "projector.downsample_rate", "projector.head_count"),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from ..architectures.projector import key_type
@@ -18,7 +19,6 @@ _RANGES = {
     "local_group_size": (1, LARGEST_NUMBER),
 }
 _IMPOSSIBLE = "a value that llama.cpp cannot run with; convert the projector again"
-_CONTRADICTION = "the key contradicts the tensors"
 
 
 def key_problems(encoder: Encoder) -> Iterator[Problem]:
@@ -29,7 +29,8 @@ def key_problems(encoder: Encoder) -> Iterator[Problem]:
     sound = {name: value for name, value in sound.items() if encoder.key(name) not in found}
     yield from _at_odds(encoder, sound)
     if encoder.is_plain:
-        yield from (each for each in _against_tensors(encoder, sound) if each.subject not in found)
+        contradicted = (*_against_blocks(encoder, sound), *_against_patches(encoder, sound))
+        yield from (each for each in contradicted if each.subject not in found)
 
 
 def _unusable(encoder: Encoder) -> Iterator[Problem]:
@@ -79,18 +80,29 @@ def _at_odds(encoder: Encoder, values: dict[str, Any]) -> Iterator[Problem]:
         yield Problem(encoder.key("wa_pattern_mode"), f"{count} items, one for each block", len(pattern), _IMPOSSIBLE)
 
 
-def _against_tensors(encoder: Encoder, values: dict[str, Any]) -> Iterator[Problem]:
-    def contradiction(name: str, expected: object, tensor: str) -> Problem:
-        return Problem(encoder.key(name), expected, values.get(name), _CONTRADICTION, f"by {tensor}")
+def _contradiction(encoder: Encoder, name: str, expected: object, tensor: str) -> Problem:
+    return Problem(encoder.key(name), expected, encoder.value(name), "the key contradicts the tensors", f"by {tensor}")
 
-    tensors, width = encoder.model.tensors, encoder.block_width
+
+def _against_blocks(encoder: Encoder, values: dict[str, Any]) -> Iterator[Problem]:
+    contradiction, width = partial(_contradiction, encoder), encoder.block_width
     if width is not None and values.get("embedding_length", width) != width:
         yield contradiction("embedding_length", width, "attn_out.weight")
     if (inputs := encoder.usual_size("attn_out.weight", 0)) and "attention.head_count" in values:
         heads = values["attention.head_count"]
         if not heads or inputs % heads:
             yield contradiction("attention.head_count", f"a divisor of {inputs}", "attn_out.weight")
+        else:
+            head = inputs // heads
+            if values.get("attention.head_dim", 0) not in (0, head):
+                yield contradiction("attention.head_dim", head, "attn_out.weight")
+            rows = encoder.usual_size("attn_k.weight", 1)
+            if rows and values.get("attention.head_count_kv", rows / head) != rows / head:
+                yield contradiction("attention.head_count_kv", rows // head, "attn_k.weight")
 
+
+def _against_patches(encoder: Encoder, values: dict[str, Any]) -> Iterator[Problem]:
+    contradiction, tensors, width = partial(_contradiction, encoder), encoder.model.tensors, encoder.block_width
     patch, kernel = values.get("patch_size"), tensors.get(PATCH_EMBEDDING)
     # Some types store the kernel flat, as a matrix.
     is_square = kernel and len(kernel.shape) == 4 and kernel.shape[0] == kernel.shape[1]

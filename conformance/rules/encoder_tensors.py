@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ..architectures.projector import Stack
+from ..architectures.projector import VISION, Stack
 from ..architectures.slot import significant
 from ..container import TensorInfo
-from .encoders import Block, Encoder, size
+from .encoders import PATCH_EMBEDDING, Block, Encoder, size
 from .rule import Problem
 
 _QKV = ("attn_q.weight", "attn_k.weight", "attn_v.weight")
@@ -21,6 +21,12 @@ _VECTORS = (
 )
 # ggml has no product of a matrix in one of these with anything.
 _NOT_FOR_MATRICES = ("I8", "I16", "I32", "I64", "F64", "Q8_1", "Q8_K")
+
+
+def _end_vectors(prefix: str) -> list[str]:
+    """Optional ones, before and after the blocks."""
+    norms = [f"{prefix}.{norm}.{part}" for norm in ("pre_ln", "post_ln") for part in ("weight", "bias")]
+    return [*norms, f"{prefix}.patch_embd.bias"]
 
 
 def _span(prefix: str, first: int, last: int) -> str:
@@ -58,7 +64,7 @@ def _standard_needs(encoder: Encoder, block: Block) -> Iterator[str]:
     yield "attn_out.weight"
     declared = encoder.type.in_each_block if encoder.type else ()
     if not any(name in declared for name in (*_QKV, "attn_qkv.weight")) and "attn_qkv.weight" not in block:
-        is_fused_elsewhere = any("attn_qkv.weight" in each for each in encoder.blocks.values())
+        is_fused_elsewhere = encoder.usual_size("attn_qkv.weight", 0) is not None
         yield from ("attn_qkv.weight",) if is_fused_elsewhere and not any(name in block for name in _QKV) else _QKV
 
 
@@ -83,20 +89,41 @@ def _resized(tensor: TensorInfo, axis: int, length: int) -> tuple[int, ...]:
     return tuple(length if index == axis else size(tensor, index) for index in range(max(len(tensor.shape), axis + 1)))
 
 
+def _feed_forward(block: Block, width: int) -> tuple[TensorInfo | None, TensorInfo | None]:
+    """Up and down. Older converters gave the two each other's names, which the loader undoes."""
+    up, down = block.get("ffn_up.weight"), block.get("ffn_down.weight")
+    return (down, up) if up and down and size(down, 0) == width != size(down, 1) else (up, down)
+
+
+def _lengths(encoder: Encoder, width: int) -> Iterator[tuple[TensorInfo | None, int, int]]:
+    """Tensors, each with an axis and the length that it must have."""
+    tensors, prefix = encoder.model.tensors, encoder.modality.tensor_prefix
+    for name in (*_end_vectors(prefix), *([encoder.positions_name] if encoder.type and encoder.type.positions else [])):
+        yield tensors.get(name), 0, width
+    kernel = tensors.get(PATCH_EMBEDDING) if encoder.modality is VISION else None
+    if kernel and len(kernel.shape) == 4:
+        yield from ((kernel, 3, width), (kernel, 0, size(kernel, 1)))
+    for block in encoder.blocks.values():
+        (up, down), out = _feed_forward(block, width), block.get("attn_out.weight")
+        yield from ((block.get(name), 0, width) for name in (*_READ_THE_STREAM, *_AS_WIDE_AS_THE_STREAM))
+        yield from ((up, 0, width), (down, 1, width), (out, 1, width))
+        for first, second in ((up, down), (block.get("ffn_gate.weight"), down), (block.get("attn_q.weight"), out)):
+            if first and second:
+                # The second takes what the first gives. The one that differs from other blocks' is at fault.
+                is_usual = size(second, 0) == encoder.usual_size(second.name.split(".", 3)[3], 0)
+                yield (first, 1, size(second, 0)) if is_usual else (second, 0, size(first, 1))
+
+
 def misshapen(encoder: Encoder) -> Iterator[Problem]:
     """Of a plain encoder, by the width that most of its blocks have."""
-    tensors, width, wrong = encoder.model.tensors, encoder.block_width, dict[str, tuple[int, ...]]()
-    for block in encoder.blocks.values() if width else ():
-        up, down = block.get("ffn_up.weight"), block.get("ffn_down.weight")
-        # Older converters gave these two each other's names, which the loader undoes.
-        if up and down and size(down, 0) == width != size(down, 1):
-            up, down = down, up
-        readers = (up, *(block.get(name) for name in (*_READ_THE_STREAM, *_AS_WIDE_AS_THE_STREAM)))
-        for tensor, axis in (*((each, 0) for each in readers), (down, 1), (block.get("attn_out.weight"), 1)):
-            if tensor and width and size(tensor, axis) != width:
-                wrong[tensor.name] = _resized(tensor, axis, width)
+    tensors, width = encoder.model.tensors, encoder.block_width
+    wrong = {
+        tensor.name: _resized(tensor, axis, length)
+        for tensor, axis, length in (_lengths(encoder, width) if width else ())
+        if tensor and size(tensor, axis) != length
+    }
     for name, shape in wrong.items():
-        yield Problem(name, shape, tensors[name].shape, "not as wide as the encoder's blocks")
+        yield Problem(name, shape, tensors[name].shape, "the shape does not fit the rest of the encoder")
 
     in_blocks = (block[name].name for block in encoder.blocks.values() for name in _VECTORS if name in block)
     for name in (*in_blocks, *encoder.own_tensors):
@@ -120,8 +147,7 @@ def mistyped(encoder: Encoder) -> Iterator[Problem]:
 
     vectors = [block[name] for block in blocks for name in _VECTORS if name in block]
     if encoder.is_plain:
-        ends = [f"{prefix}.{norm}.{part}" for norm in ("pre_ln", "post_ln") for part in ("weight", "bias")]
-        ends += [f"{prefix}.patch_embd.bias"]
+        ends = _end_vectors(prefix)
         ends += [encoder.positions_name] if encoder.type.positions in ("added", "exact") else []
         vectors += [tensors[name] for name in ends if name in tensors]
         vectors += [

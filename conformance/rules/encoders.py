@@ -1,10 +1,11 @@
 """A projector's encoders, one for each modality, as mtmd reads them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from ..architectures.projector import (
@@ -19,7 +20,14 @@ from ..architectures.projector import (
     Stack,
     key_type,
 )
-from ..architectures.projector_types import ALIASES, MLP_WITH_NORMS, PROJECTOR_TYPES, WITHOUT_PATCH_EMBEDDING
+from ..architectures.projector_types import (
+    ALIASES,
+    GRANITE_PROJECTOR,
+    MINICPM_MERGER,
+    MLP_WITH_NORMS,
+    PROJECTOR_TYPES,
+    WITHOUT_PATCH_EMBEDDING,
+)
 from ..container import Model, TensorInfo, Value
 
 PATCH_EMBEDDING = "v.patch_embd.weight"
@@ -106,7 +114,17 @@ class Encoder:
         names += [PATCH_EMBEDDING] if self.modality is VISION and self.type_name not in WITHOUT_PATCH_EMBEDDING else []
         for index in self._deepstack:
             names += [f"v.deepstack.{index}.{part}.weight" for part in ("norm", "fc1", "fc2")]
+        if (self.type_name or "").startswith("minicpm") and self.value("projector.scale_factor") in (None, 4):
+            names += MINICPM_MERGER
+        for index in range(self._granite_projectors or 0):
+            names += [f"v.proj_blk.{index}.{name}" for name in GRANITE_PROJECTOR]
         return tuple(dict.fromkeys(names))
+
+    @property
+    def _granite_projectors(self) -> int | None:
+        """Granite 4 joins the outputs of a projector for each feature layer. It has at most one for each tensor."""
+        features = self.value("feature_layer") if self.type_name == "granite4_vision" else None
+        return min(len(features), len(self.model.tensors)) if features else None
 
     @cached_property
     def _deepstack(self) -> list[int]:
@@ -134,8 +152,16 @@ class Encoder:
 
     def usual_size(self, name: str, axis: int) -> int | None:
         """What most blocks have, so that one odd tensor is not blamed on a key."""
-        sizes = Counter(size(block[name], axis) for block in self.blocks.values() if name in block)
-        return max(sizes, key=lambda each: (sizes[each], each == self.value("embedding_length")), default=None)
+        sizes, declared = self._sizes.get((name, axis), Counter[int]()), self.value("embedding_length")
+        return max(sizes, key=lambda each: (sizes[each], each == declared), default=None)
+
+    @cached_property
+    def _sizes(self) -> dict[tuple[str, int], Counter[int]]:
+        found = defaultdict[tuple[str, int], Counter[int]](Counter)
+        for block in self.blocks.values():
+            for (name, tensor), axis in product(block.items(), (0, 1)):
+                found[name, axis][size(tensor, axis)] += 1
+        return found
 
     @cached_property
     def block_width(self) -> int | None:
@@ -157,9 +183,8 @@ class Encoder:
         if self.type is None:
             return None
         if self.type.output is None:
-            width, features = self.value("projection_dim"), self.value("feature_layer")
-            # Granite 4 joins the outputs of a projector for each feature layer.
-            copies = 1 if self.type_name != "granite4_vision" else features and len(features)
+            width = self.value("projection_dim")
+            copies = self._granite_projectors if self.type_name == "granite4_vision" else 1
             return (self.key("projection_dim"), width * copies) if width is not None and copies else None
         tensor = self.model.tensors.get(self.type.output)
         if tensor is None or (self.type_name == "qwen3vl_merger" and self.value("block_count") is None):

@@ -12,7 +12,7 @@ from ..weights import tensor_for
 from .fault import Fault, acceptable, refused
 
 _WIDTH, _FF, _BLOCKS, _PATCH, _PATCHES_A_SIDE, _MERGE = 32, 64, 3, 8, 4, 2
-_COUNT = "clip.vision.block_count"
+_COUNT, _IMAGE = "clip.vision.block_count", "clip.vision.image_size"
 
 
 def _weights(name: str, *shape: int) -> Tensor:
@@ -35,7 +35,7 @@ def projector(model: Draft, surplus: int = 0) -> Draft:
         "image_mean": halves,
         "image_std": halves,
         "projector.scale_factor": u32(_MERGE),
-        "preproc_image_size": u32(2 * _PATCH * _PATCHES_A_SIDE),
+        "preproc_image_size": u32(_PATCH * _PATCHES_A_SIDE),
     }
     keys = {
         "general.architecture": text("clip"),
@@ -93,7 +93,7 @@ FATAL: dict[str, tuple[str, Change]] = {
     "two-activations": ("projector.keys", lambda p: p.keys({"clip.use_silu": Value(ValueType.BOOL, True)})),
     "embedding-length": ("projector.keys", lambda p: _shifted(p, "clip.vision.embedding_length", 96)),
     "head-count": ("projector.keys", lambda p: p.keys({"clip.vision.attention.head_count": u32(7)})),
-    "image-size": ("projector.keys", lambda p: _shifted(p, "clip.vision.image_size", 64)),
+    "image-size": ("projector.keys", lambda p: p.keys({_IMAGE: u32(p.metadata[_IMAGE].data // 2)})),
     "block-missing": ("projector.blocks", lambda p: _without_block(p, 1)),
     "block-without-query": ("projector.blocks", lambda p: p.without("v.blk.1.attn_q.weight")),
     "block-count-too-high": ("projector.blocks", lambda p: _shifted(p, _COUNT, 1)),
