@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from .container.signatures import PIECE_NAME
+from .container.signatures import PIECE_NAME, old_imatrix_note
 from .errors import ConformanceError
 
 PathLike = str | os.PathLike[str]
@@ -56,7 +56,7 @@ def model_files(given: PathLike | Iterable[PathLike]) -> list[Path]:
 
 
 def holds_no_models(folder: PathLike) -> str:
-    return f"{folder} holds no .gguf files"
+    return f"{folder} holds no .gguf files{old_imatrix_note(Path(folder))}"
 
 
 def is_model_name(name: str) -> bool:

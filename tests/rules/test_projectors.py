@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from gguf_conformance import check
+from gguf_conformance import ConformanceError, check
 from gguf_conformance.container import Value, ValueType
 from gguf_conformance.generators.drafts import ones
 from gguf_conformance.generators.faults.companions import adapter, imatrix
@@ -183,3 +183,9 @@ def test_the_older_format_is_told_by_its_first_entry(tmp_path, name, values, is_
     path.write_bytes(struct.pack(f"<ii{len(name)}sii", 211, len(name), name, 0, values) + bytes(4 * values))
     [finding] = check(path).results[0].findings
     assert (finding.rule, "importance matrix" in finding.message) == ("container.not-gguf", is_one)
+
+
+def test_a_folder_with_only_the_older_format_names_it(tmp_path):
+    (tmp_path / "imatrix.dat").write_bytes(struct.pack("<ii13sii", 1, 13, b"output.weight", 2, 1) + bytes(4))
+    with pytest.raises(ConformanceError, match=r"no \.gguf files; imatrix\.dat is an importance matrix"):
+        check(tmp_path)
