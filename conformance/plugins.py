@@ -1,7 +1,11 @@
 """The public names for declaring an architecture. docs/adding-an-architecture.md describes them."""
 
 from .architectures import (
+    ANY_FLOAT,
+    ANY_TYPE,
+    ANY_WEIGHTS,
     EMBEDDER,
+    F32_ONLY,
     OPTIONAL,
     RARE,
     REQUIRED,
@@ -47,7 +51,11 @@ from .container import ValueType
 from .reference import forward
 
 __all__ = [
+    "ANY_FLOAT",
+    "ANY_TYPE",
+    "ANY_WEIGHTS",
     "EMBEDDER",
+    "F32_ONLY",
     "OPTIONAL",
     "RARE",
     "REQUIRED",

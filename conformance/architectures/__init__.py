@@ -4,11 +4,16 @@ from .declaration import architecture
 from .description import EMBEDDER, UNUSED_MTP, Architecture, MainModel, Mtp, Run
 from .key import Key, KeyFault, Use
 from .slot import OPTIONAL, RARE, REQUIRED, TOLERATED, UNCHECKED, Fill, Fusion, Indices, Need, Slot
+from .storage import ANY_FLOAT, ANY_TYPE, ANY_WEIGHTS, F32_ONLY
 from .variant import Variant
 from .view import Block, ModelView, Namespace
 
 __all__ = [
+    "ANY_FLOAT",
+    "ANY_TYPE",
+    "ANY_WEIGHTS",
     "EMBEDDER",
+    "F32_ONLY",
     "OPTIONAL",
     "RARE",
     "REQUIRED",

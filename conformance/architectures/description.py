@@ -101,6 +101,8 @@ class Architecture:
     getters: Mapping[str, Callable[[ModelView], object]] = field(default_factory=dict)
     # The blocks that own a KV cache, and so may have scales for it.
     cache_blocks: Callable[[ModelView], Iterable[int]] = _every_block
+    # Globs over the tensors that the loader takes and no graph reads.
+    unread: tuple[str, ...] = ()
     # The file and line, for messages.
     declared_at: str = ""
 
@@ -120,3 +122,4 @@ class ArchitectureDetails(TypedDict, total=False):
     drafts_for: MainModel | None
     getters: Mapping[str, Callable[[ModelView], object]]
     cache_blocks: Callable[[ModelView], Iterable[int]]
+    unread: tuple[str, ...]

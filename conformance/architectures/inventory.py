@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from ..globs import matches
 from .requirements import require_consistency
-from .slot import RARE, Slot
+from .slot import RARE, TOLERATED, Slot
+from .storage import ANY_FLOAT, ANY_TYPE, F32_ONLY, Types
 from .view import ModelView
 
 Part = Literal["trunk", "mtp", "shared"]
 
+# The loader reads these itself, whether or not it drafts.
+CACHE_SCALES = ("attn_k.k_scale", "attn_v.v_scale")
 # Weights that may come with a `.scale` and an `.input_scale`, as in NVFP4 and FP8 models.
 _SCALED = frozenset(
     f"{stem}.weight"
@@ -36,7 +40,7 @@ def slots(model: ModelView) -> Iterator[Slot]:
         yield from unseen(_scales(model, weight))
     for index in model.architecture.cache_blocks(model):
         block = model.block(index)
-        yield from unseen(block.tensor(name, 1, need=RARE) for name in ("attn_k.k_scale", "attn_v.v_scale"))
+        yield from unseen(block.tensor(name, 1, need=RARE) for name in CACHE_SCALES)
 
 
 def absent_parts(model: ModelView) -> set[Part]:
@@ -51,6 +55,24 @@ def absent_parts(model: ModelView) -> set[Part]:
     return absent
 
 
+def has_trunk(model: ModelView) -> bool:
+    return model.main_block_count > 0 and "trunk" not in absent_parts(model)
+
+
+def is_read(model: ModelView, slot: Slot) -> bool:
+    """Whether any graph, or the loader itself, looks at the tensor's numbers."""
+    mtp, unread = model.architecture.mtp, model.architecture.unread
+    if slot.local_name in CACHE_SCALES:
+        return True
+    never_drafted = slot.mtp and mtp is not None and not mtp.drafts
+    is_idle = never_drafted or not slot.loaded or slot.need is TOLERATED or slot.takes is ANY_TYPE
+    return not (is_idle or (unread and matches(slot.name, unread)))
+
+
+def types_taken(model: ModelView, slot: Slot) -> Types:
+    return slot.effective_types if is_read(model, slot) else ANY_TYPE
+
+
 def part_of(slot: Slot) -> Part:
     if slot.mtp:
         return "mtp"
@@ -61,7 +83,7 @@ def repeated_scales(model: ModelView, weights: Iterable[Slot], index: int) -> It
     """The scales that block `index` may have of its own, where it reuses the `weights` of an earlier block."""
     for weight in weights:
         for scale in _scales(model, weight):
-            yield model.block(index).tensor(scale.local_name, *scale.shape, need=scale.need)
+            yield model.block(index).tensor(scale.local_name, *scale.shape, need=scale.need, takes=scale.takes)
 
 
 def _scales(model: ModelView, weight: Slot) -> Iterator[Slot]:
@@ -70,6 +92,9 @@ def _scales(model: ModelView, weight: Slot) -> Iterator[Slot]:
         stem = weight.name.removesuffix(".weight")
     if not stem or not weight.loaded or not model.has(weight.name):
         return
-    count = model.experts if stem.endswith("_exps") else 1
-    for suffix in ("scale",) if stem.endswith("ffn_gate_up_exps") else ("scale", "input_scale"):
-        yield Slot(f"{stem}.{suffix}", (count,), RARE, weight.block, weight.mtp)
+    # The scales of experts are looked up, and any other is a factor.
+    count, takes = (model.experts, ANY_FLOAT) if stem.endswith("_exps") else (1, F32_ONLY)
+    scale = Slot(f"{stem}.scale", (count,), RARE, weight.block, weight.mtp, takes=takes)
+    yield scale if is_read(model, weight) else scale.but(takes=ANY_TYPE)
+    if not stem.endswith("ffn_gate_up_exps"):
+        yield scale.but(name=f"{stem}.input_scale", takes=ANY_TYPE)

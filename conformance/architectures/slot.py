@@ -3,7 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
+
+from .storage import ANY_WEIGHTS, F32_ONLY, Types, only
+
+Purpose = Literal["ranking", "embeddings", "images"]
 
 
 class Need(IntEnum):
@@ -67,6 +71,8 @@ class SlotDetails(TypedDict, total=False):
     any_shape: bool
     fill: Fill | Indices | None
     full_precision: bool
+    takes: Types | None
+    only_for: Purpose | None
     scaled_as: str | None
     fusion: Fusion | None
 
@@ -93,12 +99,16 @@ class Slot:
     any_shape: bool = False
     # Left out, it follows from the name and shape.
     fill: Fill | Indices | None = None
-    # A matrix that stays F32, since its operation takes no other type or it is too sensitive for less.
+    # A matrix that we write in F32, since its operation takes no other type or it is too sensitive for less.
     full_precision: bool = False
     # The loader finds this weight's scale tensors under another stem, or with "" under none.
     scaled_as: str | None = None
     # The fusion of which this weight is the whole, or a part.
     fusion: Fusion | None = None
+    # The types that its operation takes. Left out, they follow from the name and shape.
+    takes: Types | None = None
+    # The graph reads it only when this is asked of the model.
+    only_for: Purpose | None = None
 
     def but(self, **changes: Unpack[SlotChanges]) -> "Slot":
         return replace(self, **changes)
@@ -115,6 +125,12 @@ class Slot:
         if self.name.endswith(".bias"):
             return Fill.NEAR_ZERO
         return Fill.NEAR_ONE if len(self.shape) == 1 or self.name.endswith("norm.weight") else Fill.MATRIX
+
+    @property
+    def effective_types(self) -> Types:
+        if isinstance(self.fill, Indices):
+            return only(self.fill.type)
+        return self.takes or (ANY_WEIGHTS if self.is_matrix else F32_ONLY)
 
     @property
     def is_matrix(self) -> bool:

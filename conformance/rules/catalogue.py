@@ -21,6 +21,7 @@ from . import (
     special_tokens,
     stores,
     template_engine,
+    tensor_types,
     tensors,
     tokenizer,
     turns,
@@ -32,7 +33,7 @@ from .rule import by_id, rules_of
 FILE_RULES = by_id(
     rules_of(
         *(unreadable, container, shards, downloads, spec, stores, certificates),
-        *(naming, keys, hparams, tensors, graph, pooling, labels, values, holes),
+        *(naming, keys, hparams, tensors, tensor_types, graph, pooling, labels, values, holes),
         *(tokenizer, special_tokens, chat, turns, template_engine),
         *(adapters, projectors, imatrices, fit),
     )

@@ -27,6 +27,7 @@ from . import (
     spec,
     special_tokens,
     template_engine,
+    tensor_types,
     tensors,
     tokenizer,
     turns,
@@ -42,7 +43,7 @@ from .tokenizer_kinds import without_symptoms
 _BY_ROLE = {"adapter": adapters, "projector": projectors, "imatrix": imatrices}
 _OF_DATA = (values, holes)
 _OF_VOCABULARY = (tokenizer, special_tokens, chat, turns, template_engine)
-_OF_DECLARATION = (keys, hparams, tensors, graph, pooling, labels)
+_OF_DECLARATION = (keys, hparams, tensors, tensor_types, graph, pooling, labels)
 
 
 def judge_files(model: Model) -> Judgement:

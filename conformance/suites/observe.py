@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..architectures import ModelView, keys
-from ..architectures.inventory import absent_parts
+from ..architectures.inventory import absent_parts, has_trunk
 from ..targets.driver import Evaluation
 from ..targets.target import Session
 from ..targets.worker import Failure
@@ -43,13 +43,12 @@ def steps_for(
     if architecture.drafts_for and main_model is None and architecture.drafts_for.needed(view):
         cannot_run = f"it needs the {architecture.drafts_for.architecture} model that it drafts for"
 
-    has_trunk = view.main_block_count > 0 and "trunk" not in absent
     evaluation = Evaluation(
         probes,
         run.process,
         run.takes,
         run.gives,
-        has_trunk=has_trunk,
+        has_trunk=has_trunk(view),
         main_model=str(main_model) if main_model else None,
         feature_width=run.feature_width(view),
         block_length=run.block_length(view),
@@ -57,7 +56,9 @@ def steps_for(
         partial_head=bool(run.partial_head(view)),
         vocabulary=view.vocab,
     )
-    steps.add(run.gives, "evaluate", evaluation, cannot_run or (None if has_trunk else "the file has no main blocks"))
+    steps.add(
+        run.gives, "evaluate", evaluation, cannot_run or (None if has_trunk(view) else "the file has no main blocks")
+    )
     if with_mtp and architecture.mtp and has_mtp(view):
         if not architecture.mtp.drafts:
             cannot_run = "llama.cpp has no MTP graph for this architecture"

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
-from gguf_conformance.container import Value, ValueType
-from gguf_conformance.container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
+import numpy as np
 
-from ..drafts import Draft, f32, ones, text, u32
+from gguf_conformance.container import TENSOR_TYPES, Value, ValueType
+from gguf_conformance.container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
+from gguf_conformance.reference.quantize.encode import ENCODERS
+
+from ..drafts import Draft, f32, held, ones, text, u32
 from .fault import acceptable, refused, silent
 
 _ARCHITECTURE = "general.architecture"
@@ -27,6 +30,16 @@ def _rotary_buffers(draft: Draft) -> Draft:
     return draft.with_tensor(*(ones(f"blk.{index}.attn_rot_embd.weight", (8,)) for index in blocks))
 
 
+def _as_f16(draft: Draft, name: str) -> Draft:
+    halves = ENCODERS["F16"](np.frombuffer(draft.data(name), "<f4"))
+    return draft.with_tensor(held(replace(draft.tensors[name], type=TENSOR_TYPES["F16"]), halves))
+
+
+def _integer_matrix(draft: Draft) -> Draft:
+    matrix = draft.tensors["blk.1.ffn_up.weight"]
+    return draft.with_tensor(replace(ones(matrix.name, matrix.shape), type=TENSOR_TYPES["I32"]))
+
+
 def _labelled(draft: Draft, label: str) -> Draft:
     return draft.keys({FILE_TYPE_KEY: u32(FILE_TYPE_IDS[label])})
 
@@ -42,6 +55,20 @@ FAULTS = (
     refused("embedding-rows", "tensors.vocabulary-size", lambda d: d.reshaped("token_embd.weight")),
     silent(
         "expert-gate-missing", "tensors.incomplete", lambda d: d.without("blk.0.ffn_gate_exps.weight"), base="llama/moe"
+    ),
+    silent("half-precision-norm", "tensors.type", lambda d: _as_f16(d, "blk.1.attn_norm.weight")),
+    silent(
+        "half-precision-convolution",
+        "tensors.type",
+        lambda d: _as_f16(d, "blk.0.ssm_conv1d.weight"),
+        base="mamba2/plain",
+    ),
+    silent("integer-matrix", "tensors.type", _integer_matrix),
+    acceptable(
+        "half-precision-mtp-norm",
+        "tensors.type-side-use",
+        lambda d: _as_f16(d, "blk.2.nextn.enorm.weight"),
+        base="qwen35/mtp",
     ),
     acceptable("mtp-without-tensors", "tensors.mtp-absent", lambda d: d, base="qwen35/trunk-only"),
     refused(

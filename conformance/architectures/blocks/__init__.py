@@ -52,7 +52,7 @@ from .latent import (
     latent_attention,
     require_latent_heads,
 )
-from .layers import SANDWICH_NORMS, convolution, linear, norms, with_need
+from .layers import SANDWICH_NORMS, convolution, linear, norms, unread, with_need, with_unread_biases
 from .loops import looped
 from .mtp import nextn, skipping_mtp
 from .ngram import ngram_table, require_ngram_hash
@@ -115,5 +115,7 @@ __all__ = [
     "square_attention",
     "token_type_table",
     "unchecked_gate_experts",
+    "unread",
     "with_need",
+    "with_unread_biases",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .. import keys
 from ..slot import OPTIONAL, REQUIRED, Need, Slot
+from ..storage import F32_ONLY
 from ..view import ModelView
 from .layers import linear, norms
 
@@ -15,8 +16,8 @@ def position_table(model: ModelView, width: int | None = None, *, need: Need = R
 
 
 def token_type_table(model: ModelView, width: int, count: int, *, need: Need = REQUIRED) -> Slot:
-    """An embedding for each type of token, which converters keep in F32."""
-    return model.weight("token_types", width, count, need=need, full_precision=True)
+    """An embedding for each type of token. The graph adds a row as it is stored."""
+    return model.weight("token_types", width, count, need=need, full_precision=True, takes=F32_ONLY)
 
 
 def output_head(model: ModelView, *, need: Need = OPTIONAL, bias: Need | None = None) -> Iterator[Slot]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .. import keys
 from ..slot import OPTIONAL, RARE, REQUIRED, TOLERATED, UNCHECKED, Fill, Fusion, Need, Slot
+from ..storage import ANY_WEIGHTS
 from ..view import Block
 from .layers import linear, with_need
 
@@ -103,7 +104,7 @@ def dense_or_experts(block: Block) -> Iterator[Slot]:
 
 def gated_shared_experts(block: Block, width: int) -> Iterator[Slot]:
     """Shared experts whose output has a gate of its own."""
-    yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX)
+    yield block.weight("ffn_gate_inp_shexp", block.embd, fill=Fill.MATRIX, takes=ANY_WEIGHTS)
     yield from shared_experts(block, width)
 
 

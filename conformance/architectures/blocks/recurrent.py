@@ -6,7 +6,7 @@ from .. import keys
 from ..slot import REQUIRED, Fill, Fusion, Need, Slot
 from ..view import Block
 from .attention import qkv
-from .layers import convolution
+from .layers import convolution, with_unread_biases
 
 _QKV_GATE = Fusion("attn_qkv_gate", ("attn_qkv", "attn_gate"))
 _BETA_ALPHA = Fusion("ssm_beta_alpha", ("ssm_beta", "ssm_alpha"))
@@ -58,7 +58,7 @@ def delta_attention(
     inner = head * block.heads
     for part in "qkv":
         yield convolution(block, f"ssm_conv1d_{part}", block.model[keys.SSM_CONV_KERNEL], 1, inner)
-    yield from qkv(block, inner, inner, inner)
+    yield from with_unread_biases(qkv(block, inner, inner, inner))
     for gate in "fg":
         if full_rank and gate in full_rank:
             yield block.weight(full_rank[gate], embd, inner)

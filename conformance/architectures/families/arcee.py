@@ -69,7 +69,12 @@ XIELU = {
 }
 
 
-@architecture("apertus", keys=[*_KEYS, *XIELU], variants=[v.LONGROPE, Variant("scalar-xielu").but({**XIELU})])
+@architecture(
+    "apertus",
+    keys=[*_KEYS, *XIELU],
+    variants=[v.LONGROPE, Variant("scalar-xielu").but({**XIELU})],
+    unread=("*_norm.bias",),
+)
 def apertus(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:

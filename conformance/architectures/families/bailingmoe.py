@@ -79,6 +79,7 @@ def _default_shared_width(model: ModelView) -> int:
     ],
     variants=[v.UNUSED_FUSED_QKV],
     mtp=Mtp(),
+    unread=("*.attn_*.scale", "*.ssm_beta.scale", "*.eh_proj.scale", "output.scale"),
 )
 def bailingmoe3(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.KDA_GATE_LOWER_BOUND] < 0, k.KDA_GATE_LOWER_BOUND, "below 0")

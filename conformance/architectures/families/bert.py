@@ -26,8 +26,8 @@ _MASK_TOKEN = v.MINIMAL.but(
 
 
 def classifier(model: ModelView) -> Iterator[Slot]:
-    yield from b.linear(model, "cls", model.embd, model.embd, need=RARE, bias=RARE)
-    yield from b.linear(model, "cls.output", model.embd, k.class_count(model), need=RARE, bias=RARE)
+    for name, width in (("cls", model.embd), ("cls.output", k.class_count(model))):
+        yield from b.linear(model, name, model.embd, width, need=RARE, bias=RARE, only_for="ranking")
 
 
 def post_norm_attention(block: Block, *, output_bias: Need = OPTIONAL) -> Iterator[Slot]:
@@ -64,7 +64,7 @@ def bert(model: ModelView) -> Iterator[Slot]:
     yield from classifier(model)
 
 
-@architecture("nomic-bert", keys=_KEYS, tokenizer="wordpiece", run=EMBEDDER)
+@architecture("nomic-bert", keys=_KEYS, tokenizer="wordpiece", run=EMBEDDER, unread=("*.ffn_*.bias",))
 def nomic_bert(model: ModelView) -> Iterator[Slot]:
     yield from _embeddings(model)
     for block in model.blocks:
@@ -120,7 +120,7 @@ def _jina_ffn(block: Block) -> Iterator[Slot]:
 )
 def jina_bert_v2(model: ModelView) -> Iterator[Slot]:
     yield from _embeddings(model, types=REQUIRED)
-    yield from b.linear(model, "cls", model.embd, 1, need=RARE, bias=RARE)
+    yield from b.linear(model, "cls", model.embd, 1, need=RARE, bias=RARE, only_for="ranking")
     for block in model.blocks:
         yield from post_norm_attention(block, output_bias=REQUIRED)
         yield from b.norms(block, "attn_q_norm", "attn_k_norm", "attn_norm_2", need=RARE, bias=RARE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, ModelView, Mtp, Namespace, Run, Slot, Variant, architecture
+from .. import ANY_WEIGHTS, REQUIRED, ModelView, Mtp, Namespace, Run, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -58,6 +58,7 @@ def _clef_blocks(model: ModelView, width: int) -> Iterator[Slot]:
     ],
     mtp=Mtp(drafts=0),
     run=Run(process="encode", gives="embeddings", fed="alone"),
+    unread=("output.*", "cls.output.*"),
 )
 def clef(model: ModelView) -> Iterator[Slot]:
     head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.proj_memory.weight")
@@ -66,7 +67,7 @@ def clef(model: ModelView) -> Iterator[Slot]:
         model.require(width % model[HEADS] == 0, HEADS, f"a divisor of the head's width, {width}")
     yield from qwen35(model)
     yield from _clef_blocks(model, width)
-    yield b.token_type_table(model, width, 3)
+    yield b.token_type_table(model, width, 3).but(takes=ANY_WEIGHTS)
     yield from b.norms(head, "hidden_norm", bias=REQUIRED)
     yield from b.norms(head, "option_summary_norm", "field_norm", "option_norm", size=width, bias=REQUIRED)
     yield from (head.weight(f"proj_{name}", model.embd, width) for name in _PROJECTIONS)
@@ -85,6 +86,7 @@ def clef(model: ModelView) -> Iterator[Slot]:
         ),
     ],
     run=Run(gives="embeddings", fed="alone"),
+    unread=("output.*",),
 )
 def vllm_decision2(model: ModelView) -> Iterator[Slot]:
     head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.key.weight")

@@ -39,6 +39,7 @@ def deepseek(model: ModelView) -> Iterator[Slot]:
         *k.ROUTED_AND_SHARED_EXPERTS,
         k.gating(k.SOFTMAX),
     ],
+    unread=("output.scale",),
 )
 def deepseek2_ocr(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)

@@ -61,13 +61,16 @@ def _require_unrotated_part(model: ModelView) -> None:
     model.require(model.rope_length < length, k.ROPE_DIMENSION_COUNT, f"below the key length, {length}")
 
 
-@architecture("mistral4", keys=_KEYS, variants=[UNSPLIT_KV, SINGLE_Q, _LITE], mtp=Mtp(drafts=0))
+@architecture(
+    "mistral4", keys=_KEYS, variants=[UNSPLIT_KV, SINGLE_Q, _LITE], mtp=Mtp(drafts=0), unread=("output.scale",)
+)
 @architecture(
     "deepseek2",
     # This loader does not read YaRN's betas.
     keys=[*_KEYS, k.YARN_BETA_FAST.but(sample=8.0, unread=True), k.YARN_BETA_SLOW.but(unread=True)],
     variants=[*v.ENCODINGS, *_YARN, UNSPLIT_KV, SINGLE_Q, _LITE, _V2_GROUPS],
     mtp=Mtp(),
+    unread=("output.scale",),
 )
 def deepseek2(model: ModelView) -> Iterator[Slot]:
     _require_unrotated_part(model)
@@ -91,6 +94,7 @@ def deepseek2(model: ModelView) -> Iterator[Slot]:
         k.YARN_LOG_MULTIPLIER,
     ],
     mtp=Mtp(),
+    unread=("output.scale",),
 )
 def deepseek32(model: ModelView) -> Iterator[Slot]:
     b.require_latent_heads(model)
@@ -99,7 +103,7 @@ def deepseek32(model: ModelView) -> Iterator[Slot]:
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.latent_attention(block)
-        yield from b.indexer(block)
+        yield from b.unread(b.indexer(block)) if block.mtp else b.indexer(block)
         yield from b.dense_or_routed(block, router_bias=OPTIONAL)
         yield from b.nextn(block)
 
@@ -119,6 +123,7 @@ def deepseek32(model: ModelView) -> Iterator[Slot]:
         k.HYPER_CONNECTION_SINKHORN_ITERATIONS,
     ],
     mtp=Mtp(),
+    unread=("output.scale",),
 )
 def xing4_0(model: ModelView) -> Iterator[Slot]:
     b.require_latent_heads(model)

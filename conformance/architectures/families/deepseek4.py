@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ...container.values import ValueType
-from .. import RARE, REQUIRED, Block, Indices, Key, ModelView, Mtp, Slot, Use, Variant, architecture
+from .. import F32_ONLY, RARE, REQUIRED, Block, Indices, Key, ModelView, Mtp, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -73,7 +73,7 @@ def _block(block: Block, *, hashed: bool = False) -> Iterator[Slot]:
     yield from b.experts(block, router_bias=None if hashed else REQUIRED)
     if hashed:
         yield block.weight("ffn_gate_tid2eid", model.experts_used, model.vocab, fill=Indices(model.experts))
-    yield block.bias("exp_probs_b_vl", model.experts, need=RARE)
+    yield block.bias("exp_probs_b_vl", model.experts, need=RARE, only_for="images")
     yield from b.shared_experts(block, block.expert_ff * model[k.EXPERT_SHARED_COUNT])
 
 
@@ -128,6 +128,7 @@ def _ratios(model: ModelView) -> Ints:
     ],
     mtp=Mtp(mtp_probe=None),
     getters=_GETTERS,
+    unread=("*head.scale", "output.scale"),
 )
 def deepseek4(model: ModelView) -> Iterator[Slot]:
     _require_sizes(model)
@@ -215,6 +216,7 @@ def _require_engram(model: ModelView) -> None:
         Variant("ignored-mtp-count", {k.NEXTN_PREDICT_LAYERS: 1}),
     ],
     getters=_GETTERS,
+    unread=("output.scale",),
 )
 def deepseek41(model: ModelView) -> Iterator[Slot]:
     _require_sizes(model)
@@ -240,4 +242,4 @@ def deepseek41(model: ModelView) -> Iterator[Slot]:
             yield block.weight(
                 "engram_kv", k.ngram_heads(model) * model[k.NGRAM_HEAD_LENGTH], (streams + 1) * block.embd
             )
-            yield block.weight("engram_gate", block.embd, streams)
+            yield block.weight("engram_gate", block.embd, streams, takes=F32_ONLY)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...container.values import Value, ValueType
-from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Key, ModelView, Namespace, Slot, Use, Variant
+from .. import F32_ONLY, OPTIONAL, RARE, REQUIRED, TOLERATED, Key, ModelView, Namespace, Slot, Use, Variant
 from .. import blocks as b
 from ..key import KeyDetails, f32, sized, u32
+from ..storage import only
 from .eagle3 import draft_vocabulary
 
 
@@ -144,9 +145,9 @@ def _scorer(model: ModelView) -> Iterator[Slot]:
         yield from _scaled_linear(scorer, "token_proj", model.embd, width)
     for name in ("pass_hidden_proj", "context_proj"):
         yield from _scaled_linear(scorer, name, model.embd, width)
-    yield scorer.weight("slot_embedding", width, slots, full_precision=True)
-    yield scorer.weight("rank_embedding", width, candidates, full_precision=True)
-    yield scorer.bias("attention_bias", slots * candidates, slots * candidates, model[_HEADS])
+    yield scorer.weight("slot_embedding", width, slots, full_precision=True, takes=F32_ONLY)
+    yield scorer.weight("rank_embedding", width, candidates, full_precision=True, takes=F32_ONLY)
+    yield scorer.bias("attention_bias", slots * candidates, slots * candidates, model[_HEADS], takes=only("F32", "F16"))
     yield from b.norms(scorer, "output_norm", "anchor_norm", size=width)
     yield from b.linear(scorer, "factor_input_proj", 3 * width, width, bias=REQUIRED)
     for name in ("out_head", "in_head", "anchor_out_head"):

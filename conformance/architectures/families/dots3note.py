@@ -75,6 +75,7 @@ def _block(block: Block) -> Iterator[Slot]:
         Variant("per-layer", {k.HEAD_COUNT: cycled(4, 6)}),
     ],
     mtp=Mtp(trunk_probe=None, drafts=0),
+    unread=("output.scale",),
 )
 def dots3note(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)

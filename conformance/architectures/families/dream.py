@@ -12,7 +12,7 @@ _DIFFUSION = Run(fed="whole")
 _EXPERTS = (*k.EXPERTS, k.OPTIONAL_EXPERT_WIDTH)
 
 
-@architecture("dream", keys=[*_KEYS, *k.HEADS_FILL_EMBEDDING], run=_DIFFUSION)
+@architecture("dream", keys=[*_KEYS, *k.HEADS_FILL_EMBEDDING], run=_DIFFUSION, unread=("output.bias",))
 def dream(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
     for block in model.blocks:
@@ -21,7 +21,7 @@ def dream(model: ModelView) -> Iterator[Slot]:
         yield from b.gated_ffn(block)
 
 
-@architecture("llada", keys=_KEYS, run=_DIFFUSION)
+@architecture("llada", keys=_KEYS, run=_DIFFUSION, unread=("*.attn_output.bias", "*.ffn_*.bias"))
 def llada(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     yield b.rope_frequencies(model)

@@ -14,7 +14,7 @@ def _attention(block: Block) -> Iterator[Slot]:
     yield from b.attention(block, kv_length=block.value_length, output_bias=RARE)
 
 
-@architecture("ernie4_5", keys=_KEYS, tokenizer="spm")
+@architecture("ernie4_5", keys=_KEYS, tokenizer="spm", unread=("*.attn_output.bias",))
 # PaddleOCR always uses M-RoPE, so it loads without sections and cannot run.
 @architecture("paddleocr", keys=[*_KEYS, *k.MROPE, k.OPTIONAL_SECTIONS.but(use=Use.MINIMAL)], tokenizer="spm")
 def ernie4_5(model: ModelView) -> Iterator[Slot]:
@@ -37,6 +37,7 @@ def ernie4_5(model: ModelView) -> Iterator[Slot]:
     ],
     variants=[Variant("interleaved", {k.INTERLEAVE_MOE_LAYER_STEP: 2})],
     tokenizer="spm",
+    unread=("*.attn_output.bias",),
 )
 def ernie4_5_moe(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)

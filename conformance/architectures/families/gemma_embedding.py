@@ -37,6 +37,7 @@ _DENSE_3_OUT = u32("dense_3_feat_out", lambda model: model.embd, 0)
     variants=_VARIANTS,
     tokenizer="spm",
     run=EMBEDDER,
+    unread=("output.*",),
 )
 def gemma_embedding(model: ModelView) -> Iterator[Slot]:
     for key in (_DENSE_2_IN, _DENSE_3_OUT):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from .. import (
+    F32_ONLY,
     OPTIONAL,
     RARE,
     REQUIRED,
@@ -64,6 +65,7 @@ def _default_indexer_types(model: ModelView) -> tuple[int, ...]:
         v.MINIMAL.but({k.CONTEXT_LENGTH: 1 << 20, k.BLOCK_COUNT: 7}, name="default-pattern"),
     ],
     mtp=Mtp(),
+    unread=("output.scale",),
 )
 def glm_dsa(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
@@ -71,7 +73,8 @@ def glm_dsa(model: ModelView) -> Iterator[Slot]:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.latent_attention(block)
         own_indexer = OPTIONAL if block.mtp else UNCHECKED if block[k.INDEXER_TYPES] else RARE
-        yield from b.with_need(own_indexer, b.indexer(block))
+        indexer = b.with_need(own_indexer, b.indexer(block))
+        yield from indexer if own_indexer is UNCHECKED else b.unread(indexer)
         yield from b.dense_or_routed(block, router_bias=OPTIONAL)
         yield from b.nextn(block)
 
@@ -84,7 +87,7 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
     length = block.model[k.INDEXER_KEY_LENGTH]
     yield from b.indexer(block)
     yield block.weight("indexer_compressor_gate", block.embd, length)
-    yield block.weight("indexer_compressor_ape", length, block.model[KPOOL], full_precision=True)
+    yield block.weight("indexer_compressor_ape", length, block.model[KPOOL], full_precision=True, takes=F32_ONLY)
 
 
 @architecture(
@@ -120,6 +123,7 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
         v.UNUSED_FUSED_QKV,
     ],
     mtp=Mtp(),
+    unread=("*.attn_*.scale", "*.ssm_beta.scale", "output.scale"),
 )
 def glm5_next(model: ModelView) -> Iterator[Slot]:
     pool = model[KPOOL]
@@ -131,7 +135,8 @@ def glm5_next(model: ModelView) -> Iterator[Slot]:
             yield from b.hyper_connections(block)
         if block[k.HEAD_COUNT_KV]:
             yield from b.latent_attention(block)
-            yield from b.with_need(REQUIRED if block.mtp or block[k.INDEXER_TYPES] else RARE, _pooled_indexer(block))
+            indexer = _pooled_indexer(block)
+            yield from indexer if block.mtp or block[k.INDEXER_TYPES] else b.unread(b.with_need(RARE, indexer))
         else:
             yield from b.delta_attention(block)
         width = block[k.EXPERT_FEED_FORWARD_LENGTH]

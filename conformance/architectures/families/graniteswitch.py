@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...container.values import ValueType
-from .. import Key, ModelView, Slot, Variant, architecture
+from .. import ANY_WEIGHTS, Key, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import MAX_BLOCKS, Ints, f32, list_of, sized, u32
@@ -83,6 +83,7 @@ def _require_adapters(model: ModelView) -> None:
     ],
     # With a low gain, the other tokens outweigh the control token before a probe ends.
     variants=[NO_ROPE, Variant("low-gain", {ROUTER_GAIN: 1.25})],
+    unread=("blk.*.scale",),
 )
 def graniteswitch(model: ModelView) -> Iterator[Slot]:
     _require_adapters(model)
@@ -105,5 +106,5 @@ def graniteswitch(model: ModelView) -> Iterator[Slot]:
         yield block.weight("attn_output", q, embd)
         yield from b.gated_ffn(block)
         for name, (inputs, outputs) in adapted.items():
-            yield block.tensor(f"{name}.lora_a", inputs, rank, stacked)
-            yield block.tensor(f"{name}.lora_b", rank, outputs, stacked)
+            yield block.tensor(f"{name}.lora_a", inputs, rank, stacked, takes=ANY_WEIGHTS)
+            yield block.tensor(f"{name}.lora_b", rank, outputs, stacked, takes=ANY_WEIGHTS)

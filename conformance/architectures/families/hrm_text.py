@@ -36,6 +36,7 @@ def _hrm_block(block: Block) -> Iterator[Slot]:
         flag("hrm.prefix_lm", True, False),
     ],
     variants=[Variant("deep-stacks", {STACK: 2, LOW_CYCLES: 1})],
+    unread=("*.attn_gate.scale", "*.ffn_*.scale"),
 )
 def hrm_text(model: ModelView) -> Iterator[Slot]:
     for key in (STACK, HIGH_CYCLES, LOW_CYCLES):

@@ -38,6 +38,7 @@ def _is_sparse(model: ModelView) -> int:
         k.INDEXER_TYPES.optional(0, when=_is_sparse),
     ],
     variants=[*v.ENCODINGS, v.YARN, v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1})],
+    unread=("*.attn_gate.scale", "output.scale"),
 )
 def hy_v4(model: ModelView) -> Iterator[Slot]:
     if _is_sparse(model):

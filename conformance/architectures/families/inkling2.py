@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from .. import OPTIONAL, Block, Fill, ModelView, Slot, Use, Variant, architecture
+from .. import ANY_FLOAT, F32_ONLY, OPTIONAL, Block, Fill, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -79,7 +79,7 @@ def _attention(block: Block) -> Iterator[Slot]:
     yield block.weight("attn_sink_proj", embd, heads)
     yield block.weight("attn_rel", embd, relative * heads)
     extent = model[k.SLIDING_WINDOW if block.sliding else _RELATIVE_EXTENT]
-    yield block.weight("attn_rel_bias", relative, extent, full_precision=True)
+    yield block.weight("attn_rel_bias", relative, extent, full_precision=True, takes=F32_ONLY)
     yield block.weight("attn_rel_clip", relative, heads, fill=Fill.NEAR_ONE, full_precision=True)
     yield from (b.convolution(block, f"attn_{part}_conv", kernel, block.kv_heads * block.key_length) for part in "kv")
     yield b.convolution(block, "attn_post_conv", kernel, embd)
@@ -91,7 +91,7 @@ def _attention(block: Block) -> Iterator[Slot]:
             # Tiny models keep the projection in F32, though llama-quantize does not.
             yield block.weight(f"attn_{part}_conv_proj", embd, kernel * block.kv_heads, full_precision=True)
     if block.index:
-        yield block.weight("attn_res_query", embd, 1 if block.sliding else 3, full_precision=True)
+        yield block.weight("attn_res_query", embd, 1 if block.sliding else 3, full_precision=True, takes=ANY_FLOAT)
 
 
 @architecture("inkling2", keys=[*_KEYS, k.BLOCK_COUNT.but(sample=3)], variants=_VARIANTS, per_block=True)
@@ -100,12 +100,12 @@ def inkling2(model: ModelView) -> Iterator[Slot]:
     embd = model.embd
     yield from (model.weight(name, embd, model[_ROWS]) for name in ("token_embd", "output"))
     yield from b.norms(model, "token_embd_norm", "output_norm")
-    yield model.weight("output_res_query", embd, fill=Fill.MATRIX)
+    yield model.weight("output_res_query", embd, fill=Fill.MATRIX, takes=ANY_FLOAT)
     for block in model.blocks:
         _require_block(block)
         yield from _attention(block)
         yield from b.norms(block, "ffn_norm")
-        yield block.weight("ffn_res_query", embd, fill=Fill.MATRIX)
+        yield block.weight("ffn_res_query", embd, fill=Fill.MATRIX, takes=ANY_FLOAT)
         yield from b.router(block, bias=OPTIONAL)
         yield block.weight("ffn_gate_up_exps", embd, 2 * block.expert_ff, model.experts)
         yield block.weight("ffn_down_exps", block.expert_ff, embd, model.experts)
@@ -155,7 +155,7 @@ def inkling2_loop(model: ModelView) -> Iterator[Slot]:
     _require_loop(model)
     embd, rank, controls = model.embd, model[_GATE_RANK], ("q", "k", "v", "ffn")
     for block in model.blocks[model[START] : model[END]]:
-        yield block.weight("loop_msg_query", embd, len(controls), full_precision=True)
+        yield block.weight("loop_msg_query", embd, len(controls), full_precision=True, takes=ANY_FLOAT)
         for control in controls:
             yield block.weight(f"loop_{control}_ctrl_down", 2 * embd, rank)
             yield block.weight(f"loop_{control}_ctrl_gain", rank, embd)

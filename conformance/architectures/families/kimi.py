@@ -46,6 +46,8 @@ _UNSPLIT_KV = Variant(
     {k.KEY_LENGTH_MLA: 0, k.VALUE_LENGTH_MLA: 0, k.HEAD_COUNT_KV: cycled(0, 4), k.KEY_LENGTH: 18},
     layouts=("unsplit-kv",),
 )
+_UNREAD = ("*.attn_*.scale", "*.ssm_beta.scale", "output.scale")
+_K3_UNREAD = (*_UNREAD, "*_gate.scale", "*_up.scale", "*_down.scale", "*_shexp.scale", "blk.0.attn_res_score.weight")
 _NO_SHARED_COUNT = Variant("no-shared-count", {k.EXPERT_SHARED_COUNT: 0})
 _K3_VARIANTS = (v.UNUSED_FUSED_QKV, _NO_SHARED_COUNT, Variant("plain-residuals", {RESIDUAL_BLOCK_SIZE: 0}))
 
@@ -62,7 +64,7 @@ def _shared_experts(block: Block) -> Iterator[Slot]:
     return b.shared_experts(block, block.expert_ff * max(block.model[k.EXPERT_SHARED_COUNT], 1))
 
 
-@architecture("kimi-linear", keys=_KEYS, variants=[_UNSPLIT_KV, _NO_SHARED_COUNT])
+@architecture("kimi-linear", keys=_KEYS, variants=[_UNSPLIT_KV, _NO_SHARED_COUNT], unread=_UNREAD)
 def kimi_linear(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
@@ -99,7 +101,7 @@ def _latent_experts(block: Block) -> Iterator[Slot]:
     yield from b.with_need(UNCHECKED if block.has(gate.local_name) else TOLERATED, others)
 
 
-@architecture("kimi-k3", keys=_K3_KEYS, variants=[*_K3_VARIANTS, _UNSPLIT_KV])
+@architecture("kimi-k3", keys=_K3_KEYS, variants=[*_K3_VARIANTS, _UNSPLIT_KV], unread=_K3_UNREAD)
 def kimi_k3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     if model[RESIDUAL_BLOCK_SIZE]:
@@ -131,6 +133,7 @@ def kimi_k3(model: ModelView) -> Iterator[Slot]:
         _UNSPLIT_KV.but(cannot_run="the graph asserts that the KV up-projection is split"),
         Variant("single-q", layouts=("single-q",), cannot_run="the graph asserts that the query has a latent"),
     ],
+    unread=_K3_UNREAD,
 )
 def kimi_k31(model: ModelView) -> Iterator[Slot]:
     is_sparse = model[k.INDEXER_TOP_K]

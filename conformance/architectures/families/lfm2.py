@@ -69,7 +69,7 @@ def _lfm2_ends(model: ModelView) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     # Despite its name, this is the final norm.
     yield from b.norms(model, "token_embd_norm")
-    yield from b.linear(model, "dense_2", model.embd, model.embd_out, need=RARE, bias=RARE)
+    yield from b.linear(model, "dense_2", model.embd, model.embd_out, need=RARE, bias=RARE, only_for="embeddings")
 
 
 def _decision_head(model: ModelView, blocks: list[Block]) -> Iterator[Slot]:

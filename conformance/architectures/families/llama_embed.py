@@ -13,6 +13,7 @@ from .llama import llama
     keys=[k.RMS_EPSILON, k.STATED_VOCAB_SIZE, k.FULL_ROPE],
     variants=[v.MOE, v.LONGROPE, v.LONGROPE_SHORT],
     run=Run(gives="embeddings", fed="whole"),
+    unread=("output.*",),
 )
 def llama_embed(model: ModelView) -> Iterator[Slot]:
     return llama(model)

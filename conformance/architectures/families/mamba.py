@@ -89,7 +89,7 @@ def jamba(model: ModelView) -> Iterator[Slot]:
         yield from b.experts(block, model.ff) if routed else b.gated_ffn(block, model.ff)
 
 
-@architecture("falcon-h1", keys=[k.RMS_EPSILON, *k.SSM])
+@architecture("falcon-h1", keys=[k.RMS_EPSILON, *k.SSM], unread=("*.attn_output.bias",))
 def falcon_h1(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Block, ModelView, Slot, Variant, architecture
+from .. import F32_ONLY, REQUIRED, Block, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import cycled, f32, sized, u32, zero_means
@@ -29,15 +29,17 @@ def _depth_memory(model: ModelView, attention_blocks: int) -> Iterator[Slot]:
     embd, memory, route = model.embd, model[_MEMORY], model[ROUTE_LENGTH]
     yield model.weight("depth_mem_state_write", embd, memory)
     yield model.weight("depth_mem_meta_write", route + 3, memory)
-    yield model.weight("depth_mem_entry_bias", memory, model[PASSES] * (attention_blocks + 1))
+    yield model.weight("depth_mem_entry_bias", memory, model[PASSES] * (attention_blocks + 1), takes=F32_ONLY)
     for name, inputs, outputs in (
         ("query", embd, memory),
         ("key", memory, memory),
         ("value", memory, memory),
         ("out", memory, embd),
-        ("stream_gate", embd, model[k.HYPER_CONNECTION_COUNT]),
     ):
         yield from b.linear(model, f"depth_mem_{name}", inputs, outputs, bias=REQUIRED)
+    yield from b.linear(
+        model, "depth_mem_stream_gate", embd, model[k.HYPER_CONNECTION_COUNT], bias=REQUIRED, takes=F32_ONLY
+    )
     # The routing state, and the hidden layer of the head that decides whether to run another pass.
     for stem, previous in (("depth_mem_route", "hist"), ("cont_hidden", "route")):
         yield from (model.weight(f"{stem}_{source}", embd, route) for source in ("state", "retr", "diff"))
@@ -108,12 +110,13 @@ def _block(block: Block) -> Iterator[Slot]:
         Variant("one-pass", {PASSES: 1}),
     ],
     per_block=True,
+    unread=("*.attn_*.scale", "*.ffn_*.scale"),
 )
 def metis16(model: ModelView) -> Iterator[Slot]:
     stored = _stored_blocks(model)
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     yield from b.embeddings(model)
-    yield model.weight("stream_embd", model[k.HYPER_CONNECTION_COUNT], model.embd, full_precision=True)
+    yield model.weight("stream_embd", model[k.HYPER_CONNECTION_COUNT], model.embd, full_precision=True, takes=F32_ONLY)
     attention_blocks = sum(map(bool, model[k.HEAD_COUNT_KV][:stored]))
     # llama-quantize leaves these alone, and the graph uses some of them element by element.
     yield from (slot.but(full_precision=True) for slot in _depth_memory(model, attention_blocks))

@@ -46,6 +46,7 @@ _FUSED = (
     variants=[v.PER_LAYER_HEADS, *(variant.but(layouts=("fused-qkv",)) for variant in _FUSED)],
     per_block=True,
     mtp=Mtp(drafts=MAX_BLOCKS),
+    unread=("*.attn_*.bias",),
 )
 def mimo2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
@@ -55,7 +56,9 @@ def mimo2(model: ModelView) -> Iterator[Slot]:
         yield from b.routed_if_present(block, model.expert_ff, always_dense=block.mtp)
         yield from b.nextn(block)
         if block.mtp:
-            yield from b.norms(block, "layer_output_norm", need=OPTIONAL)
+            # It stands in for the head's norm.
+            norm = b.norms(block, "layer_output_norm", need=OPTIONAL)
+            yield from b.unread(norm) if block.has("nextn.shared_head_norm.weight") else norm
 
 
 def _rope_factors(model: ModelView) -> Iterator[Slot]:

@@ -30,7 +30,9 @@ def _default_residual_scale(model: ModelView) -> float:
     tokenizer="spm",
 )
 # Refact's loader takes experts and RoPE factors, and its graph uses neither.
-@architecture("refact", keys=[k.RMS_EPSILON], variants=[v.MOE, v.LONGROPE])
+@architecture(
+    "refact", keys=[k.RMS_EPSILON], variants=[v.MOE, v.LONGROPE], unread=("*.attn_output.bias", "*.ffn_*.bias")
+)
 def minicpm(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
     for block in model.blocks:

@@ -11,7 +11,6 @@ from .bert import ENCODER_KEYS, classifier
 
 # A decision model gives one score for each kind of question.
 _QUESTION_KINDS = 3
-_MEAN_POOLING = 1
 _ACTIVATIONS = {
     **dict.fromkeys(("gelu_pytorch_tanh", "gelu_new", "gelu_fast", "gelu_accurate", "gelu_python_tanh"), "geglu"),
     **dict.fromkeys(("silu", "swish"), "swiglu"),
@@ -44,7 +43,7 @@ def _decision_head(model: ModelView, blocks: list[Block]) -> Iterator[Slot]:
     model.require(kinds == _QUESTION_KINDS, k.TOKEN_TYPE_COUNT, f"{_QUESTION_KINDS}, one for each kind of question")
     yield b.token_type_table(model, model.embd, kinds)
     yield from b.norms(model, "cls.norm", bias=REQUIRED)
-    yield from (slot.but(need=REQUIRED) for slot in classifier(model))
+    yield from (slot.but(need=REQUIRED, only_for=None) for slot in classifier(model))
     for block in blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm", bias=REQUIRED)
         yield from b.linear(block, "attn_qkv", block.embd, 3 * block.embd, bias=REQUIRED)
@@ -67,7 +66,7 @@ def _decision_head(model: ModelView, blocks: list[Block]) -> Iterator[Slot]:
         k.EMBEDDING_LENGTH_OUT.but(meaning=_output_length),
         k.CLASSIFIER_ACTIVATION.optional("gelu"),
         k.CLASSIFIER_POOLING_TYPE.but(
-            meaning=lambda model, kind: _MEAN_POOLING if kind == k.CLASSIFIER_POOLING_TYPE.default else kind
+            meaning=lambda model, kind: k.MEAN_POOLING if kind == k.CLASSIFIER_POOLING_TYPE.default else kind
         ),
     ],
     variants=[
@@ -98,7 +97,7 @@ def modern_bert(model: ModelView) -> Iterator[Slot]:
         yield from _decision_head(model, model.blocks[count:])
     else:
         yield from (slot for slot in classifier(model) if slot.name != "cls.bias")
-        yield from b.norms(model, "cls.norm", need=RARE)
+        yield model.weight("cls.norm", model.embd, need=RARE, only_for="ranking")
 
 
 @architecture("neo-bert", keys=[k.RMS_EPSILON, *ENCODER_KEYS], tokenizer="wordpiece", run=EMBEDDER)

@@ -25,7 +25,9 @@ _UNEVEN_SECTIONS = Variant("uneven-sections", {k.ROPE_SECTIONS: (4, 2, 2, 0)})
 @architecture("qwen2", keys=[k.RMS_EPSILON, *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN])
 # This loader does not read the norm epsilon.
 @architecture(
-    "qwen2vl", keys=[k.RMS_EPSILON.optional(0.0, unread=True), *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, *k.MROPE]
+    "qwen2vl",
+    keys=[k.RMS_EPSILON.optional(0.0, unread=True), *k.HEADS_FILL_EMBEDDING, k.FULL_ROPE, *k.MROPE],
+    unread=("output.bias",),
 )
 def qwen2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output_bias=RARE)
@@ -58,8 +60,8 @@ def qwen2moe(model: ModelView) -> Iterator[Slot]:
 @architecture("qwen3", keys=[k.RMS_EPSILON, k.FULL_ROPE], variants=[*v.ENCODINGS, v.YARN, v.HADAMARD])
 def qwen3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)
-    yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
-    yield from b.linear(model, "dense_2", model.embd, model.embd_out, need=RARE, bias=RARE)
+    yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE, only_for="ranking")
+    yield from b.linear(model, "dense_2", model.embd, model.embd_out, need=RARE, bias=RARE, only_for="embeddings")
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)
@@ -83,7 +85,7 @@ def _head_rows(model: ModelView) -> int:
 def qwen3vl(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield model.weight("output", model.embd, _head_rows(model), need=OPTIONAL)
-    yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
+    yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE, only_for="ranking")
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from .. import (
+    ANY_FLOAT,
     OPTIONAL,
     RARE,
     REQUIRED,
@@ -139,7 +140,7 @@ def _hashed_input(block: Block) -> Iterator[Slot]:
     yield block.weight("ple_key", block.embd, _all_streams(block))
     yield block.weight("ple_value", block.embd, block.embd)
     yield from (_stream_norm(block, f"ple_norm_{part}") for part in ("key", "query", "conv"))
-    yield b.convolution(block, "ple_conv1d", block.model[_HASH_KERNEL], _all_streams(block))
+    yield b.convolution(block, "ple_conv1d", block.model[_HASH_KERNEL], _all_streams(block), takes=ANY_FLOAT)
 
 
 @architecture(
@@ -165,6 +166,7 @@ def _hashed_input(block: Block) -> Iterator[Slot]:
     ],
     variants=[v.RECURRENT_ARRAY, _DEFAULT_PATTERN, v.UNUSED_FUSED_QKV],
     mtp=Mtp(trunk_probe="hc_attn_norm.weight"),
+    unread=("*.attn_[qkv].bias",),
 )
 def qwen4exp(model: ModelView) -> Iterator[Slot]:
     _require_qwen4_sizes(model)

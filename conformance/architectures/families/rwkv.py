@@ -146,7 +146,12 @@ def _time_mix_7(block: Block, *, gate: Need, lerps: int) -> Iterator[Slot]:
         yield block.weight(f"time_mix_{name}", embd, embd)
 
 
-@architecture("rwkv7", keys=[*_KEYS_7, _TWO_SHIFTS, _GATE_RANK.but(use=Use.MINIMAL)], tokenizer="rwkv")
+@architecture(
+    "rwkv7",
+    keys=[*_KEYS_7, _TWO_SHIFTS, _GATE_RANK.but(use=Use.MINIMAL)],
+    tokenizer="rwkv",
+    unread=("blk.0.time_mix_v?.weight",),
+)
 def rwkv7(model: ModelView) -> Iterator[Slot]:
     yield from _layer_norm_embeddings(model)
     for block in model.blocks:
@@ -155,7 +160,7 @@ def rwkv7(model: ModelView) -> Iterator[Slot]:
         yield from _channel_mix(block)
 
 
-@architecture("arwkv7", keys=[*_KEYS_7, _ONE_SHIFT])
+@architecture("arwkv7", keys=[*_KEYS_7, _ONE_SHIFT], unread=("blk.0.time_mix_v?.weight",))
 def arwkv7(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:

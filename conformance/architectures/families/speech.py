@@ -45,7 +45,7 @@ def _narrow_head(model: ModelView, need: Need) -> Slot:
 def qwen3tts(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
     yield _narrow_head(model, OPTIONAL if model.vocab >= _CODEC_TOKENS else REQUIRED)
-    yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE)
+    yield model.weight("cls.output", model.embd, k.class_count(model), need=RARE, only_for="ranking")
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         yield from b.attention(block, kv_length=block.value_length, qk_norm=REQUIRED)

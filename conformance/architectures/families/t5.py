@@ -42,7 +42,9 @@ def _block(owner: Namespace, index: int) -> Iterator[Slot]:
     yield owner.weight("ffn_down", owner.ff, owner.embd)
 
 
-@architecture("t5encoder", keys=_KEYS, variants=v.CHARSMAP_APART, tokenizer="unigram", run=EMBEDDER)
+@architecture(
+    "t5encoder", keys=_KEYS, variants=v.CHARSMAP_APART, tokenizer="unigram", run=EMBEDDER, unread=("output.*",)
+)
 def t5encoder(model: ModelView) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
     yield from b.norms(model, "enc.output_norm")
@@ -67,6 +69,7 @@ def t5encoder(model: ModelView) -> Iterator[Slot]:
     tokenizer="unigram",
     run=Run(process="encode-decode"),
     getters={"decoder_start_token": lambda model: (model[DECODER_START] + 2**31) % 2**32 - 2**31},
+    unread=("*.ffn_*.scale",),
 )
 def t5(model: ModelView) -> Iterator[Slot]:
     count = model[DECODER_BLOCK_COUNT]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import REQUIRED, Fill, ModelView, Namespace, Run, Slot, Use, architecture
+from .. import ANY_FLOAT, REQUIRED, Fill, ModelView, Namespace, Run, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import f32, sized, u32
@@ -30,7 +30,7 @@ def _convolution(owner: Namespace, name: str, taps: int, inputs: int, outputs: i
     # The usual fill goes by the taps alone. Over many inputs it would make activations that drown every bias.
     # The keys keep it, since attention would otherwise be nearly even.
     fill = Fill.MATRIX if inputs == 1 or name == "attn_k" else Fill.NEAR_ZERO
-    yield b.convolution(owner, name, taps, inputs, outputs).but(fill=fill)
+    yield b.convolution(owner, name, taps, inputs, outputs, takes=ANY_FLOAT).but(fill=fill)
     yield owner.bias(name, 1, outputs)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from .. import (
+    ANY_WEIGHTS,
     RARE,
     REQUIRED,
     Block,
@@ -27,7 +28,7 @@ def _convolved_attention(block: Block) -> Iterator[Slot]:
     yield from b.attention(block)
     yield b.convolution(block, "ssm_conv1d", kernel, groups * head)
     yield block.bias("ssm_conv1d", groups * head)
-    yield b.convolution(block, "cca_conv_grp", head, head, groups, kernel)
+    yield b.convolution(block, "cca_conv_grp", head, head, groups, kernel, takes=ANY_WEIGHTS)
     yield block.bias("cca_conv_grp", groups * head)
     yield block.weight("cca_temp", block.kv_heads)
 
@@ -63,6 +64,7 @@ def _experts(block: Block) -> Iterator[Slot]:
         _ROUTER_SIZE,
     ],
     tokenizer="gemma4",
+    unread=("blk.0.ffn_router_eda.weight",),
 )
 def zaya1(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)

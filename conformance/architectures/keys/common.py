@@ -87,8 +87,9 @@ ROPE_SCALING_FINETUNED = flag("rope.scaling.finetuned", True, False, use=Use.ALL
 ROPE_SCALING_ATTN_FACTOR = f32("rope.scaling.attn_factor", 1.25, 1.0, use=Use.ALL_KEYS)
 ROPE_SCALING_ALPHA = f32("rope.scaling.alpha", 1.5, 0.0, use=Use.ALL_KEYS)
 
-POOLING_TYPE = u32("pooling_type", 1, _UNSPECIFIED, use=Use.ALL_KEYS)
-CLASSIFIER_POOLING_TYPE = u32("classifier.pooling_type", 2, _UNSPECIFIED, use=Use.ALL_KEYS)
+NO_POOLING, MEAN_POOLING, CLS_POOLING, LAST_POOLING, RANK_POOLING = range(5)
+POOLING_TYPE = u32("pooling_type", MEAN_POOLING, _UNSPECIFIED, use=Use.ALL_KEYS)
+CLASSIFIER_POOLING_TYPE = u32("classifier.pooling_type", CLS_POOLING, _UNSPECIFIED, use=Use.ALL_KEYS)
 CLASSIFIER_ACTIVATION = text(
     "classifier.activation", "silu", "tanh", use=Use.ALL_KEYS, choices=("gelu", "silu", "tanh")
 )

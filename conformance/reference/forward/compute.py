@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...architectures import Key, ModelView
-from ...architectures.inventory import absent_parts
+from ...architectures.inventory import has_trunk
 from ...architectures.registry import view_of
 from ...container import Model
 from .arrays import Array, Tokens
@@ -72,7 +72,7 @@ class Reference:
             raise NoReference("the reference has no MTP head for this architecture")
         first = len(tokens) - 1 if main_model else 1
         run = self._start(np.arange(first, len(tokens)))
-        if main_model or (self.view.main_block_count and "trunk" not in absent_parts(self.view)):
+        if main_model or has_trunk(self.view):
             owner = Reference(main_model, view_of(main_model), self.departures) if main_model else self
             trunk, _ = owner._through_main_blocks(tokens[:-1])
             assert trunk.state is not None

@@ -9,7 +9,7 @@ from gguf_conformance.generators.plan import plan
 from gguf_conformance.generators.recipes import recipes_of
 
 from ...architectures import Architecture, ModelView, keys
-from ...architectures.inventory import absent_parts
+from ...architectures.inventory import absent_parts, has_trunk
 from ...architectures.variants import MTP, PLAIN
 from ..specimens import has_mtp
 from . import batches, drafts, memory
@@ -44,7 +44,7 @@ def modes_for(view: ModelView, depth: Depth) -> Modes:
     if architecture.run.process == "cache-features":
         length = min(architecture.run.block_length(view) or _LONGEST_DRAFT, _LONGEST_DRAFT)
         modes["draft"] = tuple(drafts.continuing(length, draft=False))
-    elif view.main_block_count and "trunk" not in absent:
+    elif has_trunk(view):
         modes |= _main_modes(view)
     if can_draft and architecture.drafts_for:
         modes["draft"] = tuple(drafts.continuing(1, draft=True))
