@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from .key import Key
 from .slot import Slot
 from .variant import Tokenizer, Variant
-from .view import ModelView
+from .view import Block, ModelView
 
 Declaration = Callable[[ModelView], Iterator[Slot]]
 
@@ -103,6 +103,10 @@ class Architecture:
     cache_blocks: Callable[[ModelView], Iterable[int]] = _every_block
     # Globs over the tensors that the loader takes and no graph reads.
     unread: tuple[str, ...] = ()
+    # Whether an attention block has RoPE over its `rope.dimension_count`.
+    rotates: Callable[[Block], object] = lambda block: True
+    # The graph picks each main block's own number of experts, not that of block 0.
+    per_block_experts: bool = False
     # The file and line, for messages.
     declared_at: str = ""
 
@@ -123,3 +127,5 @@ class ArchitectureDetails(TypedDict, total=False):
     getters: Mapping[str, Callable[[ModelView], object]]
     cache_blocks: Callable[[ModelView], Iterable[int]]
     unread: tuple[str, ...]
+    rotates: Callable[[Block], object]
+    per_block_experts: bool

@@ -8,6 +8,8 @@ _MOST_EXPERTS = 1024
 
 
 def require_consistency(model: ModelView) -> None:
+    # Counting the main blocks refuses more MTP blocks than there are blocks.
+    _ = model.main_block_count
     _experts(model)
     # Reading the order refuses one that this model cannot have.
     model[keys.ROPE_SECTION_ORDER]
@@ -35,6 +37,20 @@ def _hadamard(model: ModelView) -> None:
         model.require(rotated, keys.HADAMARD_INVERSE_NAMES, "token_embd.weight, for a tied output")
     else:
         model.require(not tied, keys.HADAMARD_VERSION, "2, for a tied output")
+    if model[keys.HADAMARD_VERSION]:
+        _hadamard_sizes(model)
+
+
+def _hadamard_sizes(model: ModelView) -> None:
+    size, names = model[keys.HADAMARD_BLOCK_SIZE], model[keys.HADAMARD_WEIGHT_NAMES]
+    model.require(size.bit_count() == 1, keys.HADAMARD_BLOCK_SIZE, "a power of 2")
+    model.require(0 < len(names) == len(set(names)), keys.HADAMARD_WEIGHT_NAMES, "at least one name, and none twice")
+    if model.reads(keys.HADAMARD_SIGNS):
+        widths, signs = model[keys.HADAMARD_SIGN_WIDTHS], model[keys.HADAMARD_SIGNS]
+        are_whole = 0 < len(widths) == len(set(widths)) and all(width > 0 and width % size == 0 for width in widths)
+        model.require(are_whole, keys.HADAMARD_SIGN_WIDTHS, f"different multiples of the block size, {size}")
+        holds = len(signs) == sum(widths) and set(signs) <= {-1, 1}
+        model.require(holds, keys.HADAMARD_SIGNS, f"{sum(widths)} signs, each 1 or -1")
 
 
 def _byte_tokens(model: ModelView) -> None:

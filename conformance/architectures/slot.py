@@ -73,6 +73,7 @@ class SlotDetails(TypedDict, total=False):
     full_precision: bool
     takes: Types | None
     only_for: Purpose | None
+    uneven: bool
     scaled_as: str | None
     fusion: Fusion | None
 
@@ -109,6 +110,8 @@ class Slot:
     takes: Types | None = None
     # The graph reads it only when this is asked of the model.
     only_for: Purpose | None = None
+    # Sound models have this optional tensor in only some of the blocks that may have it.
+    uneven: bool = False
 
     def but(self, **changes: Unpack[SlotChanges]) -> "Slot":
         return replace(self, **changes)

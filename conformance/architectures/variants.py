@@ -72,7 +72,8 @@ ROPE_ARRAYS = (UNIFORM_ARRAYS.but({keys.ROPE_ARRAY: 1}), Variant("short-rope-pat
 PER_LAYER_HEADS = Variant("per-layer", {keys.HEAD_COUNT: cycled(4, 6), keys.HEAD_COUNT_KV: cycled(2, 1)})
 PER_LAYER_EXPERTS = Variant("per-layer", {keys.EXPERT_FEED_FORWARD_LENGTH: cycled(20, 28)})
 NO_SHARED_EXPERTS = Variant("no-shared-experts", {keys.EXPERT_SHARED_COUNT: 0})
-UNUSED_FUSED_QKV = Variant("fused-qkv", layouts=("fused-qkv",), cannot_run="the graph takes separate projections only")
+NEEDS_SEPARATE_QKV = "the graph takes separate projections only"
+UNUSED_FUSED_QKV = Variant("fused-qkv", layouts=("fused-qkv",), cannot_run=NEEDS_SEPARATE_QKV)
 CHARSMAP_APART = (ALL_KEYS.but({keys.CHARSMAP: None}), ALL_KEYS.but(name="charsmap"))
 
 

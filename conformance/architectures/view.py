@@ -6,6 +6,7 @@ The modules in `keys/` compute defaults from a view, so the view cannot import t
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack
 
@@ -17,6 +18,19 @@ if TYPE_CHECKING:
     from .description import Architecture
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Breach:
+    """A key or tensor with which the loader accepts the file and the graph cannot run."""
+
+    subject: str
+    expected: str | None
+    actual: object
+    # Only an MTP block is affected.
+    mtp: bool
+    # Why, where the model is sound and llama.cpp lacks a graph for it.
+    limit: str | None = None
 
 
 class Provider(Protocol):
@@ -90,6 +104,23 @@ class Namespace:
         shape = self.model.provider.dimensions(self.prefix + name)
         return otherwise if shape is None else (*shape, 1, 1, 1, 1)[axis]
 
+    def assume(self, holds: object, key: Key[Any], expected: str) -> bool:
+        """State a condition without which the graph fails, though the loader accepts the file."""
+        if not holds:
+            stored = self.model.stored(key)
+            self.model.breaches.append(Breach(self.model.full_name(key), expected, stored and stored.data, self.mtp))
+        return bool(holds)
+
+    def lacks_graph(self, when: object, subject: Key[Any] | str, why: str) -> None:
+        """State a sound form of the model that llama.cpp loads and cannot run, and the key or tensor that marks it."""
+        if when and isinstance(subject, str):
+            self.model.breaches.append(Breach(self.prefix + subject, None, None, self.mtp, why))
+        elif when and isinstance(subject, Key):
+            stored = self.model.stored(subject)
+            self.model.breaches.append(
+                Breach(self.model.full_name(subject), None, stored and stored.data, self.mtp, why)
+            )
+
     @property
     def embd(self) -> int:
         return self.model._number("embedding_length")
@@ -158,6 +189,8 @@ class ModelView(Namespace):
         self.architecture = architecture
         self.provider = provider
         self._values: dict[str, Any] = {}
+        # What the declaration has found so far that its graph cannot take.
+        self.breaches: list[Breach] = []
 
     @property
     def model(self) -> ModelView:

@@ -1,38 +1,73 @@
 """Rules for values that the loader accepts and no model can have."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gguf_conformance.reports import Severity
 
-from ..architectures import Key, keys
+from ..architectures import Key, KeyFault, keys
 from ..container import ValueType
-from .rule import Problem, rule
+from .rule import Blocked, Problem, rule
 from .subject import Subject
+
+_Range = tuple[str, Callable[[float], bool]]
+
+_POSITIVE: _Range = ("finite and above 0", lambda number: 0 < number < math.inf)
+_NOT_NEGATIVE: _Range = ("finite and not negative", lambda number: 0 <= number < math.inf)
+# By the first pattern that a key's name matches.
+_FLOAT_RANGES: dict[str, _Range] = {
+    r"epsilon$|_eps$": ("0 to 1", lambda number: 0 <= number < 1),
+    r"freq_base|rope\.scaling\.attn_factor": _POSITIVE,
+    # The loader takes a factor of 0 for none.
+    r"rope\.scal(ing\.factor|e_linear)|yarn_beta": _NOT_NEGATIVE,
+    # A steeper bias rounds a slope to 0, which times the mask's minus infinity is NaN.
+    r"max_alibi_bias": ("at most 149", lambda number: number <= 149),
+    # An infinite bound is none.
+    r"clamp|bound$|limit$": ("a number", lambda number: not math.isnan(number)),
+    r"": ("a finite number", math.isfinite),
+}
+# ggml holds sizes as signed 32-bit numbers.
+_LARGEST_SIZE = 2**31 - 1
 
 
 @rule("keys.impossible", Severity.ERROR)
 def values_can_describe_a_model(subject: Subject) -> Iterator[Problem]:
     """No hparam has a value that the loader accepts and no model can have.
 
-    Such are NaN, a negative epsilon, a RoPE base or context length of 0, and KV heads that do not divide the heads.
+    Such are NaN or infinity, a negative epsilon or RoPE factor, a RoPE base or context length of 0, a size of -1, and
+    KV heads that do not divide the heads.
     """
-    for key, expected, actual in (*_impossible_floats(subject), *_impossible_sizes(subject)):
+    for key, expected, actual in (*_impossible_numbers(subject), *_impossible_sizes(subject)):
         yield Problem(subject.view.full_name(key), expected, actual, "no model can have this value")
 
 
-def _impossible_floats(subject: Subject) -> Iterator[tuple[Key[Any], str, float]]:
+def _impossible_numbers(subject: Subject) -> Iterator[tuple[Key[Any], str, float]]:
     for key in subject.view.architecture.keys.values():
         stored = subject.view.stored(key)
-        is_used = stored and key.has_effect and subject.effective(key) is not None and subject.view.reads(key)
-        if stored and is_used and stored.type is ValueType.F32:
-            if math.isnan(stored.data):
-                yield key, "a number", stored.data
-            elif key.name.endswith("epsilon") and not 0 <= stored.data < 1:
-                yield key, "0 to 1", stored.data
-            elif key.name == keys.ROPE_FREQ_BASE.name and not 0 < stored.data < math.inf and _attention_blocks(subject):
-                yield key, "above 0", stored.data
+        if not stored or not key.has_effect or key.name.startswith("tokenizer."):
+            continue
+        if subject.effective(key) is not None and subject.view.reads(key) and (allowed := _range_of(subject, key)):
+            numbers = (stored.data,) if stored.type is key.type else stored.data if stored.item_type is key.type else ()
+            words, holds = allowed
+            yield from [(key, words, number) for number in numbers if not holds(number)][:1]
+
+
+def _range_of(subject: Subject, key: Key[Any]) -> _Range | None:
+    if key.type is ValueType.F32:
+        allowed = next(each for pattern, each in _FLOAT_RANGES.items() if re.search(pattern, key.name))
+        return _NOT_NEGATIVE if allowed is _POSITIVE and not _has_rope(subject) else allowed
+    is_size = key.type is ValueType.U32 and not re.search(r"token_id$|pooling_type$|multipliers$", key.name)
+    return (f"at most {_LARGEST_SIZE}", lambda number: number <= _LARGEST_SIZE) if is_size else None
+
+
+def _has_rope(subject: Subject) -> bool:
+    """A model without it may hold 0 in its keys."""
+    try:
+        return any(layer.rotates for layer in subject.layers)
+    except (Blocked, KeyFault):
+        return bool(_attention_blocks(subject))
 
 
 def _impossible_sizes(subject: Subject) -> Iterator[tuple[Key[Any], str, int]]:
@@ -46,6 +81,10 @@ def _impossible_sizes(subject: Subject) -> Iterator[tuple[Key[Any], str, int]]:
 
 
 def _attention_blocks(subject: Subject) -> list[int]:
-    """Recurrent models may hold anything in the keys that only attention uses."""
-    blocks = range(len(subject.effective(keys.HEAD_COUNT) or ()))
-    return [index for index in blocks if f"blk.{index}.attn_output.weight" in subject.model.tensors]
+    """By the tensors, since the keys may be too faulty to give the slots."""
+    blocks, tensors = range(len(subject.effective(keys.HEAD_COUNT) or ())), subject.model.tensors
+    return [index for index in blocks if f"blk.{index}.attn_output.weight" in tensors]
+
+
+def impossible_keys(subject: Subject) -> set[str]:
+    return {problem.subject for problem in values_can_describe_a_model.function(subject)}

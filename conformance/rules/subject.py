@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from ..architectures import Key, KeyFault, ModelView, Slot
+from ..architectures.graph import Layer, breaches, layers_of
 from ..architectures.inventory import slots
 from ..architectures.registry import is_declared, view_of
+from ..architectures.view import Breach
 from ..container import Model
 from .diagnosis import blame_keys
 from .rule import Blocked
@@ -29,7 +31,7 @@ class Subject:
     @cached_property
     def key_faults(self) -> list[KeyFault]:
         """One for each faulty key, however many others depend on it."""
-        _, sizing_faults = self._inventory
+        *_, sizing_faults = self._inventory
         return self.faults_of(self.view.architecture.keys.values(), sizing_faults)
 
     def faults_of(self, keys: Iterable[Key[Any]], known: Iterable[KeyFault] = ()) -> list[KeyFault]:
@@ -47,23 +49,32 @@ class Subject:
             raise Blocked("shards are missing")
         if not is_declared(self.view):
             raise Blocked(UNDECLARED)
-        found, faults = self._inventory
+        _, found, faults = self._inventory
         if faults:
             raise Blocked(f"the tensors' shapes depend on {faults[0].subject}")
         return found
 
     @cached_property
-    def _inventory(self) -> tuple[dict[str, Slot], list[KeyFault]]:
-        """The slots, or the faulty keys that keep them from being worked out."""
+    def layers(self) -> list[Layer]:
+        return layers_of(self.view, self.slots.values())
+
+    @cached_property
+    def breaches(self) -> list[Breach]:
+        found, (view, *_) = self.slots, self._inventory
+        return breaches(view, found.values())
+
+    @cached_property
+    def _inventory(self) -> tuple[ModelView, dict[str, Slot], list[KeyFault]]:
+        """The slots and the view that gave them, or the faulty keys that keep them from being worked out."""
         # A view of its own, which has then consulted only the keys that size tensors.
         view = view_of(self.model)
         try:
             found = {slot.name: slot for slot in slots(view)}
         except KeyFault as fault:
-            return {}, [fault.detached()]
+            return view, {}, [fault.detached()]
         if not is_complete(self.model) or not is_declared(view):
-            return found, []
-        return found, blame_keys(self.model, view, found)
+            return view, found, []
+        return view, found, blame_keys(self.model, view, found)
 
     def needs(self, key: Key[T]) -> T:
         """A key's effective value, for a rule that cannot run without it."""

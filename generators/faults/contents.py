@@ -95,6 +95,36 @@ FAULTS = (
     refused("unknown-rope-scaling", "keys.value", lambda d: d.keys({"llama.rope.scaling.type": text("ntk")})),
     silent("epsilon-nan", "keys.impossible", lambda d: d.keys({_EPSILON: f32(float("nan"))})),
     silent("rope-base-0", "keys.impossible", lambda d: d.keys({"llama.rope.freq_base": f32(0)})),
+    silent("rope-factor-negative", "keys.impossible", lambda d: d.keys({"llama.rope.scaling.factor": f32(-4)})),
+    silent(
+        "rope-length-0", "keys.breaks-graph", lambda d: d.keys({"phi3.rope.dimension_count": u32(0)}), base="phi3/plain"
+    ),
+    silent(
+        "unknown-gating",
+        "keys.breaks-graph",
+        lambda d: d.keys({"deepseek2.expert_gating_func": u32(9)}),
+        base="deepseek2/plain",
+    ),
+    silent(
+        "key-length-past-queries",
+        "keys.breaks-graph",
+        lambda d: d.keys({"qwen2.attention.key_length": u32(16)}),
+        base="qwen2/plain",
+    ),
+    silent(
+        "no-sliding-block",
+        "keys.breaks-graph",
+        lambda d: d.keys({"gemma3.attention.sliding_window_pattern": u32(1)}),
+        base="gemma3/plain",
+    ),
+    acceptable(
+        "mtp-block-without-kv-heads",
+        "keys.breaks-drafting",
+        lambda d: d.keys({"qwen35.attention.head_count_kv": Value.array(ValueType.U32, [2, 2, 0])}),
+        base="qwen35/mtp",
+    ),
+    acceptable("no-graph-for-fused-qkv", "graph.unsupported", lambda d: d, base="kimi-k3/fused-qkv"),
+    acceptable("one-bias-lost", "tensors.uneven", lambda d: d.without("blk.1.attn_q.bias"), base="qwen2/plain"),
     refused("width-contradicted", "keys.contradicts-tensors", lambda d: _plus(d, "llama.feed_forward_length", 32)),
     refused("kv-heads-missing", "keys.contradicts-tensors", lambda d: d.keys({_KV_HEADS: None})),
     refused("block-count-contradicted", "keys.contradicts-tensors", lambda d: _plus(d, _BLOCKS, 1)),

@@ -19,6 +19,10 @@ SHARED = {key.name for key in (*keys.TOKENIZER, *keys.PRECISION, keys.ROPE_SCALE
 TRUE_WARNINGS = {
     # Every tensor of its MTP block is optional.
     "dots3note/mtp-minimal": ["tensors.mtp-absent"],
+    # It runs, and gives scores in place of logits.
+    "lfm2/decision": [],
+    # The known defect `plamo2-rope-length`.
+    "plamo2/headless-mixers": ["graph.unsupported"],
     # A Unigram tokenizer adds EOS unless the file says otherwise.
     "llama/unigram": ["tokenizer.eos-after-prompt"],
     "llama/untyped-tokens": ["chat.marker-type"],
@@ -31,8 +35,9 @@ def test_every_case_passes_check(name, tmp_path):
         write_model(recipe, tmp_path / "model.gguf")
         [result] = check(tmp_path / "model.gguf").results
         assert (result.status, subjects(result), result.blocked) == ("pass", {}, None), recipe.id
-        expected = ["tensors.mtp-absent"] if recipe.variant.name == "trunk-only" else TRUE_WARNINGS.get(recipe.id, [])
-        assert list(warnings(result)) == expected, recipe.id
+        usual = ["tensors.mtp-absent"] * (recipe.variant.name == "trunk-only")
+        usual += ["graph.unsupported"] * bool(recipe.variant.cannot_run)
+        assert list(warnings(result)) == TRUE_WARNINGS.get(recipe.id, usual), recipe.id
 
 
 @every_architecture

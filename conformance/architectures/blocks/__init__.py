@@ -3,6 +3,7 @@
 A `bias` argument says how much the model needs the bias; None means that it cannot have one.
 """
 
+from ..graph import assume_rope_length, assume_whole_head_rope
 from .attention import (
     attention,
     even_head_length,
@@ -18,6 +19,14 @@ from .attention import (
     square_attention,
 )
 from .conditions import (
+    assume_divisor,
+    assume_positive,
+    assume_same_heads,
+    assume_some_rope,
+    by_pattern,
+    if_sliding,
+    lacks_fused_qkv,
+    never,
     require_double_expansion,
     require_full_rope,
     require_sliding_block,
@@ -60,7 +69,14 @@ from .recurrent import delta_attention, delta_net, mamba2_mixer
 
 __all__ = [
     "SANDWICH_NORMS",
+    "assume_divisor",
+    "assume_positive",
+    "assume_rope_length",
+    "assume_same_heads",
+    "assume_some_rope",
+    "assume_whole_head_rope",
     "attention",
+    "by_pattern",
     "convolution",
     "delta_attention",
     "delta_net",
@@ -80,7 +96,9 @@ __all__ = [
     "has_latent_heads",
     "hyper_connection_head",
     "hyper_connections",
+    "if_sliding",
     "indexer",
+    "lacks_fused_qkv",
     "latent_attention",
     "latent_experts",
     "latent_projections",
@@ -88,6 +106,7 @@ __all__ = [
     "longrope_factors",
     "looped",
     "mamba2_mixer",
+    "never",
     "nextn",
     "ngram_table",
     "norms",

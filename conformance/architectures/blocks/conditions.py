@@ -1,8 +1,11 @@
-"""Conditions between keys that several loaders enforce."""
+"""Conditions between keys that several loaders enforce, or several graphs assume."""
+
+from typing import Any
 
 from .. import keys
 from ..key import Key
-from ..view import ModelView
+from ..variants import NEEDS_SEPARATE_QKV
+from ..view import Block, ModelView
 
 
 def require_square_heads(
@@ -40,3 +43,43 @@ def require_double_expansion(model: ModelView) -> None:
 def require_full_rope(model: ModelView) -> None:
     head = model.key_length
     model.require(model.rope_length == head, keys.ROPE_DIMENSION_COUNT, f"the key length, {head}")
+
+
+def assume_positive(model: ModelView, *sizes: Key[Any]) -> None:
+    for key in sizes:
+        model.assume(model[key] > 0, key, "above 0")
+
+
+def assume_divisor(model: ModelView, key: Key[int], of: int, what: str) -> None:
+    model.assume(model[key] and of % model[key] == 0, key, f"a divisor of {what}, {of}")
+
+
+def assume_same_heads(model: ModelView) -> None:
+    """For a graph that takes each block's own number of heads, where the loader sizes all by block 0."""
+    same = all(block[keys.HEAD_COUNT] == model.heads for block in model.blocks)
+    model.assume(same, keys.HEAD_COUNT, f"that of block 0, {model.heads}, in every block")
+
+
+def assume_some_rope(model: ModelView) -> None:
+    """The graph fills in positions, which have no buffer if no block reads them."""
+    model.assume(any(model[keys.ROPE_PATTERN]) or not model.blocks, keys.ROPE_PATTERN, "RoPE in at least one block")
+
+
+def lacks_fused_qkv(block: Block, why: str = NEEDS_SEPARATE_QKV) -> None:
+    """Call it after the block's projections have been yielded."""
+    block.lacks_graph(block.has("attn_qkv.weight"), "attn_qkv.weight", why)
+
+
+def never(block: Block) -> bool:
+    """For `rotates`, in an architecture without RoPE."""
+    return False
+
+
+def if_sliding(block: Block) -> bool:
+    """For `rotates`, where blocks that attend to everything have no positions."""
+    return block.sliding
+
+
+def by_pattern(block: Block) -> bool:
+    """For `rotates`. The pattern covers the main blocks."""
+    return block.mtp or bool(block[keys.ROPE_PATTERN])

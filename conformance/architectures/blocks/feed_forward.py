@@ -28,8 +28,8 @@ def shared_experts(block: Block, width: int) -> Iterator[Slot]:
 
 
 def router_weight(block: Block, inputs: int, outputs: int, *, need: Need = REQUIRED) -> Slot:
-    """It stays F32, since a small error in it picks other experts."""
-    return block.weight("ffn_gate_inp", inputs, outputs, need=need, full_precision=True)
+    """It stays F32, since a small error in it picks other experts. A block without one is dense."""
+    return block.weight("ffn_gate_inp", inputs, outputs, need=need, full_precision=True, uneven=True)
 
 
 def router(block: Block, *, bias: Need | None = None) -> Iterator[Slot]:

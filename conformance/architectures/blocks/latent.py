@@ -82,6 +82,9 @@ def hyper_connections(block: Block, *, mixing: bool = True) -> Iterator[Slot]:
     """Weights that read and write the residual streams and, if `mixing`, mix them with one another."""
     streams = block.model[keys.HYPER_CONNECTION_COUNT]
     outputs = (2 + streams if mixing else 2) * streams
+    if mixing:
+        iterations = keys.HYPER_CONNECTION_SINKHORN_ITERATIONS
+        block.assume(block.model[iterations], iterations, "above 0")
     for part in ("attn", "ffn"):
         yield block.weight(f"hc_{part}_fn", streams * block.embd, outputs)
         yield block.weight(f"hc_{part}_base", outputs)

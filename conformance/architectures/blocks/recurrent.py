@@ -33,6 +33,8 @@ def delta_net(block: Block, *, fusable: bool = False, projections: Need = REQUIR
     head, value_heads = model[keys.SSM_STATE_SIZE], model[keys.SSM_TIME_STEP_RANK]
     values = head * value_heads
     convolved = 2 * head * model[keys.SSM_GROUP_COUNT] + values
+    inner = f"state_size times time_step_rank, {values}"
+    block.assume(model[keys.SSM_INNER_SIZE] == values, keys.SSM_INNER_SIZE, inner)
     if fusable and block.chooses("fused-delta-net", "attn_qkv_gate.weight"):
         yield block.weight("attn_qkv_gate", embd, convolved + values, fusion=_QKV_GATE)
     else:

@@ -8,6 +8,8 @@ from .. import keys as k
 from .. import variants as v
 from ..key import zero_means
 
+_NEEDS_WINDOW = "the graph always takes a sliding-window cache"
+
 _KEYS = (
     k.RMS_EPSILON,
     *k.ROUTED_AND_SHARED_EXPERTS,
@@ -25,10 +27,11 @@ _KEYS = (
         v.DEFAULT_PATTERN,
         v.NO_SHARED_EXPERTS,
         v.INHERITED_ROPE,
-        Variant("no-window", {k.SLIDING_WINDOW: None}, cannot_run="the graph always takes a sliding-window cache"),
+        Variant("no-window", {k.SLIDING_WINDOW: None}, cannot_run=_NEEDS_WINDOW),
     ],
 )
 def afmoe(model: ModelView) -> Iterator[Slot]:
+    model.lacks_graph(not k.has_window(model), k.SLIDING_WINDOW, _NEEDS_WINDOW)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, *b.SANDWICH_NORMS)

@@ -91,6 +91,7 @@ def bailingmoe3(model: ModelView) -> Iterator[Slot]:
             yield block.weight("attn_gate", block.embd, block.heads)
         else:
             yield from b.delta_attention(block, full_rank={"f": "ssm_f_a", "g": "ssm_g_a"}, column_decay=True)
+            b.lacks_fused_qkv(block)
         if not block.mtp and block.index < model[k.LEADING_DENSE_BLOCK_COUNT]:
             yield from b.gated_ffn(block)
         else:

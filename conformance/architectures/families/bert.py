@@ -57,7 +57,7 @@ def jina_bert_v3(model: ModelView) -> Iterator[Slot]:
         yield from b.ffn(block, bias=OPTIONAL)
 
 
-@architecture("bert", keys=_KEYS, variants=v.ENCODINGS, tokenizer="wordpiece", run=EMBEDDER)
+@architecture("bert", keys=_KEYS, variants=v.ENCODINGS, tokenizer="wordpiece", run=EMBEDDER, rotates=b.never)
 def bert(model: ModelView) -> Iterator[Slot]:
     yield from jina_bert_v3(model)
     yield b.position_table(model)
@@ -102,6 +102,8 @@ def _jina_ffn(block: Block) -> Iterator[Slot]:
     usual = block.ff if block.has("ffn_gate.weight") else 2 * block.ff
     width = block.measure("ffn_up.weight", 1, usual)
     yield from b.linear(block, "ffn_up", block.embd, width if width in (block.ff, 2 * block.ff) else usual, bias=RARE)
+    if block.has("ffn_gate.weight"):
+        block.assume(width != 2 * block.ff, k.FEED_FORWARD_LENGTH, "the width of the up projection, beside a gate")
     yield from b.linear(block, "ffn_down", block.ff, block.embd, bias=REQUIRED)
 
 
@@ -117,6 +119,7 @@ def _jina_ffn(block: Block) -> Iterator[Slot]:
     ],
     tokenizer="wordpiece",
     run=EMBEDDER,
+    rotates=b.never,
 )
 def jina_bert_v2(model: ModelView) -> Iterator[Slot]:
     yield from _embeddings(model, types=REQUIRED)
@@ -124,4 +127,6 @@ def jina_bert_v2(model: ModelView) -> Iterator[Slot]:
     for block in model.blocks:
         yield from post_norm_attention(block, output_bias=REQUIRED)
         yield from b.norms(block, "attn_q_norm", "attn_k_norm", "attn_norm_2", need=RARE, bias=RARE)
+        if block.has("attn_k_norm.weight"):
+            block.assume(block.kv_heads == block.heads, k.HEAD_COUNT_KV, "head_count, beside a norm of all keys")
         yield from _jina_ffn(block)

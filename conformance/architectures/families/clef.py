@@ -10,6 +10,10 @@ from ..key import MAX_BLOCKS, u32
 from .qwen import qwen3
 from .qwen35 import KEYS, qwen35
 
+_NO_DENSE = "the dense layer takes embeddings and is given scores"
+
+_NEEDS_SEPARATE = "the graph reads only the separate projections"
+
 ROUTING_BLOCKS = u32("decision.routing_block_count", 1)
 JOINT_BLOCKS = k.DECISION_BLOCK_COUNT.mandatory(sample=2)
 HEADS = u32("decision.head_count", 2)
@@ -52,9 +56,7 @@ def _clef_blocks(model: ModelView, width: int) -> Iterator[Slot]:
     keys=[*KEYS, *_HEAD_KEYS, ROUTING_BLOCKS, JOINT_BLOCKS, HEADS],
     variants=[
         v.RECURRENT_ARRAY,
-        Variant(
-            "fused-delta-net", layouts=("fused-delta-net",), cannot_run="the graph reads only the separate projections"
-        ),
+        Variant("fused-delta-net", layouts=("fused-delta-net",), cannot_run=_NEEDS_SEPARATE),
     ],
     mtp=Mtp(drafts=0),
     run=Run(process="encode", gives="embeddings", fed="alone"),
@@ -66,6 +68,10 @@ def clef(model: ModelView) -> Iterator[Slot]:
     if head.has("proj_memory.weight"):
         model.require(width % model[HEADS] == 0, HEADS, f"a divisor of the head's width, {width}")
     yield from qwen35(model)
+    for block in model.blocks:
+        for fused in ("attn_qkv_gate.weight", "ssm_beta_alpha.weight"):
+            block.lacks_graph(block.has(fused), fused, _NEEDS_SEPARATE)
+    b.assume_positive(model, k.NORM_EPSILON)
     yield from _clef_blocks(model, width)
     yield b.token_type_table(model, width, 3).but(takes=ANY_WEIGHTS)
     yield from b.norms(head, "hidden_norm", bias=REQUIRED)
@@ -81,9 +87,7 @@ def clef(model: ModelView) -> Iterator[Slot]:
     keys=[k.RMS_EPSILON, k.FULL_ROPE, *_HEAD_KEYS],
     variants=[
         v.ALL_TENSORS.but(exclude=("dense_2.*",)),
-        Variant(
-            "dense-output", include=("dense_2.*",), cannot_run="the dense layer takes embeddings and is given scores"
-        ),
+        Variant("dense-output", include=("dense_2.*",), cannot_run=_NO_DENSE),
     ],
     run=Run(gives="embeddings", fed="alone"),
     unread=("output.*",),
@@ -91,6 +95,7 @@ def clef(model: ModelView) -> Iterator[Slot]:
 def vllm_decision2(model: ModelView) -> Iterator[Slot]:
     head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.key.weight")
     yield from qwen3(model)
+    model.lacks_graph(model.has("dense_2.weight"), "dense_2.weight", _NO_DENSE)
     yield from b.norms(head, "option_norm", "query_norm", bias=REQUIRED)
     yield from (head.weight(name, model.embd, width) for name in ("key", "query", "query_mlp"))
     yield from b.linear(head, "option_mlp", model.embd, width, bias=REQUIRED)

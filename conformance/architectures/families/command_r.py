@@ -50,6 +50,7 @@ def command_r(model: ModelView) -> Iterator[Slot]:
         *k.sliding_keys(4),
     ],
     variants=[v.SLIDING_ARRAY, v.MINIMAL.but({k.BLOCK_COUNT: 5, k.ROPE_FREQ_BASE: 100.0}, name="default-pattern")],
+    rotates=b.if_sliding,
 )
 def cohere2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)

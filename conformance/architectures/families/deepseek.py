@@ -40,6 +40,7 @@ def deepseek(model: ModelView) -> Iterator[Slot]:
         k.gating(k.SOFTMAX),
     ],
     unread=("output.scale",),
+    rotates=b.never,
 )
 def deepseek2_ocr(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)

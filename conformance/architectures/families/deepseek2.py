@@ -73,6 +73,8 @@ def _require_unrotated_part(model: ModelView) -> None:
     unread=("output.scale",),
 )
 def deepseek2(model: ModelView) -> Iterator[Slot]:
+    if model[k.TEMPERATURE_SCALE]:
+        model.assume(model[k.TEMPERATURE_LENGTH], k.TEMPERATURE_LENGTH, "above 0, beside a temperature scale")
     _require_unrotated_part(model)
     yield from b.embeddings(model)
     for block in model.all_blocks:

@@ -4,11 +4,25 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ...container.values import ValueType
-from .. import F32_ONLY, RARE, REQUIRED, Block, Indices, Key, ModelView, Mtp, Slot, Use, Variant, architecture
+from .. import (
+    ANY_WEIGHTS,
+    RARE,
+    REQUIRED,
+    Block,
+    Indices,
+    Key,
+    ModelView,
+    Mtp,
+    Slot,
+    Use,
+    Variant,
+    architecture,
+)
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import Form, Ints, f32, i32, list_of, sized, u32, u32_array
+from ..storage import Types
 
 OUTPUT_GROUPS = u32("attention.output_group_count", 2)
 _OUTPUT_RANK = u32("attention.output_lora_rank", sized(26, 160))
@@ -40,6 +54,7 @@ _KEYS = (
     k.HYPER_CONNECTION_SINKHORN_ITERATIONS,
     _HASH_BLOCKS,
 )
+_CAST_IF_QUANTIZED = Types(ANY_WEIGHTS.names - {"F16", "BF16"}, "F32 or a quantized type")
 # The window is of no use to a caller who wants to roll the cache back, so the getter hides it.
 _GETTERS = {"n_swa": lambda model: 0}
 
@@ -47,6 +62,15 @@ _GETTERS = {"n_swa": lambda model: 0}
 def _head_length(model: ModelView) -> int:
     """Every block slides."""
     return model[k.KEY_LENGTH_SWA]
+
+
+def assume_sliding_heads(model: ModelView, *, square: bool = True) -> None:
+    """Every block slides, though no pattern says so. V4.1's graph has no use for the value length."""
+    head, value = _head_length(model), k.VALUE_LENGTH_SWA if model.stored(k.VALUE_LENGTH_SWA) else k.VALUE_LENGTH
+    if square:
+        model.assume(model[k.VALUE_LENGTH_SWA] == head, value, f"the key length, {head}")
+    if model.stored(k.ROPE_DIMENSION_COUNT_SWA):
+        b.assume_rope_length(model, k.ROPE_DIMENSION_COUNT_SWA, head)
 
 
 def _require_sizes(model: ModelView) -> None:
@@ -133,6 +157,7 @@ def _ratios(model: ModelView) -> Ints:
 def deepseek4(model: ModelView) -> Iterator[Slot]:
     _require_sizes(model)
     model.require(set(model[RATIOS]) <= {0, 4, 128}, RATIOS, "0, 4 or 128 for each block")
+    assume_sliding_heads(model)
     blocks = model.all_blocks
     yield from b.embeddings(model, output=REQUIRED)
     yield from b.hyper_connection_head(model)
@@ -221,6 +246,7 @@ def _require_engram(model: ModelView) -> None:
 def deepseek41(model: ModelView) -> Iterator[Slot]:
     _require_sizes(model)
     _require_sources(model)
+    assume_sliding_heads(model, square=False)
     model.require(model[k.INDEXER_TOP_K], k.INDEXER_TOP_K, "above 0")
     head, index_length, streams = _head_length(model), model[k.INDEXER_KEY_LENGTH], model[k.HYPER_CONNECTION_COUNT]
     yield from b.embeddings(model, output=REQUIRED)
@@ -242,4 +268,4 @@ def deepseek41(model: ModelView) -> Iterator[Slot]:
             yield block.weight(
                 "engram_kv", k.ngram_heads(model) * model[k.NGRAM_HEAD_LENGTH], (streams + 1) * block.embd
             )
-            yield block.weight("engram_gate", block.embd, streams, takes=F32_ONLY)
+            yield block.weight("engram_gate", block.embd, streams, takes=_CAST_IF_QUANTIZED)

@@ -8,6 +8,7 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 from ..key import Form, flag, sized, text, u32, u32_array
+from .deepseek4 import assume_sliding_heads
 from .dflash_heads import BLOCK_SIZE, HEAD_KEYS, HEAD_VARIANTS, head, state_width
 from .eagle3 import TARGET, TARGET_LAYERS, draft_head, has_reduced_vocabulary
 
@@ -89,10 +90,12 @@ def _own_block(block: Block) -> Iterator[Slot]:
     yield block.weight("attn_q", block.embd, queries)
     yield block.weight("attn_k", block.embd, block.kv_heads * block.key_length)
     # Without it, the keys serve as values.
-    yield block.weight("attn_v", block.embd, block.kv_heads * block.value_length, need=OPTIONAL)
+    yield block.weight(
+        "attn_v", block.embd, block.kv_heads * block.value_length, need=OPTIONAL, uneven=not block.sliding
+    )
     yield block.weight("attn_output", queries, block.embd)
     yield from b.qk_norms(block)
-    yield block.weight("attn_sinks", block.heads, need=RARE)
+    yield block.weight("attn_sinks", block.heads, need=RARE, uneven=not block.sliding)
     yield from b.norms(block, "post_attention_norm", "post_ffw_norm", need=RARE)
     yield block.weight("layer_output_scale", 1, need=RARE)
     yield from b.gated_ffn(block)
@@ -102,6 +105,7 @@ def _deepseek_ends(model: ModelView) -> Iterator[Slot]:
     model.require(model[k.SLIDING_WINDOW], k.SLIDING_WINDOW, "above 0")
     model.require(model[OUTPUT_GROUPS], OUTPUT_GROUPS, "above 0")
     model.require(not any(model[_COMPRESS_RATIOS]), _COMPRESS_RATIOS, "0 for every block")
+    assume_sliding_heads(model)
     if not model[SINGLE_PASS]:
         yield from b.hyper_connection_head(model)
 
@@ -165,8 +169,12 @@ def _mistral_block(block: Block) -> Iterator[Slot]:
     ),
     drafts_for=TARGET,
     getters={"n_swa": _window},
+    rotates=b.by_pattern,
 )
 def dflash(model: ModelView) -> Iterator[Slot]:
+    b.assume_some_rope(model)
+    if model.stored(k.ROPE_DIMENSION_COUNT_SWA):
+        b.assume_positive(model, k.ROPE_DIMENSION_COUNT_SWA)
     yield model.weight("token_embd", model.embd, model.vocab, need=OPTIONAL)
     yield model.weight("fc", _feature_width(model), model.embd, scaled_as="fc")
     yield from b.norms(model, "enc.output_norm")

@@ -18,6 +18,8 @@ from .. import keys as k
 from .. import variants as v
 from ..key import Form, cycled, sized, u32
 
+_NEEDS_WINDOW = "the graph needs a sliding-window block"
+
 _KV_RANK_SWA = u32("attention.kv_lora_rank_swa", sized(30, 160))
 _KEY_LENGTH_MLA_SWA = u32("attention.key_length_mla_swa", sized(22, 80))
 _VALUE_LENGTH_MLA_SWA = u32("attention.value_length_mla_swa", sized(10, 32))
@@ -69,15 +71,15 @@ def _block(block: Block) -> Iterator[Slot]:
     variants=[
         *v.ENCODINGS,
         v.YARN,
-        v.UNIFORM_ARRAYS.but(
-            {k.INDEXER_TYPES: 1, k.SLIDING_WINDOW_PATTERN: 0}, cannot_run="the graph needs a sliding-window block"
-        ),
+        v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1, k.SLIDING_WINDOW_PATTERN: 0}, cannot_run=_NEEDS_WINDOW),
         Variant("per-layer", {k.HEAD_COUNT: cycled(4, 6)}),
     ],
     mtp=Mtp(trunk_probe=None, drafts=0),
     unread=("output.scale",),
 )
 def dots3note(model: ModelView) -> Iterator[Slot]:
+    pattern = k.SLIDING_WINDOW_PATTERN
+    model.lacks_graph(model.blocks and not any(model[pattern]), pattern, _NEEDS_WINDOW)
     yield from b.embeddings(model)
     for block in model.all_blocks:
         for slot in _block(block):

@@ -40,6 +40,7 @@ def ernie4_5(model: ModelView) -> Iterator[Slot]:
     unread=("*.attn_output.bias",),
 )
 def ernie4_5_moe(model: ModelView) -> Iterator[Slot]:
+    b.assume_positive(model, k.INTERLEAVE_MOE_LAYER_STEP)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _attention(block)

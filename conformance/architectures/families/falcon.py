@@ -6,6 +6,8 @@ from .. import OPTIONAL, RARE, REQUIRED, TOLERATED, Block, ModelView, Slot, Vari
 from .. import blocks as b
 from .. import keys as k
 
+_NO_QK_NORM = "the graph reshapes the queries for their norm, and they are a strided view of the fused projection"
+
 
 @architecture("falcon", keys=[k.NORM_EPSILON, *k.SQUARE_HEADS])
 def falcon(model: ModelView) -> Iterator[Slot]:
@@ -24,13 +26,14 @@ _QK_NORM = Variant(
     # The key norm is as wide as the embedding, so every head needs its own keys.
     {k.HEAD_COUNT_KV: None},
     layouts=("qk-norm",),
-    cannot_run="the graph reshapes the queries for their norm, and they are a strided view of the fused projection",
+    cannot_run=_NO_QK_NORM,
 )
 
 
 def _mpt_qk_norms(block: Block) -> Iterator[Slot]:
     """The query norm turns both norms on."""
     is_normed = block.chooses("qk-norm", "attn_q_norm.weight")
+    block.lacks_graph(is_normed, "attn_q_norm.weight", _NO_QK_NORM)
     need = OPTIONAL if is_normed else TOLERATED
     if is_normed or block.has("attn_q_norm.bias"):
         yield from b.norms(block, "attn_q_norm", need=need, bias=need)
@@ -41,6 +44,7 @@ def _mpt_qk_norms(block: Block) -> Iterator[Slot]:
     "mpt",
     keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING, k.CLAMP_KQV, k.MAX_ALIBI_BIAS],
     variants=[_QK_NORM],
+    rotates=b.never,
 )
 def mpt(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=RARE)

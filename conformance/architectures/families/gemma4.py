@@ -35,6 +35,15 @@ def _cache_blocks(model: ModelView) -> range:
     return range(model.block_count - model[k.SHARED_KV_LAYERS])
 
 
+def _assume_shared_heads(model: ModelView) -> None:
+    """A block without a cache reads that of the last block of its kind."""
+    owners = model.blocks[: len(_cache_blocks(model))]
+    cached = {block.sliding: block.kv_heads for block in owners}
+    for block in model.blocks[len(owners) :]:
+        heads = cached.get(block.sliding, block.kv_heads)
+        model.assume(block.kv_heads == heads, k.HEAD_COUNT_KV, f"{heads} in block {block.index}, which shares a cache")
+
+
 def _rope_factors(block: Block) -> Iterator[Slot]:
     if not block.sliding:
         yield block.model.weight("rope_freqs", block.key_length // 2)
@@ -51,7 +60,14 @@ def _attention(block: Block) -> Iterator[Slot]:
         yield block.weight("attn_q", embd, queries, fusion=fusion)
         yield block.weight("attn_k", embd, keys, need=own_cache, fusion=fusion)
         # Without it, the keys serve as values.
-        yield block.weight("attn_v", embd, values, need=max(own_cache, OPTIONAL), fusion=fusion)
+        yield block.weight(
+            "attn_v",
+            embd,
+            values,
+            need=max(own_cache, OPTIONAL),
+            fusion=fusion,
+            uneven=own_cache is RARE or not block.sliding,
+        )
     yield block.weight("attn_output", queries, embd)
     yield block.weight("attn_q_norm", block.key_length)
     yield block.weight("attn_k_norm", block.key_length, need=own_cache)
@@ -80,6 +96,7 @@ def _attention(block: Block) -> Iterator[Slot]:
 def gemma4(model: ModelView) -> Iterator[Slot]:
     b.require_square_sliding_heads(model)
     model.require(len(_cache_blocks(model)) >= 2, k.SHARED_KV_LAYERS, "at least 2 blocks left with their own cache")
+    _assume_shared_heads(model)
     yield from b.embeddings(model)
     if extra := model[k.EMBEDDING_LENGTH_PER_LAYER]:
         yield model.weight("per_layer_token_embd", extra * model.main_block_count, model.vocab)
@@ -137,6 +154,8 @@ def gemma4_assistant(model: ModelView) -> Iterator[Slot]:
     b.require_square_sliding_heads(model)
     model.require(model.embd_out != model.embd, k.EMBEDDING_LENGTH_OUT, "the embedding length of the main model")
     model.require(model[k.NEXTN_PREDICT_LAYERS], k.NEXTN_PREDICT_LAYERS, "the number of blocks")
+    model.assume(not model.main_block_count, k.BLOCK_COUNT, "nextn_predict_layers, since every block drafts")
+    model.assume(model[k.SLIDING_WINDOW] > 1, k.SLIDING_WINDOW, "above 1, to reach the main model's last token")
     yield from b.embeddings(model, output=None)
     yield model.weight("nextn.pre_projection", 2 * model.embd_out, model.embd)
     yield model.weight("nextn.post_projection", model.embd, model.embd_out)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import EMBEDDER, OPTIONAL, REQUIRED, ModelView, Slot, Use, architecture
+from .. import EMBEDDER, OPTIONAL, REQUIRED, UNCHECKED, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -44,7 +44,8 @@ def gemma_embedding(model: ModelView) -> Iterator[Slot]:
         model.require(model[key] in (0, model.embd), key, f"the embedding length, {model.embd}")
     yield from gemma3(model)
     if model[_DENSE_2_OUT]:
-        yield model.weight("dense_2", model.embd, model[_DENSE_2_OUT], need=OPTIONAL)
+        is_read_next = model.has("dense_3.weight") and model[_DENSE_3_IN] != model.embd
+        yield model.weight("dense_2", model.embd, model[_DENSE_2_OUT], need=UNCHECKED if is_read_next else OPTIONAL)
     if model[_DENSE_3_IN]:
         yield model.weight("dense_3", model[_DENSE_3_IN], model.embd, need=OPTIONAL)
 

@@ -21,6 +21,8 @@ from .. import keys as k
 from .. import variants as v
 from ..key import cycled, flag, u32
 
+_NEEDS_TAIL = "tokens before the first whole pool attend to nothing"
+
 _EXPERTS = (*k.ROUTED_AND_SHARED_EXPERTS, k.gating(k.SIGMOID))
 
 
@@ -37,6 +39,12 @@ def glm4moe(model: ModelView) -> Iterator[Slot]:
         yield from b.attention(block, qk_norm=OPTIONAL, qkv_bias=OPTIONAL)
         yield from b.dense_or_routed(block, router_bias=REQUIRED, shared=block.expert_ff * model[k.EXPERT_SHARED_COUNT])
         yield from b.nextn(block)
+
+
+def _assume_first_indexer(model: ModelView) -> None:
+    """A block without an indexer takes the last one's selection."""
+    for block in [block for block in model.blocks if block[k.HEAD_COUNT_KV]][:1]:
+        model.assume(block[k.INDEXER_TYPES], k.INDEXER_TYPES, "an indexer in the first attention block")
 
 
 def _default_indexer_types(model: ModelView) -> tuple[int, ...]:
@@ -68,6 +76,7 @@ def _default_indexer_types(model: ModelView) -> tuple[int, ...]:
     unread=("output.scale",),
 )
 def glm_dsa(model: ModelView) -> Iterator[Slot]:
+    _assume_first_indexer(model)
     yield from b.embeddings(model)
     for block in model.all_blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -119,13 +128,16 @@ def _pooled_indexer(block: Block) -> Iterator[Slot]:
     variants=[
         *v.ENCODINGS,
         v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}),
-        Variant("no-tail", {SELECT_TAIL: False}, cannot_run="tokens before the first whole pool attend to nothing"),
+        Variant("no-tail", {SELECT_TAIL: False}, cannot_run=_NEEDS_TAIL),
         v.UNUSED_FUSED_QKV,
     ],
     mtp=Mtp(),
     unread=("*.attn_*.scale", "*.ssm_beta.scale", "output.scale"),
+    rotates=b.never,
 )
 def glm5_next(model: ModelView) -> Iterator[Slot]:
+    model.lacks_graph(not model[SELECT_TAIL], SELECT_TAIL, _NEEDS_TAIL)
+    _assume_first_indexer(model)
     pool = model[KPOOL]
     model.require(pool > 1 and model[k.INDEXER_TOP_K] % pool == 0, KPOOL, "above 1, and a divisor of top_k")
     yield from b.embeddings(model, output=REQUIRED)
@@ -139,6 +151,7 @@ def glm5_next(model: ModelView) -> Iterator[Slot]:
             yield from indexer if block.mtp or block[k.INDEXER_TYPES] else b.unread(b.with_need(RARE, indexer))
         else:
             yield from b.delta_attention(block)
+            b.lacks_fused_qkv(block)
         width = block[k.EXPERT_FEED_FORWARD_LENGTH]
         yield from b.dense_or_routed(block, width, router_bias=REQUIRED)
         yield from b.nextn(block)

@@ -24,14 +24,14 @@ def _blocks(model: ModelView) -> Iterator[Slot]:
 _KEYS = (k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING)
 
 
-@architecture("gpt2", keys=_KEYS, variants=v.ENCODINGS)
+@architecture("gpt2", keys=_KEYS, variants=v.ENCODINGS, rotates=b.never)
 def gpt2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED, output_bias=RARE)
     yield b.position_table(model)
     yield from _blocks(model)
 
 
-@architecture("starcoder", keys=_KEYS)
+@architecture("starcoder", keys=_KEYS, rotates=b.never)
 def starcoder(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED)
     yield b.position_table(model)
@@ -47,14 +47,14 @@ def gptneox(model: ModelView) -> Iterator[Slot]:
     yield from _blocks(model)
 
 
-@architecture("bloom", keys=_KEYS)
+@architecture("bloom", keys=_KEYS, rotates=b.never)
 def bloom(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, norm_bias=REQUIRED)
     yield from b.norms(model, "token_embd_norm", bias=REQUIRED)
     yield from _blocks(model)
 
 
-@architecture("jais", keys=[*_KEYS, k.MAX_ALIBI_BIAS])
+@architecture("jais", keys=[*_KEYS, k.MAX_ALIBI_BIAS], rotates=b.never)
 def jais(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED, norm_bias=REQUIRED)
     for block in model.blocks:

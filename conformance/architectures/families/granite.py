@@ -32,7 +32,12 @@ USES_ROPE = k.ROPE_SCALING_FINETUNED.optional(True, sample=False, use=Use.NAMED)
 NO_ROPE = Variant("no-rope", {USES_ROPE: False})
 _NO_SHARED_EXPERT = v.MOE.but({k.EXPERT_SHARED_FEED_FORWARD_LENGTH: None}, name="no-shared-expert")
 
+_NEEDS_POSITIONS = "the graph fills in positions that no block reads, and that so have no buffer"
 _INTEGERS = (ValueType.I32, ValueType.U32, ValueType.BOOL)
+
+
+def uses_rope(block: Block) -> bool:
+    return block.model[USES_ROPE]
 
 
 def _signed(items: Ints) -> Ints:
@@ -74,6 +79,12 @@ def _require_deepstack(model: ModelView) -> None:
     model.require(max(inputs, default=0) <= len(inputs), _DEEPSTACK, f"indices of at most {len(inputs)}")
 
 
+def assume_granite(model: ModelView) -> None:
+    """What every graph that is built on Granite's needs."""
+    model.assume(model[k.LOGIT_SCALE], k.LOGIT_SCALE, "not 0, since the logits are divided by it")
+    b.assume_same_heads(model)
+
+
 def _feed_forward(block: Block) -> Iterator[Slot]:
     model = block.model
     yield from b.dense_or_experts(block)
@@ -87,6 +98,7 @@ def _feed_forward(block: Block) -> Iterator[Slot]:
     variants=[v.LONGROPE, v.LONGROPE_SHORT, Variant("dense", dict.fromkeys(k.EXPERTS))],
 )
 def granitemoe(model: ModelView) -> Iterator[Slot]:
+    assume_granite(model)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.rope_factors(block)
@@ -99,6 +111,7 @@ def granitemoe(model: ModelView) -> Iterator[Slot]:
     "granite",
     keys=[*KEYS, USES_ROPE, _DEEPSTACK, k.FULL_ROPE],
     variants=[v.MOE, _NO_SHARED_EXPERT, v.LONGROPE, v.LONGROPE_SHORT, NO_ROPE],
+    rotates=uses_rope,
 )
 def granite(model: ModelView) -> Iterator[Slot]:
     _require_deepstack(model)
@@ -115,6 +128,7 @@ def granite(model: ModelView) -> Iterator[Slot]:
         Variant("per-layer", {k.BLOCK_COUNT: 3, k.HEAD_COUNT: (4, 4, 3), k.HEAD_COUNT_KV: (0, 2, 1)}),
     ],
     per_block=True,
+    rotates=uses_rope,
 )
 def granitehybrid(model: ModelView) -> Iterator[Slot]:
     b.require_double_expansion(model)
@@ -149,13 +163,16 @@ def granitehybrid(model: ModelView) -> Iterator[Slot]:
         Variant(
             "no-rope",
             {_ROPE_PATTERN: cycled(False)},
-            cannot_run="the graph fills in positions that no block reads, and that so have no buffer",
+            cannot_run=_NEEDS_POSITIONS,
         ),
     ],
+    rotates=lambda block: block[_ROPE_PATTERN],
 )
 def granite_swa(model: ModelView) -> Iterator[Slot]:
     _require_deepstack(model)
     _require_fits(model, _ROPE_PATTERN)
+    assume_granite(model)
+    model.lacks_graph(not any(model[_ROPE_PATTERN]), _ROPE_PATTERN, _NEEDS_POSITIONS)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.rope_factors(block)

@@ -7,7 +7,7 @@ from .. import ANY_WEIGHTS, Key, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import MAX_BLOCKS, Ints, f32, list_of, sized, u32
-from .granite import KEYS, NO_ROPE, USES_ROPE
+from .granite import KEYS, NO_ROPE, USES_ROPE, assume_granite, uses_rope
 
 
 def _stated(model: ModelView, key: Key[int]) -> int:
@@ -84,8 +84,10 @@ def _require_adapters(model: ModelView) -> None:
     # With a low gain, the other tokens outweigh the control token before a probe ends.
     variants=[NO_ROPE, Variant("low-gain", {ROUTER_GAIN: 1.25})],
     unread=("blk.*.scale",),
+    rotates=uses_rope,
 )
 def graniteswitch(model: ModelView) -> Iterator[Slot]:
+    assume_granite(model)
     _require_adapters(model)
     embd, q, kv = model.embd, model.heads * model.key_length, model.kv_heads * model.key_length
     adapted = {

@@ -46,6 +46,7 @@ def _optional_dense_ffn(block: Block) -> Iterator[Slot]:
     tokenizer="spm",
 )
 def grok(model: ModelView) -> Iterator[Slot]:
+    model.assume(model[k.ATTENTION_LOGIT_SOFTCAPPING], k.ATTENTION_LOGIT_SOFTCAPPING, "not 0")
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     yield from b.embeddings(model)
     for block in model.blocks:

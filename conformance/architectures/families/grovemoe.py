@@ -30,9 +30,11 @@ GROUP_SCALE = f32("expert_group_scale", 0.375)
     run=Run(to_use_every_expert={EXPERTS_PER_GROUP: 1}),
 )
 def grovemoe(model: ModelView) -> Iterator[Slot]:
+    model.assume(model[k.EXPERT_GROUP_COUNT] <= 1, k.EXPERT_GROUP_COUNT, "at most 1")
     model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
     model.require(model[EXPERTS_PER_GROUP], EXPERTS_PER_GROUP, "above 0")
     width, groups = model[_CHUNK_WIDTH] or model.key_length, model.experts // model[EXPERTS_PER_GROUP]
+    model.assume(model.experts_used <= groups, k.EXPERT_USED_COUNT, f"at most the {groups} groups of experts")
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

@@ -94,7 +94,14 @@ def _attention(block: Block) -> Iterator[Slot]:
         yield block.weight("attn_res_query", embd, 1 if block.sliding else 3, full_precision=True, takes=ANY_FLOAT)
 
 
-@architecture("inkling2", keys=[*_KEYS, k.BLOCK_COUNT.but(sample=3)], variants=_VARIANTS, per_block=True)
+@architecture(
+    "inkling2",
+    keys=[*_KEYS, k.BLOCK_COUNT.but(sample=3)],
+    variants=_VARIANTS,
+    per_block=True,
+    rotates=b.never,
+    per_block_experts=True,
+)
 def inkling2(model: ModelView) -> Iterator[Slot]:
     _require_hparams(model)
     embd = model.embd
@@ -149,6 +156,8 @@ def _require_loop(model: ModelView) -> None:
     per_block=True,
     getters={"n_layer": _unrolled_blocks},
     cache_blocks=lambda model: range(_unrolled_blocks(model)),
+    rotates=b.never,
+    per_block_experts=True,
 )
 def inkling2_loop(model: ModelView) -> Iterator[Slot]:
     yield from inkling2(model)

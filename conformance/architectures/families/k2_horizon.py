@@ -77,6 +77,7 @@ def _experts(block: Block) -> Iterator[Slot]:
     ],
 )
 def k2_horizon(model: ModelView) -> Iterator[Slot]:
+    b.assume_divisor(model, NORM_GROUPS, model.embd, "the embedding length")
     _require_value_experts(model)
     yield from b.embeddings(model)
     for block in model.blocks:

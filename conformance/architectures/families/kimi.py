@@ -8,6 +8,12 @@ from .. import keys as k
 from .. import variants as v
 from ..key import cycled, f32, sized, u32
 
+_NEEDS_INDEXER = "the graph asserts that some block selects tokens"
+
+_NEEDS_SPLIT = "the graph asserts that the KV up-projection is split"
+
+_NEEDS_Q_LATENT = "the graph asserts that the query has a latent"
+
 _LATENT_LENGTH = u32("expert_latent_length", sized(40, 160), 0)
 RESIDUAL_BLOCK_SIZE = u32("attn_res.block_size", 2)
 GATE_CAP = f32("activation.situ_beta", 4.0)
@@ -64,7 +70,7 @@ def _shared_experts(block: Block) -> Iterator[Slot]:
     return b.shared_experts(block, block.expert_ff * max(block.model[k.EXPERT_SHARED_COUNT], 1))
 
 
-@architecture("kimi-linear", keys=_KEYS, variants=[_UNSPLIT_KV, _NO_SHARED_COUNT], unread=_UNREAD)
+@architecture("kimi-linear", keys=_KEYS, variants=[_UNSPLIT_KV, _NO_SHARED_COUNT], unread=_UNREAD, rotates=b.never)
 def kimi_linear(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
@@ -101,7 +107,7 @@ def _latent_experts(block: Block) -> Iterator[Slot]:
     yield from b.with_need(UNCHECKED if block.has(gate.local_name) else TOLERATED, others)
 
 
-@architecture("kimi-k3", keys=_K3_KEYS, variants=[*_K3_VARIANTS, _UNSPLIT_KV], unread=_K3_UNREAD)
+@architecture("kimi-k3", keys=_K3_KEYS, variants=[*_K3_VARIANTS, _UNSPLIT_KV], unread=_K3_UNREAD, rotates=b.never)
 def kimi_k3(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     if model[RESIDUAL_BLOCK_SIZE]:
@@ -114,6 +120,7 @@ def kimi_k3(model: ModelView) -> Iterator[Slot]:
             yield from _gated_latent_attention(block)
         else:
             yield from b.delta_attention(block, full_rank={"g": "ssm_g"})
+            b.lacks_fused_qkv(block)
         yield from b.gated_ffn(block) if _is_dense(block) else _latent_experts(block)
 
 
@@ -129,17 +136,22 @@ def kimi_k3(model: ModelView) -> Iterator[Slot]:
     variants=[
         *_K3_VARIANTS,
         v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1}),
-        Variant("no-indexer", {k.INDEXER_TOP_K: 0}, cannot_run="the graph asserts that some block selects tokens"),
-        _UNSPLIT_KV.but(cannot_run="the graph asserts that the KV up-projection is split"),
-        Variant("single-q", layouts=("single-q",), cannot_run="the graph asserts that the query has a latent"),
+        Variant("no-indexer", {k.INDEXER_TOP_K: 0}, cannot_run=_NEEDS_INDEXER),
+        _UNSPLIT_KV.but(cannot_run=_NEEDS_SPLIT),
+        Variant("single-q", layouts=("single-q",), cannot_run=_NEEDS_Q_LATENT),
     ],
     unread=_K3_UNREAD,
+    rotates=b.never,
 )
 def kimi_k31(model: ModelView) -> Iterator[Slot]:
     is_sparse = model[k.INDEXER_TOP_K]
     for key in (k.INDEXER_HEAD_COUNT, k.INDEXER_KEY_LENGTH, k.Q_LORA_RANK):
         model.require(model[key] or not is_sparse, key, "above 0, for the indexer")
+    model.lacks_graph(not is_sparse, k.INDEXER_TOP_K, _NEEDS_INDEXER)
     yield from kimi_k3(model)
     for block in model.blocks:
+        if block[k.HEAD_COUNT_KV]:
+            block.lacks_graph(block.has("attn_kv_b.weight"), "attn_kv_b.weight", _NEEDS_SPLIT)
+            block.lacks_graph(block.has("attn_q.weight"), "attn_q.weight", _NEEDS_Q_LATENT)
         if is_sparse and block[k.HEAD_COUNT_KV] and block[k.INDEXER_TYPES]:
             yield from b.indexer(block)

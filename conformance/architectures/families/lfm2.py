@@ -60,6 +60,9 @@ def _lfm2_mixer(block: Block) -> Iterator[Slot]:
     first_key, first_value = _head_sizes(model.block(0))
     model.require(first_key == first_value or not model.kv_heads, k.VALUE_LENGTH, f"the key length, {first_key}")
     key, value = _head_sizes(block)
+    if model.get(k.SLIDING_WINDOW, 0) and model.stored(k.ROPE_DIMENSION_COUNT_SWA):
+        b.assume_rope_length(block, k.ROPE_DIMENSION_COUNT_SWA, key)
+        b.assume_positive(model, k.ROPE_DIMENSION_COUNT_SWA)
     yield from b.qkv(block, block.embd, block.kv_heads * key, block.kv_heads * value)
     yield block.weight("attn_output", block.embd, block.embd)
     yield from b.norms(block, "attn_q_norm", "attn_k_norm", size=first_key)

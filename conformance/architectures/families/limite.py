@@ -74,6 +74,7 @@ TAPS: Key[Ints] = list_of(
         # The graph has a fused operation for exactly four.
         Variant("four-taps", {k.BLOCK_COUNT: 4, TAP_COUNT: 4}),
     ],
+    rotates=b.if_sliding,
 )
 def limite(model: ModelView) -> Iterator[Slot]:
     embd, taps = model.embd, model[TAP_COUNT]
@@ -83,12 +84,14 @@ def limite(model: ModelView) -> Iterator[Slot]:
     for block in model.blocks:
         yield from b.attention(block)
         yield block.weight("attn_gate", embd, block.heads, need=OPTIONAL)
-        yield block.weight("attn_ve_gate", embd, block.kv_heads, need=OPTIONAL)
-        yield block.weight("attn_xsa_alpha", block.heads, need=OPTIONAL)
+        yield block.weight("attn_ve_gate", embd, block.kv_heads, need=OPTIONAL, uneven=True)
+        yield block.weight("attn_xsa_alpha", block.heads, need=OPTIONAL, uneven=True)
         yield block.weight("attn_resid_scale", 1)
         yield block.weight("ffn_resid_scale", 1)
         yield from b.gated_ffn(block)
         # The loader takes an unsigned entry's bits as a signed number.
         if taps and 0 <= model[TAPS][block.index * taps] < 1 << 31:
+            reaches_back = all(0 <= tap <= block.index for tap in model[TAPS][block.index * taps :][:taps])
+            model.assume(reaches_back, TAPS, f"blocks 0 to {block.index} for each tap of block {block.index}")
             yield block.weight("mudd_down", embd, model[_MIXER_WIDTH])
             yield from b.linear(block, "mudd_up", model[_MIXER_WIDTH], 2 * taps, bias=REQUIRED)

@@ -7,6 +7,8 @@ from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
 
+_NEEDS_CHUNKS = "the last block is NoPE, with no temperature scale"
+
 _CHUNK = 8192
 
 
@@ -26,13 +28,14 @@ _CHUNK = 8192
     ],
     variants=[
         v.SLIDING_ARRAY,
-        Variant("no-chunks", {k.SLIDING_WINDOW: 0}, cannot_run="the last block is NoPE, with no temperature scale"),
+        Variant("no-chunks", {k.SLIDING_WINDOW: 0}, cannot_run=_NEEDS_CHUNKS),
         Variant("dense", {k.INTERLEAVE_MOE_LAYER_STEP: 0}),
         # Maverick, known by its expert count, does not normalize queries and keys.
         Variant("128-experts", {k.EXPERT_COUNT: 128, k.EXPERT_FEED_FORWARD_LENGTH: 3}),
     ],
 )
 def llama4(model: ModelView) -> Iterator[Slot]:
+    model.lacks_graph(not k.has_window(model), k.SLIDING_WINDOW, _NEEDS_CHUNKS)
     model.require(model.experts, k.EXPERT_COUNT, "above 0")
     model.require(k.has_window(model) or model.main_block_count, k.NEXTN_PREDICT_LAYERS, "below block_count")
     step = model[k.INTERLEAVE_MOE_LAYER_STEP]

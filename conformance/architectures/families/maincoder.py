@@ -22,8 +22,11 @@ def maincoder(model: ModelView) -> Iterator[Slot]:
     "maion-coder",
     keys=[*k.SLIDING_EXPERTS, k.FULL_SLIDING_ROPE, k.INTERLEAVE_MOE_LAYER_STEP, k.MOE_LATENT_SIZE.mandatory()],
     variants=[v.PER_LAYER_EXPERTS.but({k.INTERLEAVE_MOE_LAYER_STEP: 1})],
+    per_block_experts=True,
+    rotates=b.if_sliding,
 )
 def maion_coder(model: ModelView) -> Iterator[Slot]:
+    b.assume_whole_head_rope(model)
     for key in (k.INTERLEAVE_MOE_LAYER_STEP, k.MOE_LATENT_SIZE, k.EXPERT_COUNT):
         model.require(model[key], key, "above 0")
     b.require_window(model, model.block_count)

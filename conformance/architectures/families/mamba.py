@@ -70,6 +70,7 @@ def mamba2(model: ModelView) -> Iterator[Slot]:
     ],
     per_block=True,
     tokenizer="spm",
+    rotates=b.never,
 )
 def jamba(model: ModelView) -> Iterator[Slot]:
     b.require_double_expansion(model)

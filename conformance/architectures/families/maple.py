@@ -15,6 +15,7 @@ _SHARED_WIDTH = k.EXPERT_SHARED_FEED_FORWARD_LENGTH.mandatory()
     "maple",
     keys=[*k.SLIDING_EXPERTS, k.INHERITED_SLIDING_BASE, k.SWIGLU_CLAMP_EXP.mandatory()],
     variants=[Variant("per-layer", {k.SWIGLU_CLAMP_EXP: cycled(0.75, 1.5)}), v.INHERITED_ROPE],
+    rotates=b.if_sliding,
 )
 def maple(model: ModelView) -> Iterator[Slot]:
     model.require(model.experts_used, k.EXPERT_USED_COUNT, "above 0")
@@ -40,8 +41,11 @@ def maple(model: ModelView) -> Iterator[Slot]:
         k.EXPERT_GATING_FUNC,
     ],
     variants=v.ROPE_ARRAYS,
+    rotates=b.by_pattern,
 )
 def flint(model: ModelView) -> Iterator[Slot]:
+    b.assume_some_rope(model)
+    b.assume_whole_head_rope(model)
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
@@ -69,6 +73,7 @@ def flint(model: ModelView) -> Iterator[Slot]:
         k.TEMPERATURE_LENGTH.optional(2048),
     ],
     variants=[v.PER_LAYER_EXPERTS, v.INHERITED_ROPE],
+    rotates=b.if_sliding,
 )
 def beam(model: ModelView) -> Iterator[Slot]:
     dense, blocks = k.LEADING_DENSE_BLOCK_COUNT, model.main_block_count
@@ -96,6 +101,7 @@ def beam(model: ModelView) -> Iterator[Slot]:
         k.EXPERT_GATING_FUNC,
     ],
     variants=[v.INHERITED_ROPE],
+    rotates=b.if_sliding,
 )
 def kolibri1(model: ModelView) -> Iterator[Slot]:
     for key in (k.SLIDING_WINDOW, _SHARED_WIDTH):

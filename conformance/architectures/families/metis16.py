@@ -111,6 +111,7 @@ def _block(block: Block) -> Iterator[Slot]:
     ],
     per_block=True,
     unread=("*.attn_*.scale", "*.ffn_*.scale"),
+    rotates=b.never,
 )
 def metis16(model: ModelView) -> Iterator[Slot]:
     stored = _stored_blocks(model)

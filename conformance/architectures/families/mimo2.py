@@ -52,7 +52,7 @@ def mimo2(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.all_blocks:
         yield from _attention(block)
-        yield block.weight("attn_sinks", block.heads, need=OPTIONAL)
+        yield block.weight("attn_sinks", block.heads, need=OPTIONAL, uneven=not block.sliding)
         yield from b.routed_if_present(block, model.expert_ff, always_dense=block.mtp)
         yield from b.nextn(block)
         if block.mtp:
@@ -90,6 +90,10 @@ def _rope_factors(model: ModelView) -> Iterator[Slot]:
 )
 def step35(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=None)
+    is_halved = any(not block.sliding for block in model.blocks)
+    model.assume(
+        model[k.ROPE_DIMENSION_COUNT] // 2 % 2 == 0 or not is_halved, k.ROPE_DIMENSION_COUNT, "a multiple of 4"
+    )
     yield from _rope_factors(model)
     for block in model.all_blocks:
         yield from _attention(block)

@@ -8,6 +8,7 @@ from .. import RARE, Block, ModelView, Slot, Use, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
+from .granite import assume_granite
 
 
 def _default_residual_scale(model: ModelView) -> float:
@@ -31,9 +32,15 @@ def _default_residual_scale(model: ModelView) -> float:
 )
 # Refact's loader takes experts and RoPE factors, and its graph uses neither.
 @architecture(
-    "refact", keys=[k.RMS_EPSILON], variants=[v.MOE, v.LONGROPE], unread=("*.attn_output.bias", "*.ffn_*.bias")
+    "refact",
+    keys=[k.RMS_EPSILON],
+    variants=[v.MOE, v.LONGROPE],
+    unread=("*.attn_output.bias", "*.ffn_*.bias"),
+    rotates=b.never,
 )
 def minicpm(model: ModelView) -> Iterator[Slot]:
+    if model.architecture.name == "minicpm":
+        assume_granite(model)
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from b.rope_factors(block)

@@ -67,6 +67,7 @@ def _indexer(block: Block) -> Iterator[Slot]:
     variants=[v.UNIFORM_ARRAYS.but({k.INDEXER_TYPES: 1, k.ROPE_PATTERN: 1, KV_SOURCES: 0})],
     cache_blocks=_cache_blocks,
     unread=("*.attn_q.scale", "output.scale"),
+    rotates=b.by_pattern,
 )
 def mistral_large4(model: ModelView) -> Iterator[Slot]:
     b.require_latent_heads(model)

@@ -25,6 +25,7 @@ def _gated_attention(block: Block) -> Iterator[Slot]:
         v.INHERITED_ROPE,
         v.MINIMAL.but({k.BLOCK_COUNT: 5}, name="default-pattern"),
     ],
+    rotates=b.if_sliding,
 )
 def muse_glimmer(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)
@@ -48,6 +49,7 @@ def muse_glimmer(model: ModelView) -> Iterator[Slot]:
         k.EXPERT_WEIGHTS_NORM.mandatory(),
         k.EXPERT_GATING_FUNC,
     ],
+    rotates=b.if_sliding,
 )
 def muse_spark(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model, output=REQUIRED)

@@ -91,6 +91,8 @@ def _expert_count(block: Block) -> int:
     variants=[v.MOE, _PER_LAYER, *(each.but({**v.MOE.values, **_WIDTHS}) for each in _MTP_VARIANTS)],
     per_block=True,
     mtp=Mtp(drafts=0),
+    rotates=b.never,
+    per_block_experts=True,
 )
 @architecture(
     "nemotron_h_moe",
@@ -98,6 +100,8 @@ def _expert_count(block: Block) -> int:
     variants=[_PER_LAYER_EXPERTS, v.MTP_MINIMAL.but(_WIDTHS)],
     per_block=True,
     mtp=Mtp(),
+    rotates=b.never,
+    per_block_experts=True,
 )
 def nemotron_h(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)

@@ -74,8 +74,11 @@ def _early(length: Key[int]) -> Callable[[ModelView], int]:
     ],
     per_block=True,
     tokenizer="plamo2",
+    rotates=lambda block: block.model.heads,
 )
 def plamo2(model: ModelView) -> Iterator[Slot]:
+    model.assume(not model[k.SSM_GROUP_COUNT], k.SSM_GROUP_COUNT, "0")
+    model.lacks_graph(not model.heads, k.HEAD_COUNT, "it takes the RoPE length for 0 where block 0 has no heads")
     yield from b.embeddings(model)
     for block in model.blocks:
         yield from _norms_and_ffn(block, model.ff)

@@ -46,6 +46,9 @@ def _interleaved_delta_net(block: Block) -> Iterator[Slot]:
     qkv, gate, beta, _alpha, *rest = b.delta_net(block, projections=TOLERATED if is_old else UNCHECKED)
     if is_old:
         yield block.weight("ssm_in", block.embd, qkv.shape[1] + gate.shape[1], need=OPTIONAL)
+    # Where a file has both forms, the graph takes the new one.
+    if block.has(qkv.local_name):
+        gate = gate.but(need=UNCHECKED)
     yield from (qkv, gate, block.weight("ssm_ba", block.embd, 2 * beta.shape[1]), *rest)
 
 
@@ -106,6 +109,14 @@ def _require_qwen4_sizes(model: ModelView) -> None:
         model.require(is_recurrent and not others, k.NGRAM_LAYERS, "one recurrent block")
         model.require(model[_HASH_KERNEL], _HASH_KERNEL, "above 0")
         b.require_ngram_hash(model, smallest_head=1)
+        joined = k.ngram_heads(model) * model[k.NGRAM_HEAD_LENGTH]
+        model.assume(joined == model.embd, k.HEADS_PER_NGRAM, f"heads as wide together as the embedding, {model.embd}")
+    pooled = [block[POOLS] for block in model.blocks if not block[k.RECURRENT_LAYERS]]
+    model.assume(
+        any(pooled) or not any(model[POOLS]) or not model.blocks, POOLS, "a ratio in an attention block, or in none"
+    )
+    for block in model.all_blocks[model.main_block_count :]:
+        block.assume(block[POOLS] or not any(model[POOLS]), POOLS, "a ratio in each MTP block, or in no block")
 
 
 def _all_streams(owner: Namespace) -> int:
@@ -182,6 +193,7 @@ def qwen4exp(model: ModelView) -> Iterator[Slot]:
             yield from b.delta_net(block, fusable=True)
         else:
             yield from b.gated_attention(block)
+            b.lacks_fused_qkv(block)
             yield from _indexer(block)
         if block.index in model[k.NGRAM_LAYERS]:
             yield from _hashed_input(block)

@@ -77,6 +77,10 @@ def _wkv_heads(model: ModelView) -> int:
     return model.embd // model[HEAD_SIZE]
 
 
+def _assume_one_shift(model: ModelView) -> None:
+    model.assume(model[_ONE_SHIFT] == 1, _ONE_SHIFT, "1")
+
+
 def _time_mix_6(block: Block, kv_width: int, *, first: Need, bias: Need | None = None) -> Iterator[Slot]:
     model, embd = block.model, block.embd
     yield block.weight("time_mix_w1", embd, 5 * model[_MIX_RANK])
@@ -108,6 +112,8 @@ def _fused_or_separate_lerps(block: Block) -> Iterator[Slot]:
     tokenizer="rwkv",
 )
 def rwkv6(model: ModelView) -> Iterator[Slot]:
+    heads, at_fault = _wkv_heads(model), k.HEAD_COUNT_KV if model.stored(k.HEAD_COUNT_KV) else k.HEAD_COUNT
+    model.assume(set(model[k.HEAD_COUNT_KV]) <= {0, heads}, at_fault, f"0, or the {heads} heads of wkv.head_size")
     yield from _layer_norm_embeddings(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "attn_norm_2", "time_mix_ln", bias=REQUIRED)
@@ -120,6 +126,7 @@ def rwkv6(model: ModelView) -> Iterator[Slot]:
 
 @architecture("rwkv6qwen2", keys=[*_KEYS_6, _ONE_SHIFT, k.HEAD_COUNT_KV])
 def rwkv6qwen2(model: ModelView) -> Iterator[Slot]:
+    _assume_one_shift(model)
     is_grouped = model.kv_heads and model.kv_heads != _wkv_heads(model)
     kv_width = model.kv_heads * model[HEAD_SIZE] if is_grouped else model.embd
     yield from b.embeddings(model, output=REQUIRED, norm_bias=RARE)
@@ -127,12 +134,17 @@ def rwkv6qwen2(model: ModelView) -> Iterator[Slot]:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         # With `time_mix_first` the graph is RWKV 6's, and needs a norm that this loader does not take.
         yield from _time_mix_6(block, kv_width, first=TOLERATED, bias=OPTIONAL)
+        block.lacks_graph(block.has("time_mix_first.weight"), "time_mix_first.weight", "it needs RWKV 6's norm too")
+        own = block[k.HEAD_COUNT_KV] == model.kv_heads
+        model.assume(own, k.HEAD_COUNT_KV, f"that of block 0, {model.kv_heads}, in every block")
         yield _lerp(block, "time_mix_lerp_fused", 5)
         yield from b.gated_ffn(block)
 
 
 def _time_mix_7(block: Block, *, gate: Need, lerps: int) -> Iterator[Slot]:
     model, embd = block.model, block.embd
+    b.assume_divisor(model, HEAD_SIZE, embd, "the embedding length")
+    model.assume(model[HEAD_SIZE] % 16 == 0, HEAD_SIZE, "a multiple of 16, the shortest step of a CPU kernel")
     # Block 0 has no earlier value to mix in; its unused tensors take the in-context learning rate's rank.
     value_rank = model[_VALUE_RANK if block.index else _ICLR_RANK]
     for stem, rank in (("w", model[_DECAY_RANK]), ("a", model[_ICLR_RANK]), ("v", value_rank)):
@@ -162,6 +174,7 @@ def rwkv7(model: ModelView) -> Iterator[Slot]:
 
 @architecture("arwkv7", keys=[*_KEYS_7, _ONE_SHIFT], unread=("blk.0.time_mix_v?.weight",))
 def arwkv7(model: ModelView) -> Iterator[Slot]:
+    _assume_one_shift(model)
     yield from b.embeddings(model, output=REQUIRED)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")

@@ -30,8 +30,10 @@ def spark2_5(model: ModelView) -> Iterator[Slot]:
     keys=[k.RMS_EPSILON, *k.WINDOW, k.ROPE_ARRAY, k.ROPE_DIMENSION_COUNT_SWA.mandatory()],
     variants=[*v.ROPE_ARRAYS, Variant("per-layer", {k.HEAD_COUNT_KV: cycled(2, 1)})],
     per_block=True,
+    rotates=b.by_pattern,
 )
 def domynedge(model: ModelView) -> Iterator[Slot]:
+    b.assume_some_rope(model)
     head = model[k.KEY_LENGTH_SWA]
     model.require(model[k.ROPE_DIMENSION_COUNT_SWA] <= head, k.ROPE_DIMENSION_COUNT_SWA, f"at most {head}")
     yield from b.embeddings(model)
@@ -75,6 +77,7 @@ def _all_or_none(block: Block, name: str, *shape: int) -> Iterator[Slot]:
         v.INHERITED_ROPE,
         v.MINIMAL.but({k.BLOCK_COUNT: 6}, name="default-pattern"),
     ],
+    rotates=b.if_sliding,
 )
 def ricursive(model: ModelView) -> Iterator[Slot]:
     model.require(all(0 <= limit < math.inf for limit in model[SWIGLU_CLAMP]), SWIGLU_CLAMP, "finite and not negative")

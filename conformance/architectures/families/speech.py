@@ -88,6 +88,7 @@ def _zonos3_delta_net(block: Block) -> Iterator[Slot]:
     """Queries, keys and values all have the inner size."""
     model, embd = block.model, block.embd
     inner, heads = model[k.SSM_INNER_SIZE], model[k.SSM_TIME_STEP_RANK]
+    block.assume(model[k.SSM_GROUP_COUNT] == heads, k.SSM_GROUP_COUNT, f"time_step_rank, {heads}")
     yield block.weight("attn_qkv", embd, 3 * inner)
     yield block.weight("attn_gate", embd, inner)
     yield b.convolution(block, "ssm_conv1d", model[k.SSM_CONV_KERNEL], 3 * inner)
@@ -133,7 +134,7 @@ def zonos3(model: ModelView) -> Iterator[Slot]:
             yield from b.latent_experts(block, block.expert_ff, router_bias=REQUIRED)
 
 
-@architecture("kokoro", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING], tokenizer="spm", run=EMBEDDER)
+@architecture("kokoro", keys=[k.NORM_EPSILON, *k.HEADS_FILL_EMBEDDING], tokenizer="spm", run=EMBEDDER, rotates=b.never)
 def kokoro(model: ModelView) -> Iterator[Slot]:
     narrow = model.measure("position_embd.weight", 0, model.embd // 2)
     yield model.weight("token_embd", model.embd, model.vocab)

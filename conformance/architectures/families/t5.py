@@ -9,6 +9,10 @@ from .. import keys as k
 from .. import variants as v
 from ..key import MAX_BLOCKS, sized, u32
 
+_NEEDS_SHALLOW_DECODER = "the cache has only as many blocks as the encoder"
+
+_NEEDS_WHOLE_OUTPUT = "the encoder's output is cut to this length, and the decoder reads all of it"
+
 BUCKETS = u32("attention.relative_buckets_count", 12)
 DECODER_BLOCK_COUNT = u32("decoder_block_count", 1, lambda model: model.main_block_count)
 DECODER_START = u32("decoder_start_token_id", 7, 0xFFFFFFFF)
@@ -43,7 +47,13 @@ def _block(owner: Namespace, index: int) -> Iterator[Slot]:
 
 
 @architecture(
-    "t5encoder", keys=_KEYS, variants=v.CHARSMAP_APART, tokenizer="unigram", run=EMBEDDER, unread=("output.*",)
+    "t5encoder",
+    keys=_KEYS,
+    variants=v.CHARSMAP_APART,
+    tokenizer="unigram",
+    run=EMBEDDER,
+    unread=("output.*",),
+    rotates=b.never,
 )
 def t5encoder(model: ModelView) -> Iterator[Slot]:
     yield model.weight("token_embd", model.embd, model.vocab)
@@ -57,23 +67,28 @@ def t5encoder(model: ModelView) -> Iterator[Slot]:
     "t5",
     keys=[*_KEYS, k.CHARSMAP, DECODER_BLOCK_COUNT, DECODER_START, k.EMBEDDING_LENGTH_OUT.but(use=Use.NAMED)],
     variants=[
-        Variant(
-            "deep-decoder", {DECODER_BLOCK_COUNT: 3}, cannot_run="the cache has only as many blocks as the encoder"
-        ),
+        Variant("deep-decoder", {DECODER_BLOCK_COUNT: 3}, cannot_run=_NEEDS_SHALLOW_DECODER),
         Variant(
             "output-length",
             {k.EMBEDDING_LENGTH_OUT: 40},
-            cannot_run="the encoder's output is cut to this length, and the decoder reads all of it",
+            cannot_run=_NEEDS_WHOLE_OUTPUT,
         ),
     ],
     tokenizer="unigram",
     run=Run(process="encode-decode"),
     getters={"decoder_start_token": lambda model: (model[DECODER_START] + 2**31) % 2**32 - 2**31},
     unread=("*.ffn_*.scale",),
+    rotates=b.never,
 )
 def t5(model: ModelView) -> Iterator[Slot]:
     count = model[DECODER_BLOCK_COUNT]
     model.require(count <= MAX_BLOCKS, DECODER_BLOCK_COUNT, f"at most {MAX_BLOCKS}")
+    model.lacks_graph(count > model.block_count, DECODER_BLOCK_COUNT, _NEEDS_SHALLOW_DECODER)
+    model.lacks_graph(model.embd_out != model.embd, k.EMBEDDING_LENGTH_OUT, _NEEDS_WHOLE_OUTPUT)
+    start = model[DECODER_START]
+    model.assume(
+        start < model.vocab or start == DECODER_START.default, DECODER_START, f"a token id below {model.vocab}"
+    )
     yield from t5encoder(model)
     yield from b.norms(model, "dec.output_norm")
     for index in range(count):

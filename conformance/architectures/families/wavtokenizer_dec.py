@@ -75,6 +75,7 @@ def _convnext(model: ModelView, width: int) -> Iterator[Slot]:
     getters={"n_embd": lambda model: model[_FEATURES]},
 )
 def wavtokenizer_dec(model: ModelView) -> Iterator[Slot]:
+    b.assume_positive(model, GROUPS)
     width = model[_POSNET_LENGTH]
     for key in (POSNET_BLOCKS, CONVNEXT_BLOCKS):
         model.require(model[key] <= model.block_count, key, f"at most block_count, {model.block_count}")

@@ -67,6 +67,7 @@ def _experts(block: Block) -> Iterator[Slot]:
     unread=("blk.0.ffn_router_eda.weight",),
 )
 def zaya1(model: ModelView) -> Iterator[Slot]:
+    model.assume(model[k.EXPERT_GROUP_COUNT] <= 1, k.EXPERT_GROUP_COUNT, "at most 1")
     yield from b.embeddings(model)
     yield from b.norms(model, "res_scale_in", bias=REQUIRED)
     for block in model.blocks:

@@ -4,7 +4,7 @@ from ..key import Key, Use, f32, f32_array, flag, sized, u32, u32_array, zero_me
 from .common import EXPERT_COUNT, EXPERT_USED_COUNT, RMS_EPSILON, SAME_SLIDING_HEADS
 from .window import WINDOW
 
-SOFTMAX, SIGMOID, SQRT_SOFTPLUS = 1, 2, 4
+SOFTMAX, SIGMOID, SOFTMAX_OF_CHOSEN, SQRT_SOFTPLUS = 1, 2, 3, 4
 
 # For architectures that always have experts.
 EXPERTS = (EXPERT_COUNT.but(use=Use.MINIMAL), EXPERT_USED_COUNT.but(use=Use.MINIMAL))

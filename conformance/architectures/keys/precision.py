@@ -42,24 +42,28 @@ HADAMARD_INVERSE_NAMES = list_of(
 )
 _SIGN_MODE = text("prism.hadamard.sign_mode", "explicit", **_ROTATED).but(choices=("identity", "explicit"))
 _SIGNED: KeyDetails = {**_HADAMARD, "when": lambda model: model[_SIGN_MODE] == "explicit"}
+HADAMARD_BLOCK_SIZE = u32("prism.hadamard.block_size", 64, **_ROTATED)
+HADAMARD_WEIGHT_NAMES = list_of(ValueType.STRING, "prism.hadamard.weight_names", ("blk.1.attn_q.weight",), **_ROTATED)
+HADAMARD_SIGN_WIDTHS = list_of(ValueType.I32, "prism.hadamard.sign_widths", lambda model: (model.embd,), **_SIGNED)
+HADAMARD_SIGNS = list_of(
+    ValueType.I32,
+    "prism.hadamard.sign_values",
+    lambda model: tuple(-1 if index % 3 else 1 for index in range(model.embd)),
+    **_SIGNED,
+)
 _TRANSFORM, _AXIS = "normalized-sylvester-walsh-hadamard", "input-last-dimension"
 
 HADAMARD: tuple[Key[Any], ...] = (
     HADAMARD_VERSION,
     HADAMARD_TIED_OUTPUT,
-    u32("prism.hadamard.block_size", 64, **_ROTATED),
+    HADAMARD_BLOCK_SIZE,
     text("prism.hadamard.transform", _TRANSFORM, **_ROTATED).but(choices=(_TRANSFORM,)),
     text("prism.hadamard.axis", _AXIS, **_ROTATED).but(choices=(_AXIS,)),
     _SIGN_MODE,
-    list_of(ValueType.STRING, "prism.hadamard.weight_names", ("blk.1.attn_q.weight",), **_ROTATED),
+    HADAMARD_WEIGHT_NAMES,
     HADAMARD_INVERSE_NAMES,
-    list_of(ValueType.I32, "prism.hadamard.sign_widths", lambda model: (model.embd,), **_SIGNED),
-    list_of(
-        ValueType.I32,
-        "prism.hadamard.sign_values",
-        lambda model: tuple(-1 if index % 3 else 1 for index in range(model.embd)),
-        **_SIGNED,
-    ),
+    HADAMARD_SIGN_WIDTHS,
+    HADAMARD_SIGNS,
     flag("prism.hadamard.gdn_v_grouped", True, False, **_ROTATED),
 )
 
