@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from . import keys
 from .key import Key, KeyFault, Use
@@ -94,7 +95,7 @@ def _plain_heads(layer: Layer) -> None:
     # The queries of gated attention come with their gate.
     q = output if q == 2 * output != heads * model[key] else q
 
-    def fills(width: int | None, count: int, length: Key[int], at_fault: Key[object], what: str) -> bool:
+    def fills(width: int | None, count: int, length: Key[int], at_fault: Key[Any], what: str) -> bool:
         holds = width is None or width == count * model[length]
         return block.assume(holds, at_fault, f"heads that fill the {width} {what} of block {block.index}")
 
