@@ -11,7 +11,7 @@ def check(
     paths: Annotated[
         list[str],
         Argument(
-            metavar="PATH...", help="Files, any one shard of a set, folders, URLs, hf://ORG/REPO/FILE, ollama:NAME:TAG."
+            metavar="PATH...", help="Files, any one shard of a set, folders, URLs, hf://ORG/REPO, ollama:NAME:TAG."
         ),
     ],
     depth: Annotated[str, Option(metavar="header|data", help="Whether to read the tensor data too.")] = "data",

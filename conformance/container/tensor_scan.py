@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .floats import FLOAT_FIELDS, Numbers
+from .layout import STRUCT_PREFIXES
 from .reader import TensorInfo
 from .runs import Runs, true_runs
 
@@ -32,6 +33,8 @@ class TensorScan:
     # The largest weight, or the largest that a block's scale allows; and where it is, if it is a large one.
     peak: float = 0.0
     peak_at: int = 0
+    # The least number of an F32 vector.
+    lowest: float | None = None
     # The zero bytes with which the first few rows open, and close, where they fill a word but not the row.
     heads: list[range] = field(default_factory=list)
     tails: list[range] = field(default_factory=list)
@@ -73,6 +76,9 @@ class TensorScan:
             self.peak = peak
             if peak >= LARGE_WEIGHT:
                 self.peak_at = start + numbers.peak_block() * self.block_bytes
+        if stored_as.name == "F32" and self.row_bytes == len(self.span):
+            least = float(np.frombuffer(piece, f"{STRUCT_PREFIXES[self.tensor.byte_order]}f4").min())
+            self.lowest = least if self.lowest is None else min(least, self.lowest)
         if len(zero_rows := numbers.zero_rows(rows)):
             self.zero_rows += len(zero_rows)
             for first, stop in true_runs(np.bincount(zero_rows, minlength=rows) > 0, 2):

@@ -7,8 +7,8 @@ from gguf_conformance.reports import Severity
 
 from ..container import Model, ValueType
 from .companions import half_pairs, wrong_keys
+from .data import Data
 from .rule import Problem, rule
-from .values import Data
 
 
 @rule("imatrix.contents", Severity.ERROR, says="llama-quantize needs these keys")

@@ -34,6 +34,7 @@ from . import (
     values,
 )
 from .companions import role_of
+from .data import Data
 from .judgement import Judgement
 from .rendering import Renderer
 from .rule import SPEC, rules_of
@@ -69,7 +70,7 @@ def judge(
     evidence: dict[object, Any] = {
         Model: model,
         Subject: subject,
-        values.Data: values.Data(model, scans),
+        Data: Data(model, scans),
         chat.Chat: chat.Chat(subject, render),
     }
     evidence[turns.Turns] = turns.Turns(evidence[chat.Chat])
@@ -81,7 +82,7 @@ def judge(
 
     run(downloads)
     if (role := role_of(model)) != "model":
-        return run(_BY_ROLE[role], holes).run([values.numbers_are_finite], evidence[values.Data])
+        return run(_BY_ROLE[role], holes).run([values.numbers_are_finite], evidence[Data])
     run(naming)
     if as_vocabulary:
         evidence[list[KeyFault]] = without_symptoms(subject, subject.faults_of(TOKENIZER))

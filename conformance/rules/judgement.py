@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 from gguf_conformance.reports import Deviation, Finding, Outputs, Result, TensorCounts, TensorHashes
 from gguf_conformance.reports.model import status_of
 
+from ..architectures import KeyFault
 from .rule import Blocked, Rule
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ class Judgement:
                 self.findings += each(subject)
             except Blocked as reason:
                 self.blocked[each.id] = str(reason)
+            except KeyFault as fault:
+                self.blocked[each.id] = f"{fault.subject} is faulty"
         return self
 
     def block(self, rules: Iterable[Rule[Any]], reason: str) -> Self:

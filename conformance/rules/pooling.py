@@ -10,7 +10,6 @@ from .rule import Problem, rule
 from .subject import Subject
 from .tokenizer_kinds import require_its_kind
 
-_MEAN, _CLS, _LAST, _RANK = range(1, 5)
 _HEAD, _POOLER = "cls.output.weight", "cls.weight"
 # Their scores go through a softmax over the classes.
 _SOFTMAX_RANKERS = ("qwen3", "qwen3vl")
@@ -19,7 +18,8 @@ _SOFTMAX_RANKERS = ("qwen3", "qwen3vl")
 def embeds(subject: Subject) -> bool:
     """Whether the keys say that the model reads whole texts, and does not continue them."""
     return (
-        subject.effective(keys.POOLING_TYPE) in (_MEAN, _CLS, _LAST, _RANK) or subject.effective(keys.CAUSAL) is False
+        subject.effective(keys.POOLING_TYPE) in range(keys.MEAN_POOLING, keys.RANK_POOLING + 1)
+        or subject.effective(keys.CAUSAL) is False
     )
 
 
@@ -37,8 +37,8 @@ def _is_causal(subject: Subject) -> bool:
 @rule("pooling.unknown", Severity.ERROR, says="no pooling has this number, so llama.cpp aborts when it embeds a text")
 def the_pooling_is_known(subject: Subject) -> Iterator[Problem]:
     """`pooling_type` is none, mean, CLS, last or rank, which are numbered from 0."""
-    if _RANK < (pooling := subject.needs(keys.POOLING_TYPE)) != keys.POOLING_TYPE.default:
-        yield Problem(subject.view.full_name(keys.POOLING_TYPE), f"0 to {_RANK}", pooling)
+    if keys.RANK_POOLING < (pooling := subject.needs(keys.POOLING_TYPE)) != keys.POOLING_TYPE.default:
+        yield Problem(subject.view.full_name(keys.POOLING_TYPE), f"0 to {keys.RANK_POOLING}", pooling)
 
 
 @rule("pooling.rank-head", Severity.WARNING)
@@ -47,11 +47,13 @@ def a_ranker_has_its_head(subject: Subject) -> Iterator[Problem]:
 
     Without one, llama.cpp reports the first number of the hidden state as the score.
     """
-    if subject.needs(keys.POOLING_TYPE) != _RANK:
+    if subject.needs(keys.POOLING_TYPE) != keys.RANK_POOLING:
         return
     if not _has_head(subject):
         message = "rank pooling has no classification head, so its scores mean nothing; convert the model as a reranker"
-        yield Problem(_HEAD, "present", None, message, f"{subject.view.full_name(keys.POOLING_TYPE)} is {_RANK}, rank")
+        yield Problem(
+            _HEAD, "present", None, message, f"{subject.view.full_name(keys.POOLING_TYPE)} is {keys.RANK_POOLING}, rank"
+        )
     elif subject.view.architecture.name in _SOFTMAX_RANKERS and len(subject.needs(keys.CLASSIFIER_LABELS)) < 2:
         message = "rank pooling takes a softmax over this head's one class, so every score is 1; it needs yes and no"
         yield Problem(_HEAD, "2 classes", "1 class", message)
@@ -64,15 +66,20 @@ def the_pooled_token_stands_for_the_text(subject: Subject) -> Iterator[Problem]:
     Without BOS, the result is that of the text's first word. With causal attention, it is the same for every text.
     """
     pooling, name = subject.needs(keys.POOLING_TYPE), subject.view.full_name(keys.POOLING_TYPE)
-    if pooling == _CLS and _is_causal(subject):
+    if pooling == keys.CLS_POOLING and _is_causal(subject):
         message = "CLS pooling takes the first token, which under causal attention sees none of the text"
-        yield Problem(name, f"{_LAST}, last, or attention that is not causal", pooling, message)
+        yield Problem(name, f"{keys.LAST_POOLING}, last, or attention that is not causal", pooling, message)
         return
     ranks_by_first = (
-        pooling == _RANK and not _is_causal(subject) and subject.needs(keys.CLASSIFIER_POOLING_TYPE) != _MEAN
+        pooling == keys.RANK_POOLING
+        and not _is_causal(subject)
+        and subject.needs(keys.CLASSIFIER_POOLING_TYPE) != keys.MEAN_POOLING
     )
     # WordPiece adds BOS whatever the flag says.
-    if (pooling == _CLS or ranks_by_first) and subject.needs(keys.TOKENIZER_MODEL) not in ("bert", *VOCABULARY_FREE):
+    if (pooling == keys.CLS_POOLING or ranks_by_first) and subject.needs(keys.TOKENIZER_MODEL) not in (
+        "bert",
+        *VOCABULARY_FREE,
+    ):
         require_its_kind(subject)
         if not subject.needs(keys.ADD_BOS):
             message = "pooling takes the first token for CLS, and no BOS is added there; set this key to true"

@@ -77,9 +77,10 @@ def like_blocks_have_like_tensors(subject: Subject) -> Iterator[Problem]:
 
     llama.cpp runs that block without it, and the outputs drift.
     """
-    view, tensors, left_out = subject.view, subject.model.tensors, absent_parts(subject.view)
+    view, slots, tensors = subject.view, subject.slots, subject.model.tensors
+    left_out = absent_parts(view)
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for slot in subject.slots.values():
+    for slot in slots.values():
         is_optional = slot.need in (Need.OPTIONAL, Need.RARE) and not (slot.uneven or slot.only_for)
         if is_optional and slot.block is not None and part_of(slot) not in left_out and is_read(view, slot):
             prefix, _, name = slot.name.partition(f".{slot.block}.")
@@ -91,9 +92,7 @@ def like_blocks_have_like_tensors(subject: Subject) -> Iterator[Problem]:
         absent = [name for name in names if name not in tensors]
         for name in absent if 2 * len(absent) <= len(names) else ():
             having = f"{len(names) - len(absent)} of {len(names)} blocks have it"
-            yield Problem(
-                name, subject.slots[name].shape, None, "blocks like this one have it; it was probably lost", having
-            )
+            yield Problem(name, slots[name].shape, None, "blocks like this one have it; it was probably lost", having)
 
 
 def _is_bundled(name: str) -> bool:

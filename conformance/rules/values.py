@@ -15,8 +15,6 @@ from .holes import ABSURD_WEIGHT, absurd_from
 from .rule import Problem, rule
 from .weights import is_essential, is_matrix, is_norm, is_table, place
 
-__all__ = ["Data"]
-
 # Shorter rows are the taps of a convolution or a few coefficients, and any of them may be zeros.
 _LEAST_ROW_LENGTH = 16
 _LEAST_DEAD_RUN = 8
@@ -28,6 +26,7 @@ _MOST_DIMENSIONS = 4
 
 # Nothing goes round these norms, as a block's residual goes round the others.
 _TRUNK_NORM = re.compile(r"(((enc|dec)\.)?output|token_embd)_norm\.weight")
+_ROPE_FACTORS = re.compile(r"rope_(freqs|factors_(long|short))\.weight")
 _BLOCK_NORMS = {"attn_norm.weight", "ffn_norm.weight"}
 _PROJECTION = re.compile(r"(attn_(q|k|v|qkv|output)|ffn_(gate|up|gate_up|down)(_exps)?)\.weight")
 
@@ -72,6 +71,17 @@ def matrices_are_of_a_usual_size(data: Data) -> Iterator[Problem]:
         if is_large and _is_linear(scan) and absurd_from(scan.tensor) and not data.is_out_of_step:
             where = f"at byte {scan.peak_at} of {scan.tensor.path.name}"
             yield Problem(scan.tensor.name, f"below {LARGE_WEIGHT}", round(scan.peak), detail=where)
+
+
+@rule("values.rope-factors", Severity.ERROR, says="RoPE divides each frequency by its factor; convert the model again")
+def rope_factors_are_positive(data: Data) -> Iterator[Problem]:
+    """The factors in `rope_freqs` and in LongRoPE's tables are above 0.
+
+    A factor of 0 gives NaN, and a negative one turns its pair the wrong way.
+    """
+    for name, scan in data.each():
+        if _ROPE_FACTORS.fullmatch(name) and scan.lowest is not None and scan.lowest <= 0:
+            yield Problem(name, "above 0", scan.lowest)
 
 
 @rule("values.zero-matrix", Severity.ERROR)

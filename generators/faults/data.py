@@ -55,6 +55,12 @@ FAULTS = (
     silent("nan", "values.not-finite", lambda d: d.with_data(_QUERY, b"\xff\xff\xff\x7f")),
     silent("infinite-norm", "values.not-finite", lambda d: d.with_data("output_norm.weight", b"\0\0\x80\x7f")),
     silent("infinite-scale", "values.not-finite", lambda d: d.with_data(_QUERY, b"\0\x7c"), base=_QUANTIZED),
+    silent(
+        "rope-factor-0",
+        "values.rope-factors",
+        lambda d: d.with_data("rope_factors_long.weight", bytes(4)),
+        base="llama/longrope",
+    ),
     silent("zero-matrix", "values.zero-matrix", lambda d: _zeroed(d, _QUERY)),
     acceptable("zero-output-projection", "values.idle-matrix", lambda d: _zeroed(d, "blk.0.attn_output.weight")),
     silent("hole", "values.hole", _with_hole),

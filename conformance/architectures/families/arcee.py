@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import OPTIONAL, RARE, REQUIRED, ModelView, Slot, Use, Variant, architecture
+from .. import OPTIONAL, RARE, REQUIRED, Block, ModelView, Slot, Use, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from .. import variants as v
@@ -90,20 +90,24 @@ def apertus(model: ModelView) -> Iterator[Slot]:
 _OTHER_HEADS = [key.but(use=Use.ALL_KEYS) for key in (k.KEY_LENGTH, k.VALUE_LENGTH, k.HEAD_COUNT_KV)]
 
 
+def _cogvlm_weights(block: Block, attention: str, ffn: str) -> Iterator[Slot]:
+    embd, width = block.embd, block.heads * block.key_length
+    yield block.weight(f"{attention}_qkv", embd, 3 * width)
+    yield block.weight(f"{attention}_output", width, embd)
+    yield block.weight(f"{ffn}_gate", embd, block.ff)
+    yield block.weight(f"{ffn}_up", embd, block.ff)
+    yield block.weight(f"{ffn}_down", block.ff, embd)
+
+
 @architecture("cogvlm", keys=[*_KEYS, *_OTHER_HEADS], tokenizer="spm")
 def cogvlm(model: ModelView) -> Iterator[Slot]:
-    embd, width = model.embd, model.heads * model.key_length
     yield from b.embeddings(model)
     yield b.rope_frequencies(model)
     for block in model.blocks:
         yield from b.norms(block, "attn_norm", "ffn_norm")
         # Image tokens have weights of their own.
-        for attention, ffn in (("attn", "ffn"), ("vis_attn", "vis")):
-            yield block.weight(f"{attention}_qkv", embd, 3 * width)
-            yield block.weight(f"{attention}_output", width, embd)
-            yield block.weight(f"{ffn}_gate", embd, block.ff)
-            yield block.weight(f"{ffn}_up", embd, block.ff)
-            yield block.weight(f"{ffn}_down", block.ff, embd)
+        yield from _cogvlm_weights(block, "attn", "ffn")
+        yield from (slot.but(only_for="images") for slot in _cogvlm_weights(block, "vis_attn", "vis"))
 
 
 @architecture("talkie", keys=[*_KEYS, k.LOGIT_SCALE.mandatory()])

@@ -17,8 +17,7 @@ from .family import Hparams
 
 # llama.cpp's names for the Dense modules, in their order.
 DENSE_STEMS = ("dense_2", "dense_3")
-_POOLING_TYPES = {"mean": 1, "cls": 2, "lasttoken": 3}
-RANK_POOLING = 4
+_POOLING_TYPES = {"mean": k.MEAN_POOLING, "cls": k.CLS_POOLING, "lasttoken": k.LAST_POOLING}
 # llama.cpp's programs normalize embeddings themselves, and dropout is for training.
 _ALWAYS_KEPT = ("Transformer", "Pooling", "Normalize", "Dropout")
 

@@ -33,17 +33,14 @@ class DefaultsDriver(LlamaDriver):
             answer = None
         if isinstance(answer, bytes):
             return answer
-        code = self.forget()
+        code = self._end_fork()
         return answer or ending(code)
 
-    def forget(self):
-        """Ends the fork, and gives its exit code."""
+    def _end_fork(self):
         fork, self._fork = self._fork, None
-        if fork:
-            self._pipe.close()
-            fork.join()
-            return fork.exitcode
-        return None
+        self._pipe.close()
+        fork.join()
+        return fork.exitcode
 
     def _serve(self, pipe):
         self._pipe.close()

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from ....architectures import keys as k
 from ..config import Config
 from ..family import Absent, Family, Hparams, Request
-from ..modules import RANK_POOLING
 from ..weights import Weights
 
 
@@ -43,7 +42,7 @@ def _classifier(config: Config) -> Hparams:
     labels = config.section("id2label").values or {str(at): f"LABEL_{at}" for at in range(2)}
     if set(labels) != set(map(str, range(len(labels)))):
         config.reject("id2label", "a name for each class, numbered from 0")
-    return {k.CLASSIFIER_LABELS: [str(labels[str(at)]) for at in range(len(labels))], k.POOLING_TYPE: RANK_POOLING}
+    return {k.CLASSIFIER_LABELS: [str(labels[str(at)]) for at in range(len(labels))], k.POOLING_TYPE: k.RANK_POOLING}
 
 
 def _of_classifier(name: str) -> Callable[[Request], Weights]:
