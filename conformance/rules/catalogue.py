@@ -13,6 +13,7 @@ from . import (
     imatrices,
     keys,
     labels,
+    like_blocks,
     naming,
     pooling,
     projectors,
@@ -33,7 +34,7 @@ from .rule import by_id, rules_of
 FILE_RULES = by_id(
     rules_of(
         *(unreadable, container, shards, downloads, spec, stores, certificates),
-        *(naming, keys, hparams, tensors, tensor_types, graph, pooling, labels, values, holes),
+        *(naming, keys, hparams, tensors, tensor_types, like_blocks, graph, pooling, labels, values, holes),
         *(tokenizer, special_tokens, chat, turns, template_engine),
         *(adapters, projectors, imatrices, fit),
     )

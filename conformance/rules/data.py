@@ -9,13 +9,18 @@ from ..container.scan import TensorScan
 from .damage import Damage, find_holes, find_texts
 from .downloads import holds_one_copy
 from .rule import Blocked
+from .subject import Subject
 
 
 @dataclass(frozen=True)
 class Data:
-    model: Model
+    subject: Subject
     # None if the data was not read.
     scans: Mapping[str, TensorScan] | None
+
+    @property
+    def model(self) -> Model:
+        return self.subject.model
 
     @property
     def read(self) -> Mapping[str, TensorScan]:

@@ -20,6 +20,7 @@ from . import (
     imatrices,
     keys,
     labels,
+    like_blocks,
     naming,
     pooling,
     projectors,
@@ -44,7 +45,7 @@ from .tokenizer_kinds import without_symptoms
 _BY_ROLE = {"adapter": adapters, "projector": projectors, "imatrix": imatrices}
 _OF_DATA = (values, holes)
 _OF_VOCABULARY = (tokenizer, special_tokens, chat, turns, template_engine)
-_OF_DECLARATION = (keys, hparams, tensors, tensor_types, graph, pooling, labels)
+_OF_DECLARATION = (keys, hparams, tensors, tensor_types, like_blocks, graph, pooling, labels)
 
 
 def judge_files(model: Model) -> Judgement:
@@ -70,7 +71,7 @@ def judge(
     evidence: dict[object, Any] = {
         Model: model,
         Subject: subject,
-        Data: Data(model, scans),
+        Data: Data(subject, scans),
         chat.Chat: chat.Chat(subject, render),
     }
     evidence[turns.Turns] = turns.Turns(evidence[chat.Chat])

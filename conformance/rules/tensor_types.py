@@ -25,7 +25,8 @@ def _side_purpose(subject: Subject, slot: Slot) -> str | None:
 def _misfits(subject: Subject) -> Iterator[tuple[Slot, str, str]]:
     """Each slot whose tensor is of another type, with the types that it takes and the one that it has."""
     for slot in subject.slots.values():
-        if (tensor := subject.model.tensors.get(slot.name)) and tensor.type:
+        # A type that ggml does not know, or cannot give these rows, is a fault of the container.
+        if (tensor := subject.model.tensors.get(slot.name)) and tensor.type and tensor.byte_count is not None:
             taken = types_taken(subject.view, slot)
             if tensor.type.name not in taken.names:
                 yield slot, taken.words, tensor.type.name

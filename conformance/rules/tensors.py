@@ -1,13 +1,12 @@
 """Rules that hold a model's tensors against its architecture's slots."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from gguf_conformance.reports import Severity
 
 from ..architectures import Need, Slot
-from ..architectures.inventory import CACHE_SCALES, Part, absent_parts, is_read, part_of
+from ..architectures.inventory import Part, absent_parts, part_of
 from .diagnosis import misfits
 from .rule import Problem, rule
 from .subject import Subject
@@ -69,30 +68,6 @@ def declared_mtp_blocks_have_tensors(subject: Subject) -> Iterator[Problem]:
             yield Problem(
                 f"blk.{block.index}", message="declared as an MTP block, with no tensors; the model cannot draft"
             )
-
-
-@rule("tensors.uneven", Severity.WARNING)
-def like_blocks_have_like_tensors(subject: Subject) -> Iterator[Problem]:
-    """No block lacks an optional tensor, such as a Q bias or a Q norm, that at least half of its like have.
-
-    llama.cpp runs that block without it, and the outputs drift.
-    """
-    view, slots, tensors = subject.view, subject.slots, subject.model.tensors
-    left_out = absent_parts(view)
-    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for slot in slots.values():
-        is_optional = slot.need in (Need.OPTIONAL, Need.RARE) and not (slot.uneven or slot.only_for)
-        if is_optional and slot.block is not None and part_of(slot) not in left_out and is_read(view, slot):
-            prefix, _, name = slot.name.partition(f".{slot.block}.")
-            # Only weights of a type that is scaled come with a scale.
-            scaled = tensors.get(slot.name.removesuffix("scale") + "weight")
-            if name not in CACHE_SCALES and not name.startswith("nextn.") and all(slot.shape):
-                alike[prefix, name, scaled.type.name if scaled and scaled.type else ""].append(slot.name)
-    for names in alike.values():
-        absent = [name for name in names if name not in tensors]
-        for name in absent if 2 * len(absent) <= len(names) else ():
-            having = f"{len(names) - len(absent)} of {len(names)} blocks have it"
-            yield Problem(name, slots[name].shape, None, "blocks like this one have it; it was probably lost", having)
 
 
 def _is_bundled(name: str) -> bool:

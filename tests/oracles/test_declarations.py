@@ -207,7 +207,9 @@ def test_a_section_order_needs_mrope(recipe, sections, loads, oracle, tmp_path):
         f"{name}.rope.dimension_sections": sections and Value.array(ValueType.I32, sections),
     }
     path = Draft.of(recipe).keys(changes).write(tmp_path / "model")
-    assert (refusal(oracle, path) is None, check(path).exit_code == 0) == (loads, loads)
+    # PaddleOCR loads without sections, and cannot run.
+    refused = subjects(check(path)).keys() - {"keys.breaks-graph"}
+    assert (refusal(oracle, path) is None, not refused) == (loads, loads)
 
 
 @pytest.mark.parametrize(("recipe", "loads"), [("exaone-moe/plain", True), ("exaone-moe/mtp", False)])

@@ -12,7 +12,7 @@ from tests.support.drafts import Draft, rewrite, zeros
 from tests.support.findings import subjects
 
 # Rules for files that the loader accepts and that then do not work.
-SILENT_RULES = {"tensors.incomplete", "keys.impossible", "keys.breaks-graph"}
+SILENT_RULES = {"tensors.incomplete", "keys.impossible", "keys.breaks-graph", "tokenizer.added-token-missing"}
 # Every key of these is removed; of the other variants, only keys with a value not seen before.
 THOROUGH = ("plain", "minimal", "all-keys")
 

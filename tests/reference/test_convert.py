@@ -182,9 +182,9 @@ def test_the_size_of_a_chunk_does_not_matter(tmp_path, monkeypatch, case_id):
 def test_no_file_is_replaced_unasked_and_no_input_ever(tmp_path):
     source = tiny("llama/base", tmp_path)
     out = converted(source)
-    for path, force in ((out, False), (source / "model.safetensors", True)):
+    for path, force, words in ((out, False, "exists"), (source / "model.safetensors", True, "part of the input")):
         before = path.read_bytes()
-        with pytest.raises(ConformanceError, match="exists"):
+        with pytest.raises(ConformanceError, match=words):
             convert(source, path, force=force)
         assert path.read_bytes() == before
     convert(source, out, force=True)

@@ -7,8 +7,10 @@ from gguf_conformance.container.floats import FLOAT_FIELDS
 from gguf_conformance.container.scan import scan
 from gguf_conformance.reference.quantize.encode import ENCODERS
 from gguf_conformance.rules import holes, values
+from gguf_conformance.rules.data import Data
 from gguf_conformance.rules.judgement import Judgement
 from gguf_conformance.rules.rule import rules_of
+from gguf_conformance.rules.subject import Subject
 from tests.support.drafts import Draft, rewrite, text
 
 
@@ -47,7 +49,7 @@ def start_of(path, name):
 
 def data_findings(path):
     model = open_model(path)
-    data = values.Data(model, scan(model.files[0], hashing=False).tensors)
+    data = Data(Subject(model), scan(model.files[0], hashing=False).tensors)
     return Judgement().run(rules_of(values, holes), data).findings
 
 

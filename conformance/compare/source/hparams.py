@@ -8,7 +8,6 @@ from ...architectures import Key, KeyFault, ModelView
 from ...architectures import keys as k
 from ...architectures.blocks.latent import has_latent_heads
 from ...architectures.key import Form
-from ...reference.convert.modules import RANK_POOLING
 from ...rules.rule import Problem
 
 # The tensors settle these, and a file may state them for blocks that it does not have, or not at all.
@@ -60,9 +59,11 @@ def _meaning(model: ModelView, key: Key[Any], blocks: int) -> Any:
             return value or 1
         case k.EXPERT_GROUP_USED_COUNT.name:
             return value if model[k.EXPERT_GROUP_COUNT] > 1 else None
-        case k.POOLING_TYPE.name if model.has("cls.output.weight") and (value == RANK_POOLING or not model.stored(key)):
+        case k.POOLING_TYPE.name if model.has("cls.output.weight") and (
+            value == k.RANK_POOLING or not model.stored(key)
+        ):
             # A reranker is run with --reranking, which sets the pooling.
-            return RANK_POOLING
+            return k.RANK_POOLING
         case k.POOLING_TYPE.name if not model.stored(key):
             return "none stated"
     return value[0] if key.form is not Form.SCALAR and len(set(value)) == 1 else value
