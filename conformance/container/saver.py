@@ -50,8 +50,15 @@ def encode(
     metadata: Mapping[str, Value], tensors: Sequence[Tensor], *, version: int = 3, byte_order: ByteOrder = "little"
 ) -> Iterator[bytes]:
     """The bytes that `save` writes, piece by piece."""
-    alignment = alignment_of(metadata)
-    header = _header(metadata, tensors, version, STRUCT_PREFIXES[byte_order])
+    return encode_entries(tuple(metadata.items()), tensors, version=version, byte_order=byte_order)
+
+
+def encode_entries(
+    entries: Sequence[tuple[str, Value]], tensors: Sequence[Tensor], *, version: int, byte_order: ByteOrder
+) -> Iterator[bytes]:
+    """As `encode`, for keys that may repeat."""
+    alignment = alignment_of(dict(entries))
+    header = _header(entries, tensors, version, STRUCT_PREFIXES[byte_order])
     yield header + bytes(-len(header) % alignment)
     for tensor in tensors:
         written, expected = 0, tensor.type.byte_count(tensor.shape)
@@ -77,11 +84,11 @@ def resave(model: Model, path: Path) -> None:
     save(path, metadata, tensors, version=first.version, byte_order=first.byte_order)
 
 
-def _header(metadata: Mapping[str, Value], tensors: Sequence[Tensor], version: int, prefix: str) -> bytes:
-    parts = [MAGIC, struct.pack(prefix + "IQQ", version, len(tensors), len(metadata))]
-    for name, value in metadata.items():
+def _header(entries: Sequence[tuple[str, Value]], tensors: Sequence[Tensor], version: int, prefix: str) -> bytes:
+    parts = [MAGIC, struct.pack(prefix + "IQQ", version, len(tensors), len(entries))]
+    for name, value in entries:
         parts += [_string(name, prefix), struct.pack(prefix + "I", value.type), _payload(value, prefix)]
-    offset, alignment = 0, alignment_of(metadata)
+    offset, alignment = 0, alignment_of(dict(entries))
     for tensor in tensors:
         rank = len(tensor.shape)
         row = struct.pack(f"{prefix}I{rank}QIQ", rank, *tensor.shape, tensor.type.id, offset)
