@@ -11,7 +11,6 @@ from gguf_conformance.architectures.registry import view_of
 from gguf_conformance.compare.outputs import nmse
 from gguf_conformance.compare.source.probes import PROBES, ids_by_keys
 from gguf_conformance.container import open_model
-from gguf_conformance.generators.checkpoints.families import FAMILY_CASES
 from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.reference.checkpoints.checkpoint import open_checkpoint
 from gguf_conformance.reports import Severity
@@ -28,15 +27,11 @@ from tests.support.checkpoints import (
     tiny,
     with_modules,
 )
+from tests.support.conversions import RUNNABLE, TOKENS
 from tests.support.findings import subjects
 from tests.support.tiny_transformers.running import architecture_of, outputs_of, pretrained, reference_error
 
 pytestmark = pytest.mark.slow
-
-# Longer than the tiny sliding windows.
-TOKENS = (1, 270, 33, 301, 5, 120, 288, 77, 264, 9, 199, 310)
-# transformers runs the assistant only inside another model's generation; it is held against the script below.
-RUNNABLE = [case.id for case in FAMILY_CASES if case.architecture != "gemma4-assistant"]
 
 
 @pytest.fixture(scope="module")
