@@ -9,6 +9,7 @@ from gguf_conformance.reports import Severity
 from ..architectures.slot import significant
 from ..container import TENSOR_TYPES, Model, TensorInfo, ValueType
 from ..container.file_types import FILE_TYPE_KEY, FILE_TYPES, main_types
+from ..reference.quantize.fallback import describe_fallback, fallen_tensors
 from .rule import Blocked, Problem, rule
 from .shards import is_complete
 
@@ -66,11 +67,9 @@ def _mostly_fell_back(model: Model, label: str) -> bool:
 
 
 def _fell_back(model: Model, label: str) -> Counter[str]:
-    """The weights whose rows are not whole blocks of the label's type, and that have a type it falls back to."""
-    unfit = [each for each in _matrices(model) if not _can_take(each, label)]
-    return _weights_by_type(
-        [each for each in unfit if each.type_name in ("IQ4_NL", "Q4_0", "Q5_0", "Q5_1", "Q8_0", "F16", "F32")]
-    )
+    """The weights of the blocks' matrices that fell back, by the type that they have."""
+    fallen = {each.name for each in fallen_tensors(model, label)}
+    return _weights_by_type([each for each in _matrices(model) if each.name in fallen])
 
 
 def _stated_label(model: Model) -> str | None:
@@ -104,13 +103,13 @@ def file_name_matches_the_tensors(model: Model) -> Iterator[Problem]:
 
 @rule("label.fallback", Severity.WARNING)
 def most_weights_have_the_labelled_type(model: Model) -> Iterator[Problem]:
-    """Most weights did not fall back to another type.
+    """Most weights of the blocks did not fall back to another type.
 
     K-quants and I-quants need rows that are multiples of 256. llama-quantize stores other tensors in a larger type and
-    keeps the label, so the file is not the size or quality that the label suggests.
+    keeps the label, so the file is not the size or quality that the label suggests. The finding gives the share of
+    all the model's weights, as `quantize` does.
     """
     if (label := _stated_label(model) or _named_label(model)) and _mostly_fell_back(model, label):
-        fallen = _fell_back(model, label)
-        share = fallen.total() / _weights_by_type(_matrices(model)).total()
-        message = f"{share:.0%} of the blocks' weights have rows that {label} cannot store"
-        yield Problem(FILE_TYPE_KEY, label, fallen.most_common(1)[0][0], message)
+        share = describe_fallback(model.tensors.values(), [each.name for each in fallen_tensors(model, label)])
+        message = f"{share}, as they have rows that {label} cannot store"
+        yield Problem(FILE_TYPE_KEY, label, _fell_back(model, label).most_common(1)[0][0], message)

@@ -11,6 +11,7 @@ from ...container import Model, Tensor, TensorInfo, Value, ValueType
 from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY, QUANTIZATION_VERSION, QUANTIZATION_VERSION_KEY
 from ...container.model import SPLIT_KEYS
 from ...errors import ConformanceError
+from .fallback import describe_fallback
 from .mixes import Choice, choose_types
 from .transcode import save_transcoded
 
@@ -68,6 +69,7 @@ def describe(choices: Sequence[Choice]) -> list[str]:
     def shares(counts: Counter[str]) -> str:
         return ", ".join(f"{name} {count / everything:.1%}" for name, count in counts.most_common())
 
-    fell_back = f"{fallbacks.total() / everything:.1%} of weights fell back"
+    fallen = [choice.tensor.name for choice in choices if choice.instead_of]
+    fell_back = describe_fallback((choice.tensor for choice in choices), fallen)
     why = f", as their rows are not whole blocks: {shares(fallbacks)}" if fallbacks else ""
     return [f"weights by type: {shares(by_type)}", fell_back + why]
