@@ -73,6 +73,8 @@ class Finding:
     label: str | None = None
     # Set on a known finding at a step that the earlier report's case never reached.
     uncovered: bool | None = None
+    # Set by `check` where `repair`, given the same source, has a mend for each item.
+    repairable: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -93,6 +93,9 @@ def kind_of(finding: Finding) -> str:
 
 
 def message_of(finding: Finding) -> str:
+    if finding.repairable:
+        command = "repair --source" if finding.rule.startswith("source.") else "repair"
+        return f"{finding.message} (`{command}` can mend this)"
     return f"before the fix, {finding.message}" if is_past(finding) else finding.message
 
 

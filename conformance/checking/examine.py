@@ -143,6 +143,7 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
         judgement.add(loading)
         for file in model.files:
             file.confirm_unchanged()
+    judgement = judgement.with_repairable_marked()
     result = judgement.result(candidate.label or str(model.path), reason=_why_unknown(model, scope))
     examined = Examined(result, candidate, Outline.of(model), target=target)
     if not asked.hashing:

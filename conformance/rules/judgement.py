@@ -1,16 +1,27 @@
 """What rules found, and which could not run. Every judged result is made from one, so neither half can get lost."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from gguf_conformance.reports import Deviation, Finding, Outputs, Result, TensorCounts, TensorHashes
 from gguf_conformance.reports.model import status_of
 
 from ..architectures import KeyFault
-from .rule import Blocked, Rule
+from .mend import Mend
+from .rule import Blocked, Problem, Rule
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A mend, and the item of a finding that it is for."""
+
+    rule: str
+    message: str
+    subject: str
+    mend: Mend
 
 
 @dataclass
@@ -24,16 +35,36 @@ class Judgement:
     compared: dict[str, bool] | None = None
     outputs: Outputs | None = None
     deviations: dict[str, Deviation] | None = None
+    # They may hold on to the model, so a result has none of them.
+    offers: list[Offer] = field(default_factory=list)
 
     def run(self, rules: Iterable[Rule[T]], subject: T) -> Self:
         for each in rules:
             try:
-                self.findings += each(subject)
+                self.note(each, each.function(subject))
             except Blocked as reason:
                 self.blocked[each.id] = str(reason)
             except KeyFault as fault:
                 self.blocked[each.id] = f"{fault.subject} is faulty"
         return self
+
+    def note(self, rule: Rule[Any], problems: Iterable[Problem]) -> Self:
+        problems = list(problems)
+        self.findings += rule.report(problems)
+        self.offers += [
+            Offer(rule.id, each.message or rule.says, each.item().subject, each.mend) for each in problems if each.mend
+        ]
+        return self
+
+    def with_repairable_marked(self) -> "Judgement":
+        """A finding is repairable if each of its items has a mend."""
+        mended = {(offer.rule, offer.message, offer.subject) for offer in self.offers}
+
+        def marked(finding: Finding) -> Finding:
+            items = {(finding.rule, finding.message, item.subject) for item in finding.items}
+            return replace(finding, repairable=True) if items and items <= mended else finding
+
+        return replace(self, findings=[marked(finding) for finding in self.findings])
 
     def block(self, rules: Iterable[Rule[Any]], reason: str) -> Self:
         self.blocked |= dict.fromkeys((each.id for each in rules), reason)
@@ -43,6 +74,7 @@ class Judgement:
         """A finding that both have counts once. The other's tensors, if it compared any, replace these."""
         self.findings += [each for each in other.findings if each not in self.findings]
         self.blocked |= other.blocked
+        self.offers += other.offers
         if other.tensors:
             self.tensors, self.hashes = other.tensors, other.hashes
         return self

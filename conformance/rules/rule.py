@@ -4,12 +4,14 @@ import inspect
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cache, cached_property
 from types import ModuleType
 from typing import Any, Generic, Literal, TypeVar
 
 from gguf_conformance.reports import Finding, Item, Severity
+
+from .mend import Mend
 
 T = TypeVar("T")
 
@@ -40,6 +42,7 @@ class Problem:
     kind: str | None = None
     error: float | None = None
     backtrace: tuple[str, ...] = ()
+    mend: Mend | None = field(default=None, compare=False)
 
     def item(self) -> Item:
         return Item(
