@@ -130,6 +130,26 @@ class Deviation:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Quality:
+    """How near a model's outputs are to its source's, on a text. It has the first five figures or the sixth."""
+
+    # The mean over the scored tokens, in nats, and its standard error.
+    kl_divergence: float | None = None
+    kl_standard_error: float | None = None
+    # The share of the scored tokens, from 0 to 1, at which both models put the same token first.
+    top1_agreement: float | None = None
+    perplexity: float | None = None
+    source_perplexity: float | None = None
+    # For a model that gives embeddings: the mean over the scored tokens.
+    cosine_similarity: float | None = None
+    # How many tokens were scored, and the length of the chunks that the text was cut into.
+    tokens: int
+    chunk_length: int
+    # Of the text as UTF-8, with LF line ends and no byte-order mark.
+    text_sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     id: str
     status: Status
@@ -144,6 +164,8 @@ class Result:
     outputs: Outputs | None = None
     # By the output's name.
     deviations: Mapping[str, Deviation] | None = None
+    # For `check` with a source and a target.
+    quality: Quality | None = None
     # The folder with this case's files.
     kept: str | None = None
 
