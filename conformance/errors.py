@@ -12,6 +12,10 @@ class DamagedFile(ConformanceError):
     """A file that had to be read, rather than judged, is not valid GGUF."""
 
 
+class UnsupportedCheckpoint(ConformanceError):
+    """A checkpoint that may well be sound, of a kind that cannot be converted here."""
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return "out of memory"

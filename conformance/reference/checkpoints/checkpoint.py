@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...container.text_file import read_text
-from ...errors import ConformanceError
+from ...errors import ConformanceError, UnsupportedCheckpoint
 from ..floats import Floats
 from .safetensors_file import StoredTensor, read_safetensors
 
@@ -122,7 +122,7 @@ def _require_plain_weights(folder: Path, quantization: object) -> None:
     is_bitsandbytes = quantization.get("load_in_4bit") or quantization.get("load_in_8bit")
     method = quantization.get("quant_method") or ("bitsandbytes" if is_bitsandbytes else None)
     if method and method not in _READABLE_QUANTIZATIONS:
-        raise ConformanceError(f"{folder} is quantized with {method}; use the F32, F16, BF16 or FP8 checkpoint")
+        raise UnsupportedCheckpoint(f"{folder} is quantized with {method}; use the F32, F16, BF16 or FP8 checkpoint")
 
 
 def _read_index(folder: Path) -> dict[str, str]:
@@ -145,5 +145,5 @@ def _unindexed(folder: Path, present: list[str]) -> list[str]:
     if present:
         raise ConformanceError(f"{folder} has {len(present)} safetensors files and no {INDEX} to choose among them")
     if pickles := sorted(path.name for end in ("bin", "pt", "pth") for path in folder.glob(f"*model*.{end}")):
-        raise ConformanceError(f"{folder} has only pickle weights ({pickles[0]}); save them as safetensors first")
+        raise UnsupportedCheckpoint(f"{folder} has only pickle weights ({pickles[0]}); save them as safetensors first")
     raise ConformanceError(f"{folder} has no weights: no {_SINGLE} and no {INDEX}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ...architectures.key import MAX_BLOCKS
-from ...errors import ConformanceError
+from ...errors import UnsupportedCheckpoint
 
 # Far above any model. A size is acted on before the tensors can contradict it, so it must not exhaust memory.
 _MOST = {"num_hidden_layers": MAX_BLOCKS, "n_layer": MAX_BLOCKS, "head_dim": 1 << 16, "global_head_dim": 1 << 16}
@@ -81,7 +81,7 @@ class Config:
 
     def reject(self, name: str, expected: str) -> NoReturn:
         found = "is missing" if self.get(name) is None else f"is {json.dumps(self.get(name)):.80}"
-        raise ConformanceError(f"config.json: {name} {found}; it must be {expected}")
+        raise UnsupportedCheckpoint(f"config.json: {name} {found}; it must be {expected}")
 
 
 def period_of(flags: list[bool]) -> int | None:

@@ -9,7 +9,7 @@ from ...architectures import KeyFault, ModelView, Slot
 from ...architectures import keys as k
 from ...architectures.keys.tokenizer_defaults import name_quirk
 from ...container import Value, ValueType
-from ...errors import ConformanceError
+from ...errors import ConformanceError, UnsupportedCheckpoint
 from ..checkpoints.checkpoint import Checkpoint, open_checkpoint
 from .config import Config
 from .families import family_of
@@ -57,7 +57,7 @@ def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool
     _settle_tied_head(config, store, tensors)
     skipped = [] if mtp else [f"^{re.escape(each)}" for each in mtp_prefixes] + [r"^mtp\."]
     if extra := store.left_over("|".join(filter(None, [family.ignored, *skipped]))):
-        raise ConformanceError(
+        raise UnsupportedCheckpoint(
             f"{family.architecture}, as config.json describes it, has no place for {abridged(extra)}"
         )
     if store.has_other_media:
@@ -103,7 +103,7 @@ def _settle_tied_head(config: Config, store: CheckpointStore, tensors: dict[Slot
     elif head:
         config.notes.append("tie_word_embeddings is true, but lm_head.weight differs from the embedding and is kept")
     else:
-        raise ConformanceError("lm_head.weight differs from the embedding, and llama.cpp always ties the two here")
+        raise UnsupportedCheckpoint("lm_head.weight differs from the embedding, and llama.cpp always ties the two here")
 
 
 def _name(checkpoint: Checkpoint, vocabulary: Vocabulary) -> str | None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ...errors import ConformanceError
+from ...errors import ConformanceError, UnsupportedCheckpoint
 from ..checkpoints.checkpoint import Checkpoint
 from ..floats import DECODERS
 from .family import Absent, Family
@@ -49,7 +49,7 @@ class CheckpointStore:
             raise Absent(name)
         tensor = self._checkpoint.tensors[self.names[name]]
         if tensor.dtype not in DECODERS:
-            raise ConformanceError(f"{tensor.name} holds {tensor.dtype}; use the F32, F16, BF16 or FP8 checkpoint")
+            raise UnsupportedCheckpoint(f"{tensor.name} holds {tensor.dtype}; use the F32, F16, BF16 or FP8 checkpoint")
         if (tensor.shape or (1,)) != shape or 0 in shape:
             raise ConformanceError(f"{tensor.name} has shape {list(tensor.shape)}; config.json implies {list(shape)}")
         self._taken.add(tensor.name)

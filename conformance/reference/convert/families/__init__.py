@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ....errors import ConformanceError
+from ....errors import ConformanceError, UnsupportedCheckpoint
 from ..config import Config
 from ..family import Family
 from . import deepseek, gemma, layer_norm, llama, mamba, qwen
@@ -21,7 +21,9 @@ def family_of(document: Mapping[str, Any]) -> tuple[Family, Config]:
     text = outer.section("text_config")
     name = str(outer.get("model_type") or _type_from_class(outer))
     if name not in FAMILIES:
-        raise ConformanceError(f"config.json: cannot convert model_type '{name}'; known: {', '.join(sorted(FAMILIES))}")
+        raise UnsupportedCheckpoint(
+            f"config.json: cannot convert model_type '{name}'; known: {', '.join(sorted(FAMILIES))}"
+        )
     # transformers ties the head by the outer config's word, where it has one.
     tying = {key: value for key, value in document.items() if key == "tie_word_embeddings" and value is not None}
     config = Config({**FAMILIES[name].defaults, **document, **text.values, **tying})

@@ -9,7 +9,7 @@ from typing import Any
 from ....architectures import keys as k
 from ....architectures.keys.tokenizer_defaults import BYTE, NORMAL, UNKNOWN, UNUSED, USER_DEFINED
 from ....container.text_file import read_bounded
-from ....errors import ConformanceError
+from ....errors import ConformanceError, UnsupportedCheckpoint
 from .pre_tokenizers import identify, steps
 from .vocabulary import SPACE, Vocabulary, flag_key
 
@@ -65,7 +65,7 @@ def from_json(document: Mapping[str, Any], architecture: str, pre_tokenizer: str
     if kind == "WordPiece":
         return _wordpiece(model, text_steps, tokens, types)
     if kind != "BPE":
-        raise ConformanceError(f"tokenizer.json has a {kind} model, which llama.cpp cannot run")
+        raise UnsupportedCheckpoint(f"tokenizer.json has a {kind} model, which llama.cpp cannot run")
     pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
     if model.get("byte_fallback") and all(step["type"] != "ByteLevel" for step in text_steps):
         return _byte_fallback(model, text_steps, Vocabulary("llama", tokens, types), pairs, architecture)
@@ -73,7 +73,7 @@ def from_json(document: Mapping[str, Any], architecture: str, pre_tokenizer: str
     normalizers = {step["type"] for step in steps(document.get("normalizer"))}
     is_byte_level = any(step["type"] == "ByteLevel" for step in text_steps)
     if name is None or (not pre_tokenizer and (normalizers - {"NFC"} or not is_byte_level)):
-        raise ConformanceError(
+        raise UnsupportedCheckpoint(
             "tokenizer.json prepares text in a way that matches no pre-tokenizer that we know; if llama.cpp has one "
             "for it, name it with --pre-tokenizer"
         )

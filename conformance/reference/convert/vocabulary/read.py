@@ -9,7 +9,7 @@ from ....architectures import keys as k
 from ....architectures.keys import tokenizer_defaults as defaults
 from ....architectures.keys.tokenizer_defaults import BYTE, CONTROL, NORMAL, UNKNOWN, UNUSED, USER_DEFINED
 from ....container.text_file import read_text
-from ....errors import ConformanceError
+from ....errors import ConformanceError, UnsupportedCheckpoint
 from ...checkpoints.checkpoint import read_json
 from ..config import Config
 from .formats import UNMERGED, from_json, from_sentencepiece, padding_token
@@ -81,7 +81,7 @@ def _base(folder: Path, document: Json, added: Mapping[int, Json], architecture:
     model_file = folder / "tokenizer.model"
     if not document:
         if not model_file.exists():
-            raise ConformanceError(f"{folder} has no tokenizer: neither tokenizer.json nor tokenizer.model")
+            raise UnsupportedCheckpoint(f"{folder} has no tokenizer: neither tokenizer.json nor tokenizer.model")
         return from_sentencepiece(model_file)
     found = from_json(document, architecture, pre)
     if found.model == "llama" and model_file.exists():
