@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .compare.source.judge import SourceCheckpoint, judge_against
+from .compare.source.judge import judge_against
+from .compare.source.sources import Source
 from .container import Model
 from .container.scan import FileScan, scan
 from .rules.judge import judge, judge_format
@@ -19,7 +20,7 @@ class Scope:
     profile: str = LLAMA_CPP
     depth: str = "data"
     kind: str = "model"
-    source: SourceCheckpoint | None = None
+    source: Source | None = None
 
     @property
     def reads_data(self) -> bool:

@@ -15,13 +15,13 @@ from ..checking.candidates import find_candidates
 from ..checking.examine import Examination, examine_all, settled
 from ..checking.files_read import candidate_files, settings_files
 from ..checking.fit import with_fit
-from ..compare.source.judge import SourceCheckpoint
+from ..compare.source.original import vetted
+from ..compare.source.sources import find_source, source_name
 from ..errors import ConformanceError
-from ..inputs import PathLike, existing_file, expand, names, paths_of
+from ..inputs import PathLike, existing_file, names, paths_of
 from ..judging import Scope
 from ..outputs import require_separate, require_writable, write_text
 from ..plugin_loading import plugged_in
-from ..reference.convert.conversion import plan_conversion
 from ..reporting.verdict import make_report
 from ..targets.discovery import find_target
 
@@ -52,25 +52,24 @@ def check(
         if value not in CHOICES[name]:
             raise ConformanceError(f"there is no {name} '{value}'; use {' or '.join(CHOICES[name])}")
     candidates, plugin_files = find_candidates(paths), paths_of(plugins)
-    checkpoint = None if source is None else SourceCheckpoint(expand(source).absolute(), pre_tokenizer)
     with plugged_in(plugin_files) as plugged:
         notes: tuple[str, ...] = ()
-        if checkpoint:
-            # An unusable checkpoint is one error before any work.
-            notes = plan_conversion(checkpoint.folder, pre_tokenizer=pre_tokenizer).notes
-            asked["source"] = checkpoint.folder.resolve().name
+        found = None
+        if source is not None:
+            found, notes = vetted(find_source(source, pre_tokenizer))
+            asked["source"] = source_name(source)
         waivers = find_waivers(names(ignore), None if config is None else existing_file(config))
         source_files = None
         if certificate is not None:
             inputs = [*candidate_files(candidates), *settings_files(config, source), *plugin_files]
             require_separate([certificate], inputs)
             require_writable(certificate)
-            source_files = SourceFiles.of(checkpoint.folder) if checkpoint else None
+            source_files = SourceFiles.of(found)
         if target is not None and scheduler is None:
-            # So is an unusable target, rather than one for each file.
+            # An unusable target is one error before any work, rather than one for each file.
             with tempfile.TemporaryDirectory() as scratch:
                 find_target(target, Path(scratch))
-        examination = Examination(Scope(profile, depth, kind, checkpoint), target, hashing=certificate is not None)
+        examination = Examination(Scope(profile, depth, kind, found), target, hashing=certificate is not None)
         examined = examine_all(candidates, examination, jobs, scheduler, progress)
 
     readable = [each for each in examined if each.outline]

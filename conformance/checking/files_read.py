@@ -5,42 +5,33 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import ConformanceError
+from ..compare.source.original import open_parent
+from ..compare.source.sources import Source, SourceCheckpoint, SourceGguf, find_source, is_address
+from ..errors import ConformanceError, UnsupportedCheckpoint
 from ..inputs import PathLike, expand
-from ..reference.checkpoints.checkpoint import INDEX, open_checkpoint
+from ..reference.checkpoints.checkpoint import open_checkpoint
+from ..reference.checkpoints.download import DESCRIPTIONS, OF_A_MODULE
 from ..reference.convert.modules import listed_modules
 from ..targets.converter import SCRIPT
 from .candidates import Candidate, find_candidates
 
-# All that is read from a checkpoint but its main weights. A test holds this to the files that are opened.
-_DESCRIPTIONS = (
-    "config.json",
-    "generation_config.json",
-    INDEX,
-    "tokenizer.json",
-    "tokenizer.model",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.json",
-    "chat_template.jinja",
-    "additional_chat_templates/*.jinja",
-    "modules.json",
-)
-# And in the folder of each sentence-transformers module, which may have any name.
-_OF_A_MODULE = ("config.json", "model.safetensors")
+
+def source_files(source: Source) -> list[Path]:
+    if isinstance(source, SourceGguf):
+        return [path for path in open_parent(source.path).paths if isinstance(path, Path)]
+    return checkpoint_files(source.folder) if isinstance(source, SourceCheckpoint) else []
 
 
 def checkpoint_files(folder: Path) -> list[Path]:
     """Without what the folder merely holds: a model card, other formats' weights, or our own outputs."""
     weights = {tensor.path for tensor in open_checkpoint(folder).tensors.values()}
     modules = (module for module in listed_modules(folder) if module.kind in ("Pooling", "Dense"))
-    of_modules = (folder / module.path / name for module in modules for name in _OF_A_MODULE)
+    of_modules = (folder / module.path / name for module in modules for name in OF_A_MODULE)
     return sorted({*weights, *_descriptions(folder), *filter(Path.is_file, of_modules)})
 
 
 def _descriptions(folder: Path) -> Iterator[Path]:
-    return (path for pattern in _DESCRIPTIONS for path in folder.glob(pattern) if path.is_file())
+    return (path for pattern in DESCRIPTIONS for path in folder.glob(pattern) if path.is_file())
 
 
 def candidate_files(candidates: Iterable[Candidate]) -> Iterator[Path]:
@@ -74,7 +65,11 @@ def _store_files(store: Path) -> list[Path]:
 def settings_files(config: PathLike | None, source: PathLike | None) -> Iterator[PathLike]:
     """What `check` reads beside the models and plugins."""
     yield from [config] if config else filter(os.path.isfile, _projects())
-    yield from () if source is None else checkpoint_files(expand(source))
+    if source is not None and not is_address(source):
+        try:
+            yield from source_files(find_source(source))
+        except UnsupportedCheckpoint:
+            yield from _descriptions(expand(source))
 
 
 def _projects() -> Iterator[Path]:

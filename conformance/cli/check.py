@@ -17,7 +17,9 @@ def check(
     depth: Annotated[str, Option(metavar="header|data", help="Whether to read the tensor data too.")] = "data",
     kind: Annotated[str, Option(metavar="model|vocab", help="vocab judges the tokenizer alone.")] = "model",
     profile: Annotated[str, Option(metavar="llama.cpp|spec", help="spec judges the format alone.")] = "llama.cpp",
-    source: Annotated[str | None, Option(metavar="DIR", help="Also compare with this checkpoint.")] = None,
+    source: Annotated[
+        str | None, Option(metavar="PATH", help="Also compare with this checkpoint, GGUF or hf://ORG/REPO.")
+    ] = None,
     pre_tokenizer: PreTokenizer = None,
     target: Annotated[
         str | None, Option(metavar="NAME", help="Also load and run the model in llama-cpp-python.")

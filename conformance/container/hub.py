@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -57,6 +59,52 @@ def list_files(uri: HfUri) -> list[str]:
             return [entry.path for entry in entries if isinstance(entry, RepoFile)]
         except (ValueError, KeyError, TypeError):
             raise NoReply("the server does not list files as the Hub does; see to HF_ENDPOINT") from None
+
+
+@dataclass
+class Snapshot:
+    """A folder of a repository, from which files are downloaded into the library's cache as they are asked for."""
+
+    address: str
+    uri: HfUri
+    folder: str
+    # From the folder, at any depth.
+    names: list[str]
+    # The file that the address names, if it names one.
+    named_file: str | None
+    # The first download settles this, so that a push in between cannot mix two versions.
+    commit: str | None = None
+
+    @classmethod
+    def at(cls, address: str) -> Snapshot:
+        uri = parse_address(address)
+        folder, name = uri.path_in_repo, None
+        if folder.lower().endswith(".gguf"):
+            folder, _, name = folder.rpartition("/")
+        try:
+            paths = list_files(replace(uri, path_in_repo=folder))
+        except NoReply as error:
+            raise ConformanceError(f"{address}: {error}") from None
+        names = [path.removeprefix(f"{folder}/") for path in paths]
+        if name and name not in names:
+            raise ConformanceError(f"{address}: {_BY_ERROR_CODE['EntryNotFound']}")
+        return cls(address, uri, folder, names, name)
+
+    def fetch(self, name: str) -> Path:
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.errors import LocalEntryNotFoundError
+
+        path, revision = f"{self.folder}/{name}".lstrip("/"), self.commit or self.uri.revision
+        try:
+            with _explaining():
+                local = Path(hf_hub_download(self.uri.id, path, repo_type=self.uri.type, revision=revision))
+        except NoReply as error:
+            raise ConformanceError(f"{self.address}: {name}: {error}") from None
+        except LocalEntryNotFoundError:
+            raise ConformanceError(f"{self.address}: {name}: the server does not give the file") from None
+        # The cache has a folder for each commit.
+        self.commit = local.parents[path.count("/")].name
+        return local
 
 
 def is_on_hub(url: str) -> bool:

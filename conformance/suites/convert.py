@@ -7,8 +7,8 @@ from pathlib import Path
 from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
 from gguf_conformance.reports import CaseId, Severity
 
-from ..compare.source.judge import SourceCheckpoint
 from ..compare.source.rules import matching_tensors_are_listed
+from ..compare.source.sources import SourceCheckpoint
 from ..compare.source.tokenizer_rules import inherent_differences_are_noted
 from ..container import FormatError, open_model
 from ..errors import ConformanceError

@@ -1,1 +1,1 @@
-"""Compare a model with what its source checkpoint implies."""
+"""Compare a model with what its source implies."""

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
+from ...architectures import keys as k
 from ...architectures.inventory import absent_parts, part_of
 from ...architectures.keys.tokenizer_defaults import UNUSED
 from ...architectures.slot import significant
-from ...reference.convert.conversion import Conversion
+from ...container.values import same
 from ...reference.convert.weights import Weights
 from ...reference.tokenizing.algorithm import NoReference
 from ...rules.rule import Blocked
 from ...rules.subject import Subject
 from .layouts import expected_tensors
+from .original import Original
 from .probes import PROBES, ids_by_checkpoint, ids_by_keys
 from .values import Measure, measure
 
@@ -31,39 +32,50 @@ class Mismatch:
 @dataclass(frozen=True)
 class Derivation:
     subject: Subject
-    folder: Path
-    conversion: Conversion
+    source: Original
     reads_data: bool
 
     @cached_property
     def token_count(self) -> int:
         """The source's, less any padding that the file leaves out."""
-        types, count = self.conversion.vocabulary.types, self.subject.view.vocab
+        types, count = self.source.vocabulary.types, self.subject.view.vocab
         return count if count < len(types) and set(types[count:]) == {UNUSED} else len(types)
 
     @cached_property
     def expected(self) -> dict[str, Weights]:
         """Without the main blocks of an MTP-only file, or the MTP blocks of a trunk-only one."""
         stored, absent = self.subject.model.tensors, absent_parts(self.subject.view)
-        left_out = {slot.block for slot in self.conversion.tensors if part_of(slot) in absent}
-        prefixes = tuple(f"blk.{block}." for block in left_out)
+        if self.subject.effective(k.NEXTN_PREDICT_LAYERS) == 0:
+            absent.add("mtp")
+        left_out = [slot for slot in self.source.slots.values() if part_of(slot) in absent]
+        prefixes = tuple({slot.name if slot.block is None else f"blk.{slot.block}." for slot in left_out})
+        padded = len(self.source.vocabulary.types)
         found = {}
-        for name, weights in expected_tensors(self.conversion, stored).items():
+        for name, weights in expected_tensors(self.source, stored).items():
             is_per_token = name.endswith(("token_embd.weight", "embed_tokens.weight", "shared_head_head.weight"))
             if name in stored or not name.startswith(prefixes):
-                trimmed = Weights((self.token_count, weights.width), weights.rows)
-                found[name] = trimmed if is_per_token or name == "output.weight" else weights
+                is_trimmed = (is_per_token or name == "output.weight") and self.token_count < padded == weights.height
+                found[name] = Weights((self.token_count, weights.width), weights.rows) if is_trimmed else weights
         return found
 
     @cached_property
     def mismatches(self) -> list[Mismatch]:
+        if self.source.model and self._has_the_sources_tokenizer:
+            return []
         try:
-            actual, expected = ids_by_keys(self.subject.view), ids_by_checkpoint(self.folder)
-            planned = actual if expected == actual else ids_by_keys(self.conversion.view)
+            actual, expected = ids_by_keys(self.subject.view), None
+            if self.source.folder:
+                expected = ids_by_checkpoint(self.source.folder)
+            planned = actual if expected == actual else ids_by_keys(self.source.view)
         except NoReference as reason:
             raise Blocked(str(reason)) from None
         rows = zip(PROBES, expected or planned, actual, planned, strict=True)
         return [Mismatch(text, wanted, found, found == best) for text, wanted, found, best in rows if wanted != found]
+
+    @property
+    def _has_the_sources_tokenizer(self) -> bool:
+        """Then the ids are the same, even where no library can run that tokenizer."""
+        return all(same(self.source.view[key], self.subject.view[key]) for key in k.TOKENIZER)
 
     def fits(self, name: str) -> bool:
         stored = self.subject.model.tensors.get(name)

@@ -24,7 +24,7 @@ def differing_hparams(source: ModelView, model: ModelView, ignoring: Iterable[Ke
         ignored |= {key.name for key in _LATENT_HEADS}
     keys, blocks = source.architecture.keys.values(), min(source.block_count, model.block_count)
     for key in keys:
-        if key.name in ignored or not key.prefixed or key.spells or not key.has_effect:
+        if key.name in ignored or key.name.startswith("tokenizer.") or key.spells or not key.has_effect:
             continue
         spellings = [each for each in keys if key.name in (each.name, each.spells)]
         # Unstated on both sides, it differs only through the key that its default follows.

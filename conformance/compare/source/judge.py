@@ -1,31 +1,24 @@
-"""Apply the rules about a source checkpoint."""
+"""Apply the rules about a source."""
 
-from dataclasses import dataclass
-from pathlib import Path
 
 from gguf_conformance.reports import TensorCounts
 
 from ...architectures import keys as k
 from ...container import Model
-from ...reference.convert.conversion import plan_conversion
 from ...rules.companions import role_of
 from ...rules.judge import judge_files
 from ...rules.judgement import Judgement
-from ...rules.rule import rules_of
+from ...rules.rule import Blocked, rules_of
 from ...rules.subject import Subject
 from . import rules as model_rules
 from . import tokenizer_rules
 from .derivation import Derivation
+from .original import read_original
 from .rules import architecture_is_the_sources, companions_are_not_compared, values_are_the_sources
+from .sources import Source
 
 
-@dataclass(frozen=True)
-class SourceCheckpoint:
-    folder: Path
-    pre_tokenizer: str | None = None
-
-
-def judge_against(source: SourceCheckpoint, model: Model, *, reads_data: bool, vocabulary: bool) -> Judgement:
+def judge_against(source: Source, model: Model, *, reads_data: bool, vocabulary: bool) -> Judgement:
     """With `vocabulary`, the tokenizer alone is compared."""
     modules = (tokenizer_rules,) if vocabulary else (model_rules, tokenizer_rules)
     rules = [
@@ -38,8 +31,11 @@ def judge_against(source: SourceCheckpoint, model: Model, *, reads_data: bool, v
         return judgement.block((architecture_is_the_sources, *rules), "the container is damaged")
     # A file may leave out the MTP blocks, and its keys then do not count them.
     has_mtp = subject.effective(k.NEXTN_PREDICT_LAYERS) != 0
-    conversion = plan_conversion(source.folder, pre_tokenizer=source.pre_tokenizer, mtp=has_mtp)
-    derived = Derivation(subject, source.folder, conversion, reads_data)
+    try:
+        original = read_original(source, mtp=has_mtp, vocabulary=vocabulary)
+    except Blocked as reason:
+        return judgement.block((architecture_is_the_sources, *rules), str(reason))
+    derived = Derivation(subject, original, reads_data)
     if judgement.run([architecture_is_the_sources], derived).findings:
         return judgement.block(rules, "the architecture is not the source's")
     if faults := subject.faults_of(k.TOKENIZER) if vocabulary else subject.key_faults:
@@ -48,4 +44,6 @@ def judge_against(source: SourceCheckpoint, model: Model, *, reads_data: bool, v
     if not vocabulary and values_are_the_sources.id not in judgement.blocked:
         identical = sum(each.is_identical for each in derived.measures)
         judgement.tensors = TensorCounts(expected=len(derived.expected), actual=len(model.tensors), identical=identical)
+    for file in original.model.files if original.model else ():
+        file.confirm_unchanged()
     return judgement

@@ -1,27 +1,31 @@
 """The same weights in the other layouts that llama.cpp loads."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from ...architectures import Fusion
-from ...reference.convert.conversion import Conversion
+from ...container import TensorInfo
 from ...reference.convert.store import are_equal
 from ...reference.convert.weights import Weights, fused
+from .original import Original
 
 
-def expected_tensors(conversion: Conversion, present: Collection[str]) -> dict[str, Weights]:
-    """The planned tensors, fused or split as in a file that has those `present`."""
-    expected = {slot.name: weights for slot, weights in conversion.tensors.items()}
+def expected_tensors(source: Original, present: Mapping[str, TensorInfo]) -> dict[str, Weights]:
+    """The source's tensors, fused or split as in a file that has those `present`."""
+    expected = dict(source.tensors)
     fusions = dict.fromkeys(
-        (slot.name.removesuffix(slot.local_name), slot.fusion) for slot in conversion.tensors if slot.fusion
+        (slot.name.removesuffix(slot.local_name), slot.fusion) for slot in source.slots.values() if slot.fusion
     )
     for prefix, fusion in fusions:
         for ending in ("weight", "bias"):
             whole, *parts = (f"{prefix}{stem}.{ending}" for stem in (fusion.whole, *fusion.parts))
             if whole in present and all(part in expected for part in parts):
                 expected[whole] = _fuse(fusion, [expected.pop(part) for part in parts])
-            elif fusion.rows and whole in expected and whole not in present and parts[0] in present:
-                expected |= zip(parts, _split(fusion, expected.pop(whole)), strict=True)
-    _settle_copies(conversion, expected, present)
+            elif whole in expected and whole not in present and parts[0] in present:
+                shapes = [present[part].shape[::-1] for part in parts if part in present]
+                if pieces := _split(fusion, expected[whole], shapes):
+                    del expected[whole]
+                    expected |= zip(parts, pieces, strict=True)
+    _settle_copies(source, expected, present)
     return expected
 
 
@@ -32,20 +36,36 @@ def _fuse(fusion: Fusion, parts: list[Weights]) -> Weights:
     return heads.reshaped(heads.height, heads.width)
 
 
-def _split(fusion: Fusion, whole: Weights) -> list[Weights]:
-    rows = whole if len(whole.shape) > 1 else whole.reshaped(whole.width, 1)
-    parts = [rows.part(sum(fusion.rows[:index]), count) for index, count in enumerate(fusion.rows)]
-    return parts if len(whole.shape) > 1 else [part.reshaped(part.height) for part in parts]
+def _split(fusion: Fusion, whole: Weights, shapes: list[tuple[int, ...]]) -> list[Weights]:
+    """Where the fusion does not say how to cut, the `shapes` of the file's parts do. Empty if they do not add up."""
+    is_vector = len(whole.shape) == 1
+    rows = whole.reshaped(whole.width, 1) if is_vector else whole
+    if not fusion.rows and (len(shapes) != len(fusion.parts) or not all(shapes) or not all(map(all, shapes))):
+        return []
+    counts = list(fusion.rows or ((1, *shape)[-1 if is_vector else -2] for shape in shapes))
+    if fusion.by_head:
+        counts[0] = shapes[0][-1]
+        if rows.height % sum(counts):
+            return []
+        rows = rows.reshaped(rows.height // sum(counts), sum(counts), rows.width)
+    if sum(counts) != rows.shape[-2]:
+        return []
+    parts = [rows.part(sum(counts[:index]), count) for index, count in enumerate(counts)]
+    if fusion.by_head:
+        parts[0] = parts[0].transposed()
+    return [part.reshaped(part.height) for part in parts] if is_vector else parts
 
 
-def _settle_copies(conversion: Conversion, expected: dict[str, Weights], present: Collection[str]) -> None:
+def _settle_copies(source: Original, expected: dict[str, Weights], present: Collection[str]) -> None:
     """A tied head may be written out, and an MTP block may borrow the main model's embedding and head."""
-    if "output.weight" in present:
-        expected.setdefault("output.weight", expected["token_embd.weight"])
-    for block in conversion.view.all_blocks[conversion.view.main_block_count :]:
-        for own, shared in (("embed_tokens", "token_embd.weight"), ("shared_head_head", "output.weight")):
-            name, borrowed = f"{block.prefix}nextn.{own}.weight", expected.get(shared, expected["token_embd.weight"])
-            if name in present:
-                expected.setdefault(name, borrowed)
-            elif name in expected and are_equal(expected[name], borrowed):
-                del expected[name]
+    if (embedding := expected.get("token_embd.weight")) is None:
+        return
+    copies = {"output.weight": embedding}
+    for block in source.view.all_blocks[source.view.main_block_count :] if source.slots else ():
+        copies[f"{block.prefix}nextn.embed_tokens.weight"] = embedding
+        copies[f"{block.prefix}nextn.shared_head_head.weight"] = expected.get("output.weight", embedding)
+    for name, borrowed in copies.items():
+        if name in present:
+            expected.setdefault(name, borrowed)
+        elif name in expected and expected[name].shape == borrowed.shape and are_equal(expected[name], borrowed):
+            del expected[name]

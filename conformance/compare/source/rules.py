@@ -1,4 +1,4 @@
-"""Rules that hold a model's architecture, hparams and tensors against its source checkpoint."""
+"""Rules that hold a model's architecture, hparams and tensors against its source."""
 
 from collections.abc import Iterator
 
@@ -21,23 +21,23 @@ def companions_are_not_compared(model: Model) -> Iterator[Problem]:
 
 @rule("source.architecture", Severity.ERROR)
 def architecture_is_the_sources(derived: Derivation) -> Iterator[Problem]:
-    """The model has the architecture that its source converts to."""
-    expected, actual = derived.conversion.view.architecture.name, derived.subject.view.architecture.name
+    """The model has the architecture that its source has, or converts to."""
+    expected, actual = derived.source.view.architecture.name, derived.subject.view.architecture.name
     if expected != actual:
         yield Problem("general.architecture", expected, actual, "not the source's architecture: this is another model")
 
 
-@rule("source.hparam", Severity.ERROR, says="not what the source's config gives, so the model computes something else")
+@rule("source.hparam", Severity.ERROR, says="not what the source has, so the model computes something else")
 def hparams_are_the_sources(derived: Derivation) -> Iterator[Problem]:
-    """Each hparam has the value that the source's config gives it.
+    """Each hparam has the value that the source gives it.
 
     Both sides are read with their defaults, so a dropped RoPE base or gating function shows as the value that llama.cpp
     assumes. The model loads, and computes something else.
     """
-    tail = derived.conversion.tail
+    tail = derived.source.tail
     # The widths of Dense modules stand or fall with their tensors.
     widths = [key for key in (*tail.hparams, *[k.EMBEDDING_LENGTH_OUT] * bool(tail.losses)) if key != k.POOLING_TYPE]
-    return differing_hparams(derived.conversion.view, derived.subject.view, widths)
+    return differing_hparams(derived.source.view, derived.subject.view, widths)
 
 
 @rule("source.context-length", Severity.WARNING, says="not the source's, so the default context has another size")
@@ -46,9 +46,9 @@ def context_length_is_the_sources(derived: Derivation) -> Iterator[Problem]:
 
     It sets the default size of the context and no more, and publishers change it on purpose.
     """
-    expected, actual = derived.conversion.view[k.CONTEXT_LENGTH], derived.subject.needs(k.CONTEXT_LENGTH)
+    expected, actual = derived.source.view[k.CONTEXT_LENGTH], derived.subject.needs(k.CONTEXT_LENGTH)
     if expected != actual:
-        yield Problem(derived.conversion.view.full_name(k.CONTEXT_LENGTH), expected, actual)
+        yield Problem(derived.source.view.full_name(k.CONTEXT_LENGTH), expected, actual)
 
 
 @rule("source.module", Severity.ERROR)
@@ -57,7 +57,7 @@ def modules_are_the_sources(derived: Derivation) -> Iterator[Problem]:
 
     Without one, its embeddings are not the source's, and cannot be compared with any that the source made.
     """
-    tail = derived.conversion.tail
+    tail = derived.source.tail
     for stem in _dropped_stems(derived):
         message = "the source's Dense module is lost, so the embeddings are not the source's; convert again with it"
         yield Problem(tail.dense[stem].path, f"{stem}.weight", None, message)
@@ -70,7 +70,7 @@ def modules_are_the_sources(derived: Derivation) -> Iterator[Problem]:
 
 
 def _dropped_stems(derived: Derivation) -> list[str]:
-    return [stem for stem in derived.conversion.tail.dense if f"{stem}.weight" not in derived.subject.model.tensors]
+    return [stem for stem in derived.source.tail.dense if f"{stem}.weight" not in derived.subject.model.tensors]
 
 
 @rule("source.tensor-set", Severity.ERROR)
@@ -80,7 +80,7 @@ def tensors_are_the_sources(derived: Derivation) -> Iterator[Problem]:
     Any layout that llama.cpp loads will do. Without its own output head, a model silently uses the embedding.
     """
     stored = derived.subject.model.tensors
-    of_lost_modules = tuple(DENSE_STEMS if derived.conversion.tail.losses else _dropped_stems(derived))
+    of_lost_modules = tuple(DENSE_STEMS if derived.source.tail.losses else _dropped_stems(derived))
     for name, weights in derived.expected.items():
         if name.startswith(of_lost_modules):
             continue

@@ -1,4 +1,4 @@
-"""Rules that hold a model's tokenizer and chat template against its source checkpoint."""
+"""Rules that hold a model's tokenizer and chat template against its source."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from ...architectures.keys import tokenizer_defaults as defaults
 from ...architectures.keys.stop_tokens import LoadedTokens
 from ...architectures.keys.tokenizer_defaults import CONTROL, NORMAL, UNUSED, USER_DEFINED
 from ...reference.convert.vocabulary.pre_tokenizers import KNOWN
-from ...reference.convert.vocabulary.vocabulary import SPACE, flag_key
+from ...reference.convert.vocabulary.vocabulary import CHAT_TEMPLATE, SPACE, flag_key
 from ...rules.rule import Problem, rule
 from ..outputs import first_difference
 from .derivation import Derivation, Mismatch
@@ -31,11 +31,13 @@ def _first(name: str, expected: Sequence[Any], actual: Sequence[Any], places: li
 @rule("source.vocabulary", Severity.ERROR, says="not as in the source's tokenizer; convert the model again")
 def vocabulary_is_the_sources(derived: Derivation) -> Iterator[Problem]:
     """The tokens and merges are the source's, and its added tokens are not typed as normal ones."""
-    source, model = derived.conversion.vocabulary, derived.subject.view
+    source, model = derived.source.vocabulary, derived.subject.view
     if source.model != model[k.TOKENIZER_MODEL]:
         yield Problem(k.TOKENIZER_MODEL.name, source.model, model[k.TOKENIZER_MODEL])
         return
-    tokens, types, wanted = model[k.TOKENS], model[k.TOKEN_TYPES], derived.conversion.view[k.TOKENS]
+    if not model.reads(k.TOKENS):
+        return
+    tokens, types, wanted = model[k.TOKENS], model[k.TOKEN_TYPES], derived.source.view[k.TOKENS]
     if len(tokens) != derived.token_count:
         yield Problem(k.TOKENS.name, f"{derived.token_count} tokens", f"{len(tokens)} tokens")
     used = [at for at, kind in enumerate(source.types[: len(tokens)]) if kind != UNUSED]
@@ -52,12 +54,12 @@ def vocabulary_is_the_sources(derived: Derivation) -> Iterator[Problem]:
         places = [at for at, merge in enumerate(source.merges) if merge != merges[at]]
         yield from _first(k.MERGES.name, source.merges, merges, places)
     if source.model == "t5":
-        scores = derived.conversion.view[k.SCORES]
+        scores = derived.source.view[k.SCORES]
         places = [at for at in used if source.types[at] == NORMAL and scores[at] != model[k.SCORES][at]]
         yield from _first(k.SCORES.name, scores, model[k.SCORES], places)
     for key in _SETTINGS.get(source.model, ()):
-        if derived.conversion.view[key] != model[key]:
-            yield Problem(key.name, derived.conversion.view[key], model[key])
+        if derived.source.view[key] != model[key]:
+            yield Problem(key.name, derived.source.view[key], model[key])
 
 
 @rule("source.pre-tokenizer", Severity.ERROR)
@@ -66,7 +68,7 @@ def pre_tokenizer_is_the_sources(derived: Derivation) -> Iterator[Problem]:
 
     Many names stand for one way of splitting, and any of them will do.
     """
-    expected, actual = derived.conversion.view[k.PRE_TOKENIZER], derived.subject.view[k.PRE_TOKENIZER]
+    expected, actual = derived.source.view[k.PRE_TOKENIZER], derived.subject.view[k.PRE_TOKENIZER]
     are_alike = expected in KNOWN and actual in KNOWN and KNOWN[expected].patterns == KNOWN[actual].patterns
     if expected and actual and expected != actual and not are_alike:
         yield Problem(k.PRE_TOKENIZER.name, expected, actual, "splits text differently from the source's tokenizer")
@@ -100,34 +102,37 @@ def _parting(mismatch: Mismatch) -> Problem:
 @rule("source.special-tokens", Severity.ERROR, says="a text gets other tokens around it than in the source")
 def texts_are_wrapped_as_in_the_source(derived: Derivation) -> Iterator[Problem]:
     """The tokens that go before and after a text are the source's."""
-    source, model = derived.conversion.view, derived.subject.view
+    source, model = derived.source.view, derived.subject.view
     # llama.cpp always wraps a WordPiece text, whatever the flags say.
-    is_bert = derived.conversion.vocabulary.model == "bert"
+    is_bert = derived.source.vocabulary.model == "bert"
     for flag, role in ((k.ADD_BOS, "bos"), (k.ADD_EOS, "seperator" if is_bert else "eos")):
         key = k.SPECIAL_IDS[role]
         if not is_bert and source[flag] != model[flag]:
             yield Problem(flag.name, source[flag], model[flag])
         is_used = is_bert or source[flag] or (role == "bos" and "bos_token" in "".join(_templates(derived).values()))
-        if is_used and role in derived.conversion.vocabulary.special_ids and source[key] != model[key]:
+        if is_used and role in derived.source.vocabulary.special_ids and source[key] != model[key]:
             yield Problem(key.name, source[key], model[key])
 
 
 def _templates(derived: Derivation) -> dict[str, str]:
-    keys = derived.conversion.vocabulary.template_keys()
-    return {name: value.data for name, value in keys.items() if isinstance(value.data, str)}
+    keys = derived.source.metadata.items()
+    return {name: value.data for name, value in keys if name.startswith(CHAT_TEMPLATE) and isinstance(value.data, str)}
 
 
 @rule("source.stop-tokens", Severity.ERROR)
 def generation_stops_as_in_the_source(derived: Derivation) -> Iterator[Problem]:
     """Generation stops at every token at which the source stops, and the EOS token is one of them."""
-    source, model = derived.conversion.vocabulary, derived.subject.view
+    source, model = derived.source.vocabulary, derived.subject.view
+    if not source.stop_ids:
+        return
     stops = LoadedTokens(model).stops
     for token_id in source.stop_ids:
         if token_id not in stops:
             yield Problem(source.tokens[token_id], "a stop token", f"token {token_id}", "the model runs on past this")
     eos = model[k.SPECIAL_IDS["eos"]]
     stops_anyway = 0 <= eos < len(source.tokens) and source.tokens[eos] in defaults.STOP_SPELLINGS
-    if source.stop_ids and eos not in source.stop_ids and not stops_anyway:
+    is_the_parents = derived.source.model and eos == derived.source.view[k.SPECIAL_IDS["eos"]]
+    if eos not in source.stop_ids and not stops_anyway and not is_the_parents:
         yield Problem(k.SPECIAL_IDS["eos"].name, source.stop_ids[0], eos, "the source does not stop at this token")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ....errors import ConformanceError, UnsupportedCheckpoint
+from ....errors import UnsupportedCheckpoint
 from ..config import Config
 from ..family import Family
 from . import deepseek, gemma, layer_norm, llama, mamba, qwen
