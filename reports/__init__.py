@@ -3,6 +3,7 @@
 from .case_id import CaseId
 from .model import (
     BaselineInfo,
+    Change,
     Deviation,
     Finding,
     GateInfo,
@@ -25,6 +26,7 @@ from .model import (
 __all__ = [
     "BaselineInfo",
     "CaseId",
+    "Change",
     "Deviation",
     "Finding",
     "GateInfo",

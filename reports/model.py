@@ -150,6 +150,17 @@ class Quality:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Change:
+    """One mend of `repair`, and the finding's item that asked for it."""
+
+    rule: str
+    subject: str
+    description: str
+    # A line for each key, entry or tensor that it changed.
+    edits: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     id: str
     status: Status
@@ -168,6 +179,9 @@ class Result:
     quality: Quality | None = None
     # The folder with this case's files.
     kept: str | None = None
+    # For `repair`: the mends in their order, which were only tried unless files were written.
+    changes: tuple[Change, ...] | None = None
+    written: tuple[str, ...] | None = None
 
     @property
     def is_judged(self) -> bool:

@@ -7,6 +7,7 @@ from .counts import outcome, tally
 from .display import plural, printable, wrap
 from .model import Report, Result, Status, Verdict
 from .naming import describe_target, remarks
+from .text_changes import change_lines
 from .text_findings import MOST_ITEMS, finding_lines, hash_lines, tensor_counts
 from .text_run import run_lines
 
@@ -41,6 +42,7 @@ def _result(report: Report, result: Result, verbose: bool) -> Iterator[str]:
     yield f"{word} {printable(result.id)}{tensor_counts(result)}{_scope(report)}"
     if result.reason:
         yield from wrap(result.reason, "  ")
+    yield from change_lines(result, None if verbose else MOST_ITEMS)
     for finding in result.findings:
         yield from finding_lines(report, result, finding, None if verbose else MOST_ITEMS)
     for reason, count in Counter((result.blocked or {}).values()).items():
