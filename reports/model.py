@@ -161,6 +161,15 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Size:
+    # Of all its shards, headers included.
+    bytes: int
+    parameters: int
+    # Of the tensor data alone, as llama.cpp prints it.
+    bits_per_weight: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     id: str
     status: Status
@@ -177,6 +186,9 @@ class Result:
     deviations: Mapping[str, Deviation] | None = None
     # For `check` with a source and a target.
     quality: Quality | None = None
+    # For `check` of a model. Quantizations of one model have one `ladder`: the id of the most precise of them.
+    size: Size | None = None
+    ladder: str | None = None
     # The folder with this case's files.
     kept: str | None = None
     # For `repair`: the mends in their order, which were only tried unless files were written.

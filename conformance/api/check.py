@@ -15,6 +15,7 @@ from ..checking.candidates import find_candidates
 from ..checking.examine import Examination, examine_all, settled
 from ..checking.files_read import candidate_files, settings_files
 from ..checking.fit import with_fit
+from ..checking.ladder.judge import with_ladders
 from ..compare.source.original import vetted
 from ..compare.source.sources import find_source, source_name
 from ..errors import ConformanceError
@@ -74,6 +75,7 @@ def check(
 
     readable = [each for each in examined if each.outline]
     results = [each.result if profile == "spec" else with_fit(each, readable) for each in examined]
+    results = with_ladders(results, [each.rung for each in examined], has_source=source is not None)
     results = [settled(result) for result in apply_baseline(waivers, results)]
     report = make_report(
         "check",

@@ -32,6 +32,7 @@ from ..rules.rule import SPEC
 from ..rules.stores import blob_has_its_digest
 from ..rules.unreadable import judge_unreadable
 from .candidates import Candidate
+from .ladder.rung import Rung, rung_of, size_of
 from .loading import judge_loading
 
 # Of an architecture, as a report or a certificate repeats it.
@@ -47,6 +48,8 @@ class Examination:
     # Take the hashes that a certificate needs.
     hashing: bool
     plugins: tuple[Plugin, ...] = field(default_factory=active_plugins)
+    # Keep what it takes to compare the models with each other.
+    among_others: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Examined:
     hashes: tuple[tuple[Location, str], ...] = ()
     digest: str | None = None
     target: TargetInfo | None = None
+    rung: Rung | None = None
 
 
 def examine_all(
@@ -70,7 +74,7 @@ def examine_all(
     pool = Processes(min(jobs, len(candidates))) if scheduler is None else Cluster(scheduler)
     # A cluster's workers have working folders of their own.
     sent = [_absolute(each) if scheduler else each for each in candidates]
-    examined = []
+    examined, asked = [], replace(asked, among_others=len(candidates) > 1)
     with closing(ordered_map(partial(_examine, asked), sent, pool, ahead=len(sent), recover=_failed)) as finished:
         for done, each in enumerate(finished, 1):
             examined += each
@@ -145,7 +149,11 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
             file.confirm_unchanged()
     judgement = judgement.with_repairable_marked()
     result = judgement.result(candidate.label or str(model.path), reason=_why_unknown(model, scope))
-    examined = Examined(result, candidate, Outline.of(model), target=target)
+    result = replace(result, size=size_of(model))
+    # A store's blobs share a folder, whatever their models.
+    is_rung = asked.among_others and result.size and scope.profile != SPEC and not candidate.label
+    rung = rung_of(model, scope.reads_data) if is_rung else None
+    examined = Examined(result, candidate, Outline.of(model), target=target, rung=rung)
     if not asked.hashing:
         return examined
     hashes = tuple((file.path, each.sha256 or "") for file, each in zip(model.files, scans, strict=True))

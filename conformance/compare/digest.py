@@ -34,6 +34,14 @@ def model_digest(model: Model, hashes: Mapping[str, str | None]) -> str:
     return digest.hexdigest()
 
 
+def value_digest(value: Any) -> str:
+    """Of plain data, so that two values can be compared without keeping either."""
+    digest = hashlib.blake2b(digest_size=16)
+    for piece in _json_pieces(value):
+        digest.update(piece.encode())
+    return digest.hexdigest()
+
+
 def _json_pieces(value: Any) -> Iterator[str]:
     """Compact ASCII JSON, in pieces of bounded size."""
     if isinstance(value, str) and len(value) > _PIECE_CHARACTERS:

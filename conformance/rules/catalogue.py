@@ -13,6 +13,7 @@ from . import (
     imatrices,
     keys,
     labels,
+    ladder,
     like_blocks,
     naming,
     pooling,
@@ -36,6 +37,6 @@ FILE_RULES = by_id(
         *(unreadable, container, shards, downloads, spec, stores, certificates),
         *(naming, keys, hparams, tensors, tensor_types, like_blocks, graph, pooling, labels, values, holes),
         *(tokenizer, special_tokens, chat, turns, template_engine),
-        *(adapters, projectors, imatrices, fit),
+        *(adapters, projectors, imatrices, fit, ladder),
     )
 )
