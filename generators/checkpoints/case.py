@@ -19,7 +19,7 @@ from gguf_conformance.container.atomic import atomic_write
 from gguf_conformance.errors import ConformanceError
 from gguf_conformance.reference.checkpoints.checkpoint import INDEX, read_json
 from gguf_conformance.reference.convert.conversion import with_mtp
-from gguf_conformance.reference.convert.families import FAMILIES, family_of
+from gguf_conformance.reference.convert.families import family_of
 from gguf_conformance.reference.convert.family import Hparams
 from gguf_conformance.reference.convert.slots import encode_keys, fill_slots
 from gguf_conformance.reference.convert.store import saved_name
@@ -68,7 +68,7 @@ class CheckpointCase:
 
     @property
     def architecture(self) -> str:
-        return FAMILIES[self.config["model_type"]].architecture
+        return family_of(self.config)[0].architecture
 
     @property
     def id(self) -> str:

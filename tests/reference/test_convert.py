@@ -67,7 +67,7 @@ def test_a_broken_checkpoint_is_refused_with_its_cause(tmp_path, case_id):
 @pytest.mark.parametrize(
     ("case_id", "settings", "cause"),
     [
-        ("llama/base", {"model_type": "t5"}, "model_type 't5'"),
+        ("llama/base", {"model_type": "bart"}, "model_type 'bart'"),
         ("llama/base", {"hidden_size": "64"}, 'hidden_size is "64"'),
         ("llama/base", {"num_attention_heads": 0}, "num_attention_heads is 0"),
         ("llama/base", {"num_hidden_layers": None}, "num_hidden_layers is missing"),
@@ -128,6 +128,19 @@ def test_choices_are_reported(tmp_path, case_id, words):
     assert key(tmp_path / "out.gguf", f"{case_id.partition('/')[0]}.block_count") == 2
 
 
+def test_phi3_means_longrope_by_yarn(tmp_path):
+    source = changed("phi3/longrope", tmp_path, lambda contents: contents.config["rope_scaling"].update(type="yarn"))
+    assert converted(source).read_bytes() == converted(tiny("phi3/longrope", tmp_path)).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("limit", "notes"), [([0.0, np.inf], 0), ([0, {"__float__": "Infinity"}], 0), ([0.001, np.inf], 1), ([0, 0.1], 1)]
+)
+def test_a_limit_on_the_time_step_is_noted(tmp_path, limit, notes):
+    source = changed("mamba2/base", tmp_path, lambda contents: contents.config.update(time_step_limit=limit))
+    assert ["time_step_limit" in note for note in convert(source, tmp_path / "out.gguf").notes] == [True] * notes
+
+
 def test_an_unknown_pre_tokenizer_must_be_named(tmp_path):
     source = tiny("gpt2/base", tmp_path)
     edit_json(
@@ -147,16 +160,16 @@ def test_further_stop_tokens_take_the_other_keys(tmp_path):
     assert [key(path, f"tokenizer.ggml.{role}_token_id") for role in ("eos", "eot", "eom")] == [2, 3, None]
 
 
-def test_a_multimodal_checkpoint_gives_its_text_model(tmp_path):
+@pytest.mark.parametrize(
+    ("wrapper", "case_id"), [("gemma3", "gemma3/base"), ("llava", "llama/base"), ("idefics3", "qwen2/base")]
+)
+def test_a_multimodal_checkpoint_gives_its_text_model(tmp_path, wrapper, case_id):
     def wrap(contents):
-        contents.files["config.json"] = {"model_type": "gemma3", "text_config": contents.config}
+        contents.files["config.json"] = {"model_type": wrapper, "text_config": contents.config}
         contents.tensors = {f"language_model.{name}": each for name, each in contents.tensors.items()}
         contents.tensors["vision_tower.patch.weight"] = np.ones(4, np.float32)
 
-    assert (
-        converted(changed("gemma3/base", tmp_path, wrap)).read_bytes()
-        == converted(tiny("gemma3/base", tmp_path)).read_bytes()
-    )
+    assert converted(changed(case_id, tmp_path, wrap)).read_bytes() == converted(tiny(case_id, tmp_path)).read_bytes()
 
 
 @pytest.mark.parametrize(

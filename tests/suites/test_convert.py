@@ -56,12 +56,12 @@ def test_the_script_is_found_from_a_build_folder(tmp_path):
 
 
 def test_it_runs_beside_other_suites():
-    options = {"target": "reference", "suites": ["convert", "load"], "architectures": ["gpt2", "t5"]}
+    options = {"target": "reference", "suites": ["convert", "load"], "architectures": ["gpt2", "neo-bert"]}
     report = run(**options, cases=["*/base", "*/plain"], converter="false {source} {out}")
     assert [(result.id, result.status) for result in report.results] == [
         ("convert/gpt2/base", "fail"),
         ("load/gpt2/plain", "pass"),
-        ("load/t5/plain", "pass"),
+        ("load/neo-bert/plain", "pass"),
     ]
     assert (report.target.name, report.converter.name) == ("reference", "false")
     assert "rerun: gguf-conformance run --converter 'false {source} {out}' --case convert/gpt2/base" in render(report)
@@ -99,7 +99,7 @@ def test_shards_divide_the_cases():
         ({"converter": "no-such-program {source} {out}"}, "not a program"),
         ({"converter": "reference", "suites": "load"}, "add --suite convert"),
         ({"converter": "reference", "cases": "convert/gpt2/base", "tokenizer": "absent"}, "has no tokenizer.json"),
-        ({"converter": "reference", "architectures": "t5"}, "no checkpoint"),
+        ({"converter": "reference", "architectures": "wavtokenizer-dec"}, "no checkpoint"),
     ],
 )
 def test_unusable_arguments(options, cause):

@@ -1,6 +1,5 @@
 """Apply the rules about a source."""
 
-
 from gguf_conformance.reports import TensorCounts
 
 from ...architectures import keys as k

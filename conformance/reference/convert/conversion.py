@@ -54,7 +54,8 @@ def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool
             view[key]
     except KeyFault as fault:
         raise ConformanceError(f"llama.cpp would refuse this model: {fault}; it needs {fault.expected}") from None
-    _settle_tied_head(config, store, tensors)
+    if family.has_head:
+        _settle_tied_head(config, store, tensors)
     skipped = [] if mtp else [f"^{re.escape(each)}" for each in mtp_prefixes] + [r"^mtp\."]
     if extra := store.left_over("|".join(filter(None, [family.ignored, *skipped]))):
         raise UnsupportedCheckpoint(

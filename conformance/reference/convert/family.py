@@ -1,5 +1,6 @@
 """How a family of checkpoints maps to an architecture: where each hparam and each tensor comes from."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -53,6 +54,16 @@ class Request:
 
 # A name stands for a plain copy.
 Origin = str | Callable[[Request], Weights]
+Respelling = Callable[[Config], Mapping[str, Any]]
+
+
+def aliases(**names: str) -> Respelling:
+    """Each keyword is another name for a setting. It counts where the usual name is absent."""
+    return lambda stated: {
+        usual: stated.get(other)
+        for other, usual in names.items()
+        if stated.get(usual) is None and stated.get(other) is not None
+    }
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,17 @@ class Family:
     # The config's name for the number of MTP blocks, and their prefix if they do not follow the main blocks.
     mtp_count: str | None = None
     mtp_layers: str | None = None
+    # From the stated settings, to those that they imply under the names that the family reads.
+    respelled: Respelling = lambda stated: {}
+    # Another architecture for some checkpoints of this `model_type`, and how their config tells them.
+    sibling: "tuple[Callable[[Config], bool], Family] | None" = None
+
+    def ignores(self, name: str) -> bool:
+        return bool(self.ignored and re.search(self.ignored, name))
+
+    @property
+    def has_head(self) -> bool:
+        return not self.ignores("lm_head.weight")
 
     def prefix(self, block: int, main_blocks: int) -> str:
         if self.mtp_layers and block >= main_blocks:

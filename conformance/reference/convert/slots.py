@@ -44,7 +44,7 @@ def fill_slots(
     model = ModelView(architectures()[family.architecture], _Planned(metadata, shapes, family.layouts(config)))
     filled, missing = {}, []
     for slot in slots(model):
-        is_untied_head = slot.name == "output.weight" and not config.flag("tie_word_embeddings")
+        is_untied_head = slot.name == "output.weight" and family.has_head and not config.flag("tie_word_embeddings")
         is_needed = slot.need <= UNCHECKED or is_untied_head or family.needs(config, slot)
         if only_needed and not is_needed:
             continue
@@ -65,9 +65,11 @@ def abridged(names: list[str]) -> str:
 
 
 def _fill(family: Family, config: Config, model: ModelView, store: Store, slot: Slot) -> Weights:
-    stem, _, ending = slot.local_name.rpartition(".")
-    if slot.local_name in family.tensors:
-        origin, suffix = family.tensors[slot.local_name], ""
+    # T5's blocks keep the `enc.` or `dec.` before them.
+    name = slot.name.replace(f"blk.{slot.block}.", "")
+    stem, _, ending = name.rpartition(".")
+    if name in family.tensors:
+        origin, suffix = family.tensors[name], ""
     elif stem in family.tensors and ending in ("weight", "bias"):
         origin, suffix = family.tensors[stem], f".{ending}"
     else:

@@ -14,7 +14,9 @@ from .weights import Weights
 _ROOTS = re.compile(r"^((model|language_model|text_model|transformer|bert|backbone)\.)+")
 _OUTSIDE_THE_ROOT = ("lm_head.", "mtp.", "pre_projection.", "post_projection.", "classifier.")
 _BUFFERS = re.compile(r"\.(inv_freq|position_ids|input_scale|activation_scale|[kv]_scale)$")
-_OTHER_MEDIA = re.compile(r"(visual|vision_\w+|audio_\w+|embed_vision|embed_audio|multi_modal_projector|connector)\.")
+_OTHER_MEDIA = re.compile(
+    r"(visual|vision_\w+|audio_\w+|embed_vision|embed_audio|multi_modal_projector|connector)\.|image_newline$"
+)
 
 
 def saved_name(family: Family, name: str) -> str:

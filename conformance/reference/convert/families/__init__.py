@@ -14,21 +14,38 @@ FAMILIES: dict[str, Family] = {
     for name, family in module.TYPES.items()
 }
 
+# Multimodal models that pass text to their text model unchanged, and its type where `text_config` names none.
+WRAPPERS = {
+    **dict.fromkeys(("idefics3", "smolvlm", "llava", "llava_next", "llava_next_video", "vipllava", "voxtral"), "llama"),
+    **dict.fromkeys(("llava_onevision", "internvl", "qwen2_audio"), "qwen2"),
+    **dict.fromkeys(("aya_vision", "cohere2_vision"), "cohere2"),
+    "idefics2": "mistral",
+    "lfm2_vl": "lfm2",
+    "mistral3": "mistral",
+}
+
 
 def family_of(document: Mapping[str, Any]) -> tuple[Family, Config]:
     """The family, and the text model's config over its defaults."""
     outer = Config(document)
     text = outer.section("text_config")
     name = str(outer.get("model_type") or _type_from_class(outer))
+    # transformers ties the head by the outer config's word, where it has one.
+    tying = {key: value for key, value in document.items() if key == "tie_word_embeddings" and value is not None}
+    if name in WRAPPERS and name not in FAMILIES:
+        if not text.values:
+            outer.reject("text_config", "the text model's config")
+        # The wrapper's other settings are not the text model's. Either config may tie the head.
+        name, document = str(text.get("model_type", WRAPPERS[name])), {}
+        tying = {} if text.flag("tie_word_embeddings") else tying
     if name not in FAMILIES:
         raise UnsupportedCheckpoint(
             f"config.json: cannot convert model_type '{name}'; known: {', '.join(sorted(FAMILIES))}"
         )
-    # transformers ties the head by the outer config's word, where it has one.
-    tying = {key: value for key, value in document.items() if key == "tie_word_embeddings" and value is not None}
-    config = Config({**FAMILIES[name].defaults, **document, **text.values, **tying})
-    is_embedding_gemma = name == "gemma3_text" and config.get("use_bidirectional_attention") is True
-    return gemma.EMBEDDING_GEMMA if is_embedding_gemma else FAMILIES[name], config
+    family, stated = FAMILIES[name], Config({**document, **text.values, **tying})
+    if family.sibling and family.sibling[0](stated):
+        family = family.sibling[1]
+    return family, Config({**family.defaults, **stated.values, **family.respelled(stated)})
 
 
 def _type_from_class(config: Config) -> str:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from ....architectures import Slot
 from ....architectures import keys as k
 from ..config import Config
-from ..family import Family, Hparams, Origin, Request
+from ..family import Family, Hparams, Origin, Request, aliases
 from ..rope import rope_hparams, rope_of
 from ..weights import Weights
-from .shared import DECODER, decoder_hparams, expert_hparams, gated_ffn, has_attention_bias, head_length
+from .shared import DECODER, decoder_hparams, expert_hparams, gated_ffn, has_attention_bias, head_length, sizes
 
 _GATING = {"softmax": k.SOFTMAX, "sigmoid": k.SIGMOID}
 _TENSORS: dict[str, Origin] = {
@@ -100,6 +100,10 @@ _V2 = Family(
         "attn_v_b": lambda request: _up_projections(request)[1],
     },
     {
+        **sizes(vocab=102400, width=4096, ffn=11008, blocks=32, heads=32),
+        "head_dim": 64,
+        "n_routed_experts": 64,
+        "moe_intermediate_size": 1407,
         "max_position_embeddings": 2048,
         "q_lora_rank": 1536,
         "n_shared_experts": 2,
@@ -108,6 +112,7 @@ _V2 = Family(
     },
     needs=_needs,
     mtp_count="num_nextn_predict_layers",
+    respelled=aliases(num_local_experts="n_routed_experts", num_mtp_layers="num_nextn_predict_layers"),
 )
 _V3_ROUTING = {
     "scoring_func": "sigmoid",
@@ -117,6 +122,10 @@ _V3_ROUTING = {
     "num_experts_per_tok": 8,
 }
 _V3_DEFAULTS = {
+    **sizes(vocab=129280, width=7168, ffn=18432, blocks=61, heads=128),
+    "head_dim": 64,
+    "n_routed_experts": 256,
+    "moe_intermediate_size": 2048,
     "max_position_embeddings": 4096,
     "q_lora_rank": 1536,
     "first_k_dense_replace": 3,
@@ -124,7 +133,15 @@ _V3_DEFAULTS = {
     "n_group": 8,
     "topk_group": 4,
 }
-_GLM_DEFAULTS = {"max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "first_k_dense_replace": 1, "topk_group": 1}
+_GLM_DEFAULTS = {
+    **sizes(vocab=151552, width=4096, ffn=10944, blocks=46, heads=96, num_key_value_heads=8),
+    "n_routed_experts": 128,
+    "moe_intermediate_size": 1408,
+    "max_position_embeddings": 131072,
+    "rms_norm_eps": 1e-5,
+    "first_k_dense_replace": 1,
+    "topk_group": 1,
+}
 
 TYPES = {
     "deepseek_v2": _V2,

@@ -146,7 +146,7 @@ _GEMMA3 = Family(
     {**shifted_norms(_TENSORS), "attn_q_norm": _with_query_scale(plus_one("self_attn.q_norm"), 62)},
     _DEFAULTS | {"rope_theta": 1e6, "vocab_size": 262208},
 )
-EMBEDDING_GEMMA = replace(
+_EMBEDDING_GEMMA = replace(
     _GEMMA3,
     architecture="gemma-embedding",
     # This architecture's attention is never causal, so it needs no key for that.
@@ -196,7 +196,10 @@ TYPES = {
         {**shifted_norms(_TENSORS), "attn_q": _with_query_scale(lambda ask: ask.take("self_attn.q_proj"), 46)},
         _DEFAULTS | _GEMMA2_DEFAULTS | {"vocab_size": 256000},
     ),
-    **dict.fromkeys(("gemma3", "gemma3_text"), _GEMMA3),
+    "gemma3": _GEMMA3,
+    "gemma3_text": replace(
+        _GEMMA3, sibling=(lambda config: config.get("use_bidirectional_attention") is True, _EMBEDDING_GEMMA)
+    ),
     **dict.fromkeys(("gemma4", "gemma4_text"), _GEMMA4),
     # llama.cpp scores every token, so it has no use for the clusters that narrow the search.
     "gemma4_assistant": replace(

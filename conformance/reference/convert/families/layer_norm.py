@@ -118,7 +118,7 @@ TYPES = {
             or (slot.name.startswith("cls.") and _classifies(config))
         ),
         # The heads that only pre-training uses.
-        ignored=r"^(pooler|cls)\.",
+        ignored=r"^(pooler|cls|lm_head)\.",
         root="",
         layers="encoder.layer",
     ),

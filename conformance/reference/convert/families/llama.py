@@ -2,13 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from ....architectures import keys as k
 from ..config import Config
 from ..family import Family, Hparams, Origin, Request
 from ..rope import llama3_factors, longrope_factors, rope_hparams, rope_of
 from ..weights import Weights, swapped_axes
-from .shared import DECODER, decoder_hparams, expert_hparams, experts, has_attention_bias, head_length, note_lost_window
+from .shared import (
+    DECODER,
+    decoder_hparams,
+    expert_hparams,
+    experts,
+    has_attention_bias,
+    head_length,
+    note_lost_window,
+    sizes,
+)
 
 _LONGROPE: dict[str, Origin] = {f"rope_factors_{end}": longrope_factors(f"{end}_factor") for end in ("long", "short")}
 
@@ -27,8 +37,8 @@ def _paired(name: str) -> Callable[[Request], Weights]:
 
 def _llama(config: Config) -> Hparams:
     note_lost_window(config)
-    sizes = {k.ROPE_DIMENSION_COUNT: head_length(config), k.STATED_VOCAB_SIZE: config.count("vocab_size")}
-    return decoder_hparams(config) | rope_hparams(config, "llama3", "longrope") | sizes
+    stated = {k.ROPE_DIMENSION_COUNT: head_length(config), k.STATED_VOCAB_SIZE: config.count("vocab_size")}
+    return decoder_hparams(config) | rope_hparams(config, "llama3", "longrope") | stated
 
 
 def _router(request: Request) -> Weights:
@@ -48,6 +58,16 @@ def _phi3(config: Config) -> Hparams:
     }
 
 
+def _yarn_as_longrope(stated: Config) -> dict[str, Any]:
+    """Early Phi-3 configs call LongRoPE by YaRN's name."""
+    sections = {name: stated.section(name) for name in ("rope_scaling", "rope_parameters")}
+    return {
+        name: {**rope.values, "rope_type": "longrope"}
+        for name, rope in sections.items()
+        if rope.get("rope_type", rope.get("type")) == "yarn"
+    }
+
+
 _LLAMA = Family(
     "llama",
     _llama,
@@ -63,13 +83,14 @@ _LLAMA = Family(
             for number, part in enumerate(("gate", "down", "up"), 1)
         },
     },
-    {"max_position_embeddings": 2048, "vocab_size": 32000},
+    sizes(vocab=32000, width=4096, ffn=11008, blocks=32, heads=32, max_position_embeddings=2048),
     needs=has_attention_bias,
 )
-_MISTRAL = {"max_position_embeddings": 131072, "num_key_value_heads": 8, "vocab_size": 32000}
+_MISTRAL = {**_LLAMA.defaults, "intermediate_size": 14336, "max_position_embeddings": 131072, "num_key_value_heads": 8}
+_PHI3 = sizes(vocab=32064, width=3072, ffn=8192, blocks=32, heads=32, rms_norm_eps=1e-5)
 
 TYPES = {
-    **dict.fromkeys(("llama", "idefics3", "smolvlm"), _LLAMA),
+    "llama": _LLAMA,
     "mistral": replace(_LLAMA, defaults=_MISTRAL | {"sliding_window": 4096}),
     "mixtral": replace(
         _LLAMA,
@@ -80,7 +101,8 @@ TYPES = {
         "phi3",
         _phi3,
         {**DECODER, **_LONGROPE, "attn_qkv": "self_attn.qkv_proj", "ffn_up": "mlp.gate_up_proj"},
-        {"max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5},
+        _PHI3 | {"max_position_embeddings": 4096, "original_max_position_embeddings": 4096},
         layouts=lambda config: ("fused-qkv",),
+        respelled=_yarn_as_longrope,
     ),
 }

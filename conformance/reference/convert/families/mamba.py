@@ -1,5 +1,7 @@
 """Mamba 2."""
 
+import math
+
 from ....architectures import keys as k
 from ..config import Config
 from ..family import Family, Hparams, Request
@@ -10,7 +12,16 @@ from .shared import negated_exponential
 _CONTEXT_LENGTH = 1 << 20
 
 
+def note_lost_step_limit(config: Config) -> None:
+    """llama.cpp does not clamp Mamba 2's time step, which softplus keeps above 0."""
+    # transformers has saved infinity in each of these ways.
+    unbounded = (math.inf, {"__float__": "Infinity"})
+    if (limit := config.get("time_step_limit", [0, math.inf])) not in [[0, most] for most in unbounded]:
+        config.notes.append(f"llama.cpp ignores time_step_limit, {limit!s:.60}, so outputs differ for steps outside it")
+
+
 def _mamba2(config: Config) -> Hparams:
+    note_lost_step_limit(config)
     config.only("hidden_act", "silu", "swish")
     inner, groups = int(config.positive("expand", 2) * config.count("hidden_size")), config.count("n_groups", 8)
     if inner % groups:
@@ -52,6 +63,7 @@ TYPES = {
             "ssm_norm": lambda request: request.take("mixer.norm", request.model[k.SSM_INNER_SIZE]),
             "ssm_out": "mixer.out_proj",
         },
+        {"vocab_size": 32768, "hidden_size": 4096, "num_hidden_layers": 64},
         root="backbone.",
     )
 }

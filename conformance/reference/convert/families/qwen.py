@@ -8,7 +8,7 @@ import numpy as np
 from ....architectures import ModelView
 from ....architectures import keys as k
 from ..config import Config, period_of
-from ..family import Family, Hparams, Request
+from ..family import Family, Hparams, Request, aliases
 from ..rope import rope_hparams, rope_of
 from ..weights import Indices, Weights, swapped_axes
 from . import shared
@@ -17,7 +17,7 @@ from .shared import DECODER, decoder_hparams, expert_hparams, gated_ffn, has_att
 
 def _qwen(config: Config) -> Hparams:
     if config.flag("use_sliding_window"):
-        shared.note_lost_window(config)
+        shared.note_lost_window(Config({"sliding_window": 4096, **config.values}, config.notes))
     return decoder_hparams(config) | rope_hparams(config)
 
 
@@ -30,7 +30,8 @@ def _qwen3moe(config: Config) -> Hparams:
 
 def _qwen35(config: Config) -> Hparams:
     rope, state = rope_of(config), config.count("linear_key_head_dim", 128)
-    config.only("linear_value_head_dim", state)
+    if config.count("linear_value_head_dim", 128) != state:
+        config.reject("linear_value_head_dim", f"{state}, as the keys are, since llama.cpp computes nothing else")
     key_heads, value_heads = config.count("linear_num_key_heads", 16), config.count("linear_num_value_heads", 32)
     if value_heads % key_heads:
         config.reject("linear_num_value_heads", f"a multiple of the {key_heads} key heads")
@@ -73,7 +74,16 @@ def _convolution(request: Request) -> Weights:
     return request.take("linear_attn.conv1d", channels, 1, taps).picked(_tiled(request.model, channels))
 
 
-_DEFAULTS = {"max_position_embeddings": 32768}
+_CONTEXT = {"max_position_embeddings": 32768}
+_DEFAULTS = _CONTEXT | shared.sizes(vocab=151936, width=4096, ffn=22016, blocks=32, heads=32, num_key_value_heads=32)
+_MOE_DEFAULTS = {
+    **_CONTEXT,
+    **shared.sizes(vocab=151936, width=2048, ffn=6144, blocks=24, heads=32, num_key_value_heads=4),
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 768,
+    "norm_topk_prob": False,
+}
 _QWEN35 = Family(
     "qwen35",
     _qwen35,
@@ -99,13 +109,24 @@ _QWEN35 = Family(
         "ffn_gate_inp_shexp": lambda request: request.take("mlp.shared_expert_gate", 1, *request.shape),
         **gated_ffn("mlp.shared_expert", "_shexp"),
     },
-    _DEFAULTS | {"head_dim": 256},
+    _CONTEXT
+    | shared.sizes(vocab=248320, width=4096, ffn=12288, blocks=32, heads=16, num_key_value_heads=4, head_dim=256),
     needs=lambda config, slot: slot.local_name == "nextn.shared_head_norm.weight",
     mtp_count="mtp_num_hidden_layers",
     mtp_layers="mtp.layers",
 )
 _QWEN35MOE = replace(
-    _QWEN35, architecture="qwen35moe", hparams=_qwen35moe, defaults={**_QWEN35.defaults, "num_experts_per_tok": 8}
+    _QWEN35,
+    architecture="qwen35moe",
+    hparams=_qwen35moe,
+    defaults={
+        **_CONTEXT,
+        **shared.sizes(vocab=248320, width=2048, ffn=0, blocks=40, heads=16, num_key_value_heads=2, head_dim=256),
+        "num_experts": 256,
+        "num_experts_per_tok": 8,
+        "moe_intermediate_size": 512,
+    },
+    respelled=aliases(num_local_experts="num_experts"),
 )
 
 TYPES = {
@@ -115,8 +136,9 @@ TYPES = {
         "qwen3moe",
         _qwen3moe,
         DECODER,
-        _DEFAULTS | {"norm_topk_prob": False, "num_experts_per_tok": 8},
+        _MOE_DEFAULTS,
         has_attention_bias,
+        respelled=aliases(num_local_experts="num_experts"),
     ),
     **dict.fromkeys(("qwen3_5", "qwen3_5_text"), _QWEN35),
     **dict.fromkeys(("qwen3_5_moe", "qwen3_5_moe_text"), _QWEN35MOE),

@@ -1,6 +1,7 @@
 """The hparams and tensor origins that most decoders have in common."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,12 @@ from ..weights import Weights, joined
 QKV_BIASES = ("attn_q.bias", "attn_k.bias", "attn_v.bias")
 # Those of sentence-transformers, which follow the pooling.
 DENSE_MODULES: dict[str, Origin] = {stem: f"{stem}.linear" for stem in DENSE_STEMS}
+
+
+def sizes(*, vocab: int, width: int, ffn: int, blocks: int, heads: int, **others: Any) -> dict[str, Any]:
+    """A config class's defaults, with short names for the sizes that nearly every class has."""
+    names = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
+    return dict(zip(names, (vocab, width, ffn, blocks, heads), strict=True)) | others
 
 
 def head_length(config: Config) -> int:
