@@ -19,7 +19,9 @@ from tests.support.catalogue import every_architecture
 DIGESTS = json.loads((FOLDER / "digests.json").read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=pytest.mark.slow if "defects" in str(page) else ()) for page in PAGES]
+)
 def test_pages(page):
     assert (ROOT / page).read_text("utf-8") == PAGES[page]()
 

@@ -14,6 +14,8 @@ from tests.support.findings import subjects
 from tests.support.savers import faulty
 from tests.support.stored import stored
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):

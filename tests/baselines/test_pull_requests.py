@@ -9,6 +9,8 @@ from gguf_conformance import run
 from gguf_conformance.reports.acceptance import accepting_entry
 from tests.support.savers import patched
 
+pytestmark = pytest.mark.slow
+
 # What the saver writes for these cases once its per-layer arrays have an entry for every block.
 MTP_FIX = [
     ("keep", ("head_count", "head_count_kv", "feed_forward_length")),

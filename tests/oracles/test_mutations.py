@@ -1,5 +1,7 @@
 """`check` and llama.cpp's loader agree on every file that is one alteration away from a tiny model."""
 
+import pytest
+
 from gguf_conformance.architectures import keys
 from gguf_conformance.container import Value, ValueType, open_model
 from gguf_conformance.generators.plan import plan
@@ -7,7 +9,7 @@ from gguf_conformance.generators.recipes import recipes_of
 from gguf_conformance.rules.judge import judge
 from gguf_conformance.targets.driver import LoadOptions
 from gguf_conformance.targets.worker import Failure
-from tests.support.catalogue import sampled_architectures
+from tests.support.catalogue import every_architecture
 from tests.support.drafts import Draft, rewrite, zeros
 from tests.support.findings import subjects
 
@@ -44,7 +46,8 @@ def alterations(case, seen):
             yield f"{name} longer", draft.keys({name: Value.array(value.item_type, value.data + value.data[-1:])})
 
 
-@sampled_architectures
+@pytest.mark.slow
+@every_architecture
 def test_check_agrees_with_the_loader(name, oracle, tmp_path):
     path, seen, disagreements = tmp_path / "model.gguf", set(), []
     for recipe in recipes_of(name).values():

@@ -20,6 +20,7 @@ def resave(target, case="resave/llama/plain", **options):
     return run(target=target, architectures=case.split("/")[1], cases=case, **options)
 
 
+@pytest.mark.slow
 @sample_then_groups
 def test_correct_savers_pass_everything(names):
     # A saver copies a tensor's bytes whatever their type, and the quantized models are slow to make.

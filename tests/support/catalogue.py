@@ -4,7 +4,7 @@ import pytest
 
 from gguf_conformance.architectures.registry import architectures
 
-SAMPLE = ("llama", "qwen35", "gemma4-assistant", "bert", "glm-dsa")
+SAMPLE = ("llama", "qwen35", "gemma4-assistant", "bert")
 
 every_architecture = pytest.mark.parametrize("name", architectures())
 sampled_architectures = pytest.mark.parametrize(

@@ -13,6 +13,8 @@ from gguf_conformance.reports import html, junit, markdown, sarif, text
 from tests.support.command import WITHOUT_LLAMA, command
 from tests.support.findings import subjects
 
+pytestmark = pytest.mark.slow
+
 CASE = {"cases": "load/llama/plain", "architectures": "llama"}
 
 

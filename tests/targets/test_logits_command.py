@@ -9,6 +9,8 @@ from gguf_conformance import ConformanceError, run
 from tests.support.drafts import Draft
 from tests.support.findings import subjects
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = str(ROOT / "docs" / "examples" / "llama-class" / "llama-class.toml")
 PLAIN = {"cases": "*/llama/plain*", "architectures": "llama"}
 ROW = 4 * len(Draft.of("llama/plain").metadata["tokenizer.ggml.tokens"].data)
