@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .api.check import check
     from .api.convert import convert
     from .api.diff import diff
+    from .api.edit import edit
     from .api.generate import generate
     from .api.hybrid import hybrid
     from .api.inspect import inspect
@@ -36,6 +37,7 @@ __all__ = [
     "check",
     "convert",
     "diff",
+    "edit",
     "generate",
     "hybrid",
     "inspect",

@@ -102,6 +102,16 @@ def _string(text: str, prefix: str) -> bytes:
     return struct.pack(prefix + "Q", len(data)) + data
 
 
+def _strings(texts: Sequence[str], prefix: str) -> bytes:
+    """`_string` many times, without a call for each: a vocabulary has 500,000."""
+    length, joined = struct.Struct(prefix + "Q").pack, bytearray()
+    for text in texts:
+        data = text.encode("utf-8", "surrogateescape")
+        joined += length(len(data))
+        joined += data
+    return bytes(joined)
+
+
 def _payload(value: Value, prefix: str) -> bytes:
     if value.type is ValueType.STRING:
         return _string(value.data, prefix)
@@ -109,7 +119,7 @@ def _payload(value: Value, prefix: str) -> bytes:
         return struct.pack(prefix + STRUCT_CODES[value.type], value.data)
     lead = struct.pack(prefix + "IQ", value.item_type, len(value.data))
     if value.item_type is ValueType.STRING:
-        return lead + b"".join([_string(item, prefix) for item in value.data])
+        return lead + _strings(value.data, prefix)
     if value.item_type is ValueType.ARRAY:
         return lead + b"".join([_payload(item, prefix) for item in value.data])
     return lead + struct.pack(f"{prefix}{len(value.data)}{STRUCT_CODES[value.item_type]}", *value.data)

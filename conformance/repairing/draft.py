@@ -1,9 +1,8 @@
 """A model as it is to be written, and what each typed edit does to it. Tensor data stays where it is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from os.path import commonprefix
 from typing import Any
 
 from gguf_conformance.reports.display import clip, printable, show
@@ -16,6 +15,7 @@ from ..container.values import same
 from ..errors import ConformanceError
 
 _WIDTH = 48
+_CONTEXT = 12
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,8 @@ def _applied(draft: Draft, edit: Edit) -> tuple[Draft, str | None]:
         case DropTensor(name):
             return _with_tensor(draft, name, None), f"dropped the tensor {name}" if name in draft.tensors else None
         case RenameTensor(name, to):
-            return _rename(draft, name, to)
+            renamed, lines = rename(draft, {name: to})
+            return renamed, next(iter(lines), None)
         case PutTensor(tensor):
             return _put(draft, tensor)
 
@@ -157,14 +158,20 @@ def _with_tensor(draft: Draft, name: str, tensor: Tensor | None) -> Draft:
     return Draft(tuple(files))
 
 
-def _rename(draft: Draft, name: str, to: str) -> tuple[Draft, str | None]:
-    if name not in draft.tensors:
-        raise ConformanceError(f"there is no tensor {name} to rename")
-    if name == to:
-        return draft, None
-    if to in draft.tensors:
-        raise ConformanceError(f"{name} cannot be renamed to {to}, since there is such a tensor; drop that one too")
-    return _with_tensor(draft, name, replace(draft.tensors[name], name=to)), f"renamed the tensor {name} to {to}"
+def rename(draft: Draft, new_names: Mapping[str, str]) -> tuple[Draft, list[str]]:
+    """All at once, so that two tensors can exchange their names."""
+    taken = draft.tensors.keys() - new_names.keys()
+    for name, to in new_names.items():
+        if name not in draft.tensors:
+            raise ConformanceError(f"there is no tensor {name} to rename")
+        if to in taken:
+            raise ConformanceError(f"{name} cannot be renamed to {to}, since another tensor has that name")
+        taken.add(to)
+    files = (
+        replace(file, tensors=tuple(replace(each, name=new_names.get(each.name, each.name)) for each in file.tensors))
+        for file in draft.files
+    )
+    return Draft(tuple(files)), [f"renamed the tensor {name} to {to}" for name, to in new_names.items() if name != to]
 
 
 def _put(draft: Draft, tensor: Tensor) -> tuple[Draft, str]:
@@ -198,12 +205,11 @@ def _shown(data: Any) -> str:
 
 def _contrast(old: Any, new: Any) -> tuple[str, str]:
     """Long values that open alike are shown from just before they part."""
-    if _shown(old) == _shown(new) and not same(old, new):
-        if isinstance(old, str) and isinstance(new, str):
-            start = max(len(commonprefix([old, new])) - 12, 0)
-            return _shown(f"...{old[start:]}"), _shown(f"...{new[start:]}")
-        if isinstance(old, tuple) and isinstance(new, tuple):
-            pairs = enumerate(zip(old, new, strict=False))
-            start = next((index for index, pair in pairs if not same(*pair)), min(len(old), len(new)))
-            return _shown(("...", *old[start:])), _shown(("...", *new[start:]))
-    return _shown(old), _shown(new)
+    if _shown(old) != _shown(new) or not isinstance(old, str | tuple) or type(old) is not type(new) or same(old, new):
+        return _shown(old), _shown(new)
+    pairs = enumerate(zip(old, new, strict=False))
+    start = next((index for index, pair in pairs if not same(*pair)), min(len(old), len(new)))
+    if isinstance(old, str):
+        start = max(start - _CONTEXT, 0)
+        return _shown(f"...{old[start:]}"), _shown(f"...{new[start:]}")
+    return _shown(("...", *old[start:])), _shown(("...", *new[start:]))

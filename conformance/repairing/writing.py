@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ..container import GgufFile
 from ..container.atomic import atomic_set, atomic_write, is_stream
 from ..container.saver import encode_entries
 from ..errors import ConformanceError
@@ -42,18 +43,21 @@ def write(
     *,
     replace: bool = False,
     accept: Callable[[Path], bool] | None = None,
+    sources: Sequence[GgufFile] = (),
     progress: Progress | None = None,
 ) -> bool:
     """Whether it was written to `paths`, which are those of `output_paths`.
 
     `accept` is given the finished model in a temporary folder, under the name that it is to have. If it says no, or
-    raises, nothing is written.
+    raises, nothing is written. Nor is it if one of `sources` has changed since its header was read.
     """
     with suppress(_Refused), atomic_set(paths, replace=replace) as partials:
         if accept is None:
             _save(draft, partials, progress)
         else:
             _save_if(accept, draft, [path.name for path in paths], partials, progress)
+        for file in sources:
+            file.confirm_unchanged()
         return True
     return False
 
