@@ -184,6 +184,8 @@ class Result:
     outputs: Outputs | None = None
     # By the output's name.
     deviations: Mapping[str, Deviation] | None = None
+    # For `check` with a source, by the tensor's name: the relative RMSE against the source's weights.
+    tensor_errors: Mapping[str, float] | None = None
     # For `check` with a source and a target.
     quality: Quality | None = None
     # For `check` of a model. Quantizations of one model have one `ladder`: the id of the most precise of them.

@@ -35,6 +35,7 @@ class Judgement:
     compared: dict[str, bool] | None = None
     outputs: Outputs | None = None
     deviations: dict[str, Deviation] | None = None
+    tensor_errors: dict[str, float] | None = None
     # They may hold on to the model, so a result has none of them.
     offers: list[Offer] = field(default_factory=list)
 
@@ -76,7 +77,7 @@ class Judgement:
         self.blocked |= other.blocked
         self.offers += other.offers
         if other.tensors:
-            self.tensors, self.hashes = other.tensors, other.hashes
+            self.tensors, self.hashes, self.tensor_errors = other.tensors, other.hashes, other.tensor_errors
         return self
 
     def result(self, name: str, *, reason: str | None = None, with_hashes: bool = False) -> Result:
@@ -91,4 +92,5 @@ class Judgement:
             hashes=self.hashes if with_hashes else None,
             outputs=self.outputs,
             deviations=self.deviations,
+            tensor_errors=self.tensor_errors,
         )

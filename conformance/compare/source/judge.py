@@ -1,5 +1,7 @@
 """Apply the rules about a source."""
 
+import math
+
 from gguf_conformance.reports import TensorCounts
 
 from ...architectures import keys as k
@@ -43,6 +45,9 @@ def judge_against(source: Source, model: Model, *, reads_data: bool, vocabulary:
     if not vocabulary and values_are_the_sources.id not in judgement.blocked:
         identical = sum(each.is_identical for each in derived.measures)
         judgement.tensors = TensorCounts(expected=len(derived.expected), actual=len(model.tensors), identical=identical)
+        judgement.tensor_errors = {
+            each.name: math.inf if math.isnan(each.error) else float(f"{each.error:.3g}") for each in derived.measures
+        }
     for file in original.model.files if original.model else ():
         file.confirm_unchanged()
     return judgement
