@@ -18,7 +18,7 @@ INDEX = "model.safetensors.index.json"
 _SINGLE = "model.safetensors"
 _SCALE_SUFFIXES = ("_scale_inv", "_scale")
 _SCALED_TYPES = ("F8_E4M3", "F8_E4M3FNUZ", "F8_E5M2", "F8_E5M2FNUZ")
-_READABLE_QUANTIZATIONS = ("fp8", "fbgemm_fp8", "compressed-tensors")
+_READABLE_QUANTIZATIONS = ("fp8", "fbgemm_fp8", "compressed-tensors", "mxfp4")
 
 
 @dataclass(frozen=True)

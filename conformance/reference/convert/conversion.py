@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...architectures import KeyFault, ModelView, Slot
+from ...architectures import UNCHECKED, KeyFault, ModelView, Slot
 from ...architectures import keys as k
 from ...architectures.keys.tokenizer_defaults import name_quirk
 from ...container import Value, ValueType
@@ -71,6 +71,10 @@ def with_mtp(hparams: Hparams, count: int) -> Hparams:
     if not count:
         return hparams
     extended = {k.BLOCK_COUNT: hparams[k.BLOCK_COUNT] + count, k.NEXTN_PREDICT_LAYERS: count}
+    # An MTP block has both attention and an FFN, where a main block may have a size of 0 for either.
+    for key in (k.HEAD_COUNT_KV, k.FEED_FORWARD_LENGTH):
+        if isinstance(sizes := hparams.get(key), list):
+            extended[key] = sizes + [max(sizes)] * count
     if recurrent := hparams.get(k.RECURRENT_LAYERS):
         return hparams | extended | {k.RECURRENT_LAYERS: recurrent + [False] * count}
     return hparams | extended
@@ -98,8 +102,9 @@ def _settle_tied_head(config: Config, store: CheckpointStore, tensors: dict[Slot
     head, embedding = by_name.get("output.weight"), tensors[by_name["token_embd.weight"]]
     if not store.has("lm_head.weight") or (head and not config.flag("tie_word_embeddings")):
         return
-    if are_equal(store.take("lm_head.weight", embedding.shape), embedding):
-        if head:
+    if are_equal(tensors[head] if head else store.take("lm_head.weight", embedding.shape), embedding):
+        # Some loaders cannot tie the two.
+        if head and head.need > UNCHECKED:
             del tensors[head]
     elif head:
         config.notes.append("tie_word_embeddings is true, but lm_head.weight differs from the embedding and is kept")

@@ -86,6 +86,8 @@ class Family:
     # The config's name for the number of MTP blocks, and their prefix if they do not follow the main blocks.
     mtp_count: str | None = None
     mtp_layers: str | None = None
+    # How many of those layers make one MTP block.
+    mtp_span: int = 1
     # From the stated settings, to those that they imply under the names that the family reads.
     respelled: Respelling = lambda stated: {}
     # Another architecture for some checkpoints of this `model_type`, and how their config tells them.
@@ -100,5 +102,5 @@ class Family:
 
     def prefix(self, block: int, main_blocks: int) -> str:
         if self.mtp_layers and block >= main_blocks:
-            return f"{self.mtp_layers}.{block - main_blocks}."
+            return f"{self.mtp_layers}.{(block - main_blocks) * self.mtp_span}."
         return f"{self.layers}.{block}."

@@ -7,12 +7,13 @@ import numpy as np
 
 from ...errors import ConformanceError, UnsupportedCheckpoint
 from ..checkpoints.checkpoint import Checkpoint
+from ..checkpoints.mxfp4 import packed_rows
 from ..floats import DECODERS
 from .family import Absent, Family
-from .weights import Weights
+from .weights import Weights, from_mxfp4
 
-_ROOTS = re.compile(r"^((model|language_model|text_model|transformer|bert|backbone)\.)+")
-_OUTSIDE_THE_ROOT = ("lm_head.", "mtp.", "pre_projection.", "post_projection.", "classifier.")
+_ROOTS = re.compile(r"^((model|language_model|text_model|transformer|bert|backbone|gpt_neox)\.)+")
+_OUTSIDE_THE_ROOT = ("lm_head.", "embed_out.", "mtp.", "pre_projection.", "post_projection.", "classifier.")
 _BUFFERS = re.compile(r"\.(inv_freq|position_ids|input_scale|activation_scale|[kv]_scale)$")
 _OTHER_MEDIA = re.compile(
     r"(visual|vision_\w+|audio_\w+|embed_vision|embed_audio|multi_modal_projector|connector)\.|image_newline$"
@@ -50,6 +51,8 @@ class CheckpointStore:
         if name not in self.names:
             raise Absent(name)
         tensor = self._checkpoint.tensors[self.names[name]]
+        if tensor.dtype == "U8" and name.endswith("_blocks"):
+            return self._take_mxfp4(name, shape)
         if tensor.dtype not in DECODERS:
             raise UnsupportedCheckpoint(f"{tensor.name} holds {tensor.dtype}; use the F32, F16, BF16 or FP8 checkpoint")
         if (tensor.shape or (1,)) != shape or 0 in shape:
@@ -58,6 +61,13 @@ class CheckpointStore:
         if tensor.dtype.startswith("F8") and (scale := self._checkpoint.scale_of(tensor.name)):
             self._taken.add(scale.name)
         return Weights(shape, partial(self._checkpoint.rows, tensor.name), tensor)
+
+    def _take_mxfp4(self, name: str, shape: tuple[int, ...]) -> Weights:
+        if (scales_name := f"{name.removesuffix('_blocks')}_scales") not in self.names:
+            raise Absent(scales_name)
+        blocks, scales = (self._checkpoint.tensors[self.names[each]] for each in (name, scales_name))
+        self._taken |= {blocks.name, scales.name}
+        return from_mxfp4(shape, packed_rows(blocks, scales, shape))
 
     def left_over(self, ignored: str | None) -> list[str]:
         """Tensors of the text model that nothing took."""

@@ -9,8 +9,10 @@ from typing import IO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..checkpoints.mxfp4 import PackedRows
 from ..checkpoints.safetensors_file import StoredTensor
 from ..floats import Floats
+from ..quantize.dequantize import dequantize
 
 Indices = NDArray[np.int64]
 
@@ -25,6 +27,8 @@ class Weights:
     rows: Callable[[int, int], Floats]
     # The checkpoint's tensor, if these are its elements in its order.
     stored: StoredTensor | None = None
+    # The same rows as ggml's blocks, if the model was trained in that type.
+    mxfp4: PackedRows | None = None
 
     @property
     def width(self) -> int:
@@ -35,15 +39,18 @@ class Weights:
         return math.prod(self.shape[:-1])
 
     def chunks(self) -> Iterator[Floats]:
+        return (self.rows(start, stop) for start, stop in self.spans())
+
+    def spans(self) -> Iterator[tuple[int, int]]:
         step = max(1, _CHUNK_ELEMENTS // self.width)
-        return (self.rows(start, min(start + step, self.height)) for start in range(0, self.height, step))
+        return ((start, min(start + step, self.height)) for start in range(0, self.height, step))
 
     def mapped(self, function: Callable[[Floats], Floats]) -> "Weights":
         return Weights(self.shape, lambda start, stop: function(self.rows(start, stop)))
 
     def reshaped(self, *shape: int) -> "Weights":
         if shape[-1] == self.width:
-            return Weights(shape, self.rows, self.stored)
+            return Weights(shape, self.rows, self.stored, self.mxfp4)
         return Weights(shape, lambda start, stop: self.rows(0, self.height).reshape(-1, shape[-1])[start:stop])
 
     def picked(self, order: Indices) -> "Weights":
@@ -124,6 +131,13 @@ class _SpilledColumns:
 def constant(values: ArrayLike) -> Weights:
     vector = np.asarray(values, np.float32)
     return Weights(vector.shape, lambda start, stop: vector[None])
+
+
+def from_mxfp4(shape: tuple[int, ...], packed: PackedRows) -> Weights:
+    def rows(start: int, stop: int) -> Floats:
+        return dequantize(packed(start, stop).tobytes(), "MXFP4").reshape(stop - start, -1)
+
+    return Weights(shape, rows, mxfp4=packed)
 
 
 def joined(parts: Sequence[Weights]) -> Weights:

@@ -49,6 +49,9 @@ def write_conversion(
             f"source's: {loss.reason}. To convert the rest, take it out of modules.json and apply it yourself"
         )
     types = tensor_types(conversion, file_type)
+    if file_type != "F32":
+        # Any other type would only be larger, or lose what training kept.
+        types |= {slot.name: TENSOR_TYPES["MXFP4"] for slot, weights in conversion.tensors.items() if weights.mxfp4}
     work = [(_tensor(slot, weights), types[slot.name]) for slot, weights in conversion.tensors.items()]
     labels = {FILE_TYPE_KEY: FILE_TYPE_IDS[file_type], QUANTIZATION_VERSION_KEY: QUANTIZATION_VERSION}
     metadata = {**conversion.metadata, **{name: Value(ValueType.U32, data) for name, data in labels.items()}}
@@ -62,6 +65,10 @@ def write_conversion(
 
 def _tensor(slot: Slot, weights: Weights) -> Tensor:
     """Weights that no transform touches need not pass through float32."""
+    if packed := weights.mxfp4:
+        return Tensor(
+            slot.name, slot.shape, TENSOR_TYPES["MXFP4"], lambda: (packed(*span).tobytes() for span in weights.spans())
+        )
     if weights.stored and weights.stored.dtype in ("F32", "F16", "BF16"):
         return Tensor(slot.name, slot.shape, TENSOR_TYPES[weights.stored.dtype], weights.stored.chunks)
     return Tensor(slot.name, slot.shape, TENSOR_TYPES["F32"], lambda: map(ENCODERS["F32"], weights.chunks()))

@@ -43,7 +43,7 @@ def family_of(document: Mapping[str, Any]) -> tuple[Family, Config]:
             f"config.json: cannot convert model_type '{name}'; known: {', '.join(sorted(FAMILIES))}"
         )
     family, stated = FAMILIES[name], Config({**document, **text.values, **tying})
-    if family.sibling and family.sibling[0](stated):
+    while family.sibling and family.sibling[0](stated):
         family = family.sibling[1]
     return family, Config({**family.defaults, **stated.values, **family.respelled(stated)})
 

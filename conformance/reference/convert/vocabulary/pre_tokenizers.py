@@ -141,6 +141,14 @@ def _by_name(groups: dict[str, PreTokenizer]) -> dict[str, PreTokenizer]:
 
 
 KNOWN = _by_name(_RECOGNIZED | _OTHERS)
+_PUNCTUATION = "runs of punctuation"
+# Names of the second table that the converter recognizes too, each with the patterns of the model's tokenizer.json.
+_AS_PUBLISHED = {
+    "falcon": (_PUNCTUATION, _GPT2, r"\p{N}+", "[0-9][0-9][0-9]"),
+    "bloom": (" ?[^(\\s|[.,!?\u2026\u3002\uff0c\u3001\u0964\u06d4\u060c])]+",),
+    "seed-coder": (_words(r"\p{N}{1}", signs=r" ?[^\s\p{L}\p{N}\r\n]+"),),
+    "tiny_aya": KNOWN["tiny_aya"].patterns,
+}
 
 
 def first_alike(name: str) -> str:
@@ -154,9 +162,15 @@ def identify(pre_tokenizer: Any, ignores_merges: bool, architecture: str) -> str
     # DeepSeek V2 spells out every cased letter, so it is known by the patterns around that one.
     if len(patterns) == 6 and patterns[0] == r"[\r\n]" and patterns[3:5] == (r"\s+$", _DEEPSEEK_CJK):
         return "deepseek-llm" if patterns[1].startswith(r"\s?[A-Za-z") else None
+    if published := [name for name, spelled in _AS_PUBLISHED.items() if patterns in (spelled, KNOWN[name].patterns)]:
+        return published[0]
     alike = [name for name, splitter in _by_name(_RECOGNIZED).items() if splitter.patterns == patterns]
     exact = [name for name in alike if KNOWN[name].ignores_merges == ignores_merges]
-    return "glm4" if architecture == "glm4moe" and "glm4" in exact else next(iter(exact or alike), None)
+    return (
+        "glm4"
+        if architecture in ("glm4", "glm4moe", "chatglm") and "glm4" in exact
+        else next(iter(exact or alike), None)
+    )
 
 
 def steps(component: Any) -> Iterator[dict[str, Any]]:
@@ -175,6 +189,8 @@ def _patterns(pre_tokenizer: Any) -> Iterator[str]:
                 yield from [_GPT2] if step.get("use_regex", True) else []
             case {"type": "Digits"}:
                 yield _DIGIT if step.get("individual_digits") else r"\p{N}+"
+            case {"type": "Punctuation", "behavior": "Contiguous"}:
+                yield _PUNCTUATION
             case {"type": "Split", "pattern": {"Regex": str(pattern)}} if _keeps_matches(step):
                 yield pattern.replace("\r", r"\r").replace("\n", r"\n")
             case _:
