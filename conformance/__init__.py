@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .api.inspect import inspect
     from .api.merge import merge
     from .api.quantize import quantize
+    from .api.repair import repair
     from .api.report import report
     from .api.run import run
     from .api.split import split
@@ -43,6 +44,7 @@ __all__ = [
     "inspect",
     "merge",
     "quantize",
+    "repair",
     "report",
     "run",
     "split",

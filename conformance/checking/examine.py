@@ -148,7 +148,7 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
         for file in model.files:
             file.confirm_unchanged()
     judgement = judgement.with_repairable_marked()
-    result = judgement.result(candidate.label or str(model.path), reason=_why_unknown(model, scope))
+    result = judgement.result(candidate.label or str(model.path), reason=why_unknown(model, scope))
     result = replace(result, size=size_of(model))
     # A store's blobs share a folder, whatever their models.
     is_rung = asked.among_others and result.size and scope.profile != SPEC and not candidate.label
@@ -161,7 +161,7 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
     return replace(examined, hashes=hashes, digest=model_digest(model, of_tensors))
 
 
-def _why_unknown(model: Model, scope: Scope) -> str | None:
+def why_unknown(model: Model, scope: Scope) -> str | None:
     name = architecture_name(model)
     is_model = scope.profile != SPEC and scope.kind == "model" and role_of(model) == "model"
     if is_model and name and name not in architectures():

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ..version import VERSION
-from . import check, convert, diff, edit, explain, generate, inspect, listing, report, rewrite, run, verify
+from . import check, convert, diff, edit, explain, generate, inspect, listing, repair, report, rewrite, run, verify
 
 app = typer.Typer(
     help="A conformance suite for GGUF models and for the programs that read and write them.",
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(check.check)
+app.command()(repair.repair)
 app.command()(verify.verify)
 app.command()(edit.edit)
 app.command()(diff.diff)

@@ -23,7 +23,8 @@ def compare(a: Model, b: Model, skipped: Collection[str] = (), *, left_out: Coll
     found = list(differences(Side(view_of(a), a.metadata), Side(view_of(b), b.metadata)))
     changes = [each for each in found if isinstance(each, Change) and each.name not in left_out]
     pairs = pair_tensors(a, b)
-    judgement = counted(pairs).run(rules_of(key_rules), [each for each in found if isinstance(each, KeyFault)])
+    faults = key_rules.KeyFaults([each for each in found if isinstance(each, KeyFault)])
+    judgement = counted(pairs).run(rules_of(key_rules), faults)
     return judgement.run(rules_of(rules), rules.Differences(a, b, changes, pairs, frozenset(skipped)))
 
 

@@ -14,6 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from .fetching import NoReply, PlainClient
 from .hub import hub_get, is_on_hub
+from .spliced import SplicedFile
 
 # How often in a row a body may end early without having given a new byte.
 _FRUITLESS_RETRIES = 4
@@ -68,7 +69,7 @@ class RemoteFile:
                 raise self.error("the file changed on the server while it was being read")
 
 
-Location = Path | RemoteFile
+Location = Path | RemoteFile | SplicedFile
 
 
 def _version(headers: Mapping[str, str]) -> tuple[str | None, ...]:

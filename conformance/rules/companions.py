@@ -6,8 +6,11 @@ from typing import Literal
 
 from ..architectures import KeyFault
 from ..architectures.registry import architecture_name, is_declared, view_of
-from ..container import Model, ValueType
+from ..container import Model, Value, ValueType
+from ..container.edits import SetKey
 from .encoders import encoders_of
+from .key_types import retyped
+from .mend import Mend
 from .rule import Problem
 
 Role = Literal["model", "projector", "adapter", "imatrix"]
@@ -70,9 +73,15 @@ def wrong_keys(model: Model, wanted: Mapping[str, ValueType | str]) -> Iterator[
     for name, expected in wanted.items():
         value = model.metadata.get(name)
         if isinstance(expected, str) and (value is None or value.data != expected):
-            yield Problem(name, expected, value and value.plain())
+            # A file that says it is something else may be just that.
+            mend = Mend(
+                "added, with the one value that llama.cpp takes", (SetKey(name, Value(ValueType.STRING, expected)),)
+            )
+            yield Problem(name, expected, value and value.plain(), mend=None if value else mend)
         elif isinstance(expected, ValueType) and (value is None or value.type is not expected):
-            yield Problem(name, expected.label, value and value.type_label)
+            yield Problem(
+                name, expected.label, value and value.type_label, mend=retyped(name, value, expected) if value else None
+            )
 
 
 def half_pairs(model: Model, first: str, second: str) -> Iterator[Problem]:

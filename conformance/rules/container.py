@@ -1,18 +1,23 @@
 """Rules for the layout of each file, whatever its architecture."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from operator import mul
 
 from gguf_conformance.reports import Severity
 
-from ..container import GgufFile, Model, TensorInfo, ValueType
+from ..container import GgufFile, Model, TensorInfo, Value, ValueType
+from ..container.edits import UnsetKey
 from ..container.layout import ALIGNMENT_KEY, align
 from ..container.signatures import PIECE_ADVICE, PIECE_NAME
 from ..container.tensor_types import RETIRED_TYPES
 from ..container.values import encode_text
+from .layout_mends import REPACKED, SWAPPED, can_swap, has_clear_offsets, one_key_of, one_tensor_of
+from .mend import Mend
 from .rule import SPEC, Blocked, Problem, rule
+from .tensor_mends import with_dimensions
 
 _MOST_DIMENSIONS = 4
 
@@ -35,7 +40,7 @@ def is_little_endian(model: Model) -> Iterator[Problem]:
     message = "big-endian, which llama.cpp loads only on a big-endian machine; get the little-endian file"
     for file in model.files:
         if file.byte_order == "big":
-            yield Problem(file.path.name, "little", "big", message)
+            yield Problem(file.path.name, "little", "big", message, mend=SWAPPED if can_swap(model) else None)
 
 
 @rule("container.alignment", Severity.ERROR, says="ggml takes only a u32 that is a power of two")
@@ -47,18 +52,25 @@ def alignment_is_usable(model: Model) -> Iterator[Problem]:
     for file in model.files:
         if not _has_usable_alignment(file):
             value = file.metadata[ALIGNMENT_KEY]
-            yield Problem(ALIGNMENT_KEY, "a power of two", value.plain(), detail=value.type_label)
+            # With any other value, nothing says where the writer began the data.
+            is_clear = value.type is ValueType.U32 and value.data and value.data % 8 == 0 and has_clear_offsets(file)
+            mend = Mend("tensors written at the default alignment", (UnsetKey(ALIGNMENT_KEY),)) if is_clear else None
+            yield Problem(ALIGNMENT_KEY, "a power of two", value.plain(), detail=value.type_label, mend=mend)
 
 
 @rule("container.key-name", Severity.ERROR, SPEC)
 def keys_are_named_once(model: Model) -> Iterator[Problem]:
     """Each key has a name, and is written once."""
     for file in model.files:
-        for name, count in Counter(name for name, _ in file.entries).items():
+        by_name: dict[str, list[Value]] = defaultdict(list)
+        for name, value in file.entries:
+            by_name[name].append(value)
+        for name, values in by_name.items():
             if not name:
                 yield Problem("(empty)", message="a key has no name")
-            elif count > 1:
-                yield Problem(name, 1, count, "written more than once; remove all but one")
+            elif len(values) > 1:
+                mend = one_key_of(name, values) if file is model.files[0] else None
+                yield Problem(name, 1, len(values), "written more than once; remove all but one", mend=mend)
 
 
 @rule("container.nested-array", Severity.ERROR, says="an array of arrays, which ggml cannot read")
@@ -74,9 +86,13 @@ def arrays_are_flat(model: Model) -> Iterator[Problem]:
 @rule("container.tensor-name", Severity.ERROR, SPEC)
 def tensors_are_named_once(model: Model) -> Iterator[Problem]:
     """Each tensor's name is unique, across all shards."""
-    for name, count in Counter(tensor.name for tensor in all_tensors(model)).items():
-        if count > 1:
-            yield Problem(name, 1, count, "written more than once; the converter emitted it twice")
+    repeated: dict[str, list[TensorInfo]] = defaultdict(list)
+    for tensor in all_tensors(model):
+        if tensor is not model.tensors[tensor.name]:
+            repeated[tensor.name].append(tensor)
+    for name, earlier in repeated.items():
+        copies, message = [*earlier, model.tensors[name]], "written more than once; the converter emitted it twice"
+        yield Problem(name, 1, len(copies), message, mend=one_tensor_of(copies))
 
 
 def long_names(model: Model, limit: int) -> Iterator[Problem]:
@@ -110,7 +126,8 @@ def tensor_types_are_known(model: Model) -> Iterator[Problem]:
 def extra_dimensions(model: Model, message: str) -> Iterator[Problem]:
     for tensor in all_tensors(model):
         if len(tensor.shape) > _MOST_DIMENSIONS:
-            yield Problem(tensor.name, f"at most {_MOST_DIMENSIONS}", len(tensor.shape), message)
+            mend = with_dimensions(tensor, _MOST_DIMENSIONS)
+            yield Problem(tensor.name, f"at most {_MOST_DIMENSIONS}", len(tensor.shape), message, mend=mend)
 
 
 def sizeless_shapes(model: Model) -> Iterator[Problem]:
@@ -142,19 +159,21 @@ def tensors_are_contiguous(model: Model) -> Iterator[Problem]:
     if not all(map(_has_usable_alignment, model.files)):
         raise Blocked("the alignment is unusable")
     for file in model.files:
-        end: int | None = 0
-        for tensor in file.tensors:
-            offset = tensor.start - file.data_start
-            if end is not None and offset != (expected := align(end, file.alignment)):
-                fault = (
-                    "overlaps"
-                    if offset < end
-                    else "skips the padding of"
-                    if offset < expected
-                    else "leaves a gap after"
-                )
-                yield Problem(tensor.name, expected, offset, f"{fault} the data before it")
-            end = None if tensor.byte_count is None else offset + tensor.byte_count
+        found = list(_misplaced(file))
+        mend = REPACKED if found and has_clear_offsets(file) else None
+        yield from (replace(problem, mend=mend) for problem in found)
+
+
+def _misplaced(file: GgufFile) -> Iterator[Problem]:
+    end: int | None = 0
+    for tensor in file.tensors:
+        offset = tensor.start - file.data_start
+        if end is not None and offset != (expected := align(end, file.alignment)):
+            fault = (
+                "overlaps" if offset < end else "skips the padding of" if offset < expected else "leaves a gap after"
+            )
+            yield Problem(tensor.name, expected, offset, f"{fault} the data before it")
+        end = None if tensor.byte_count is None else offset + tensor.byte_count
 
 
 @rule("container.data-truncated", Severity.ERROR, SPEC)

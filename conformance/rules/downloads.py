@@ -7,6 +7,8 @@ from gguf_conformance.reports import Severity
 from ..container import GgufFile, Model
 from ..container.layout import MAGIC, align
 from ..container.model import declared_shard_count
+from .layout_mends import second_download
+from .mend import Mend
 from .rule import SPEC, Problem, rule
 
 # More zeros than this are no writer's padding.
@@ -38,9 +40,8 @@ def holds_one_copy(model: Model) -> Iterator[Problem]:
     for file in _with_surplus(model):
         if (start := _restart(file)) is not None:
             message = "a second download was appended to the first; delete the file and download it again"
-            yield Problem(
-                file.path.name, f"{file.size - start} bytes", f"{file.size} bytes", message, f"restarts at byte {start}"
-            )
+            sizes, mend = (f"{file.size - start} bytes", f"{file.size} bytes"), second_download(model, file, start)
+            yield Problem(file.path.name, *sizes, message, f"restarts at byte {start}", mend=mend)
 
 
 @rule("container.trailing-data", Severity.WARNING, SPEC)
@@ -66,4 +67,5 @@ def shards_end_in_lower_case(model: Model) -> Iterator[Problem]:
     Given `.GGUF`, llama.cpp stops with "invalid split file name", unless a program lists every shard for it.
     """
     if len(model.paths) > 1 and not model.path.name.endswith(".gguf"):
-        yield Problem(model.path.name, message="llama.cpp cannot find the other shards; end every name in .gguf")
+        message = "llama.cpp cannot find the other shards; end every name in .gguf"
+        yield Problem(model.path.name, message=message, mend=Mend("names ended in .gguf"))

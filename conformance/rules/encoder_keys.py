@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 from ..architectures.projector import key_type
+from ..container import ValueType
 from .encoders import LARGEST_NUMBER, PATCH_EMBEDDING, Encoder, size, type_label
+from .key_types import retyped
 from .rule import Problem
 
 _RANGES = {
@@ -41,7 +43,9 @@ def _unusable(encoder: Encoder) -> Iterator[Problem]:
             if is_required:
                 yield Problem(key, wanted, None, "required, and missing; convert the projector again")
         elif type_label(value) != wanted:
-            yield Problem(key, wanted, value.type_label, "the wrong type; llama.cpp takes no other")
+            proper = ValueType[wanted.removesuffix("[]").upper()]
+            mend = retyped(key, value, *((proper, None) if proper.label == wanted else (None, proper)))
+            yield Problem(key, wanted, value.type_label, "the wrong type; llama.cpp takes no other", mend=mend)
         elif expected := _expected(encoder, name, value.data):
             yield Problem(key, expected, value.data, _IMPOSSIBLE)
 

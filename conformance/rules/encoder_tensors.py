@@ -8,6 +8,7 @@ from ..architectures.slot import significant
 from ..container import TensorInfo
 from .encoders import PATCH_EMBEDDING, Block, Encoder, size
 from .rule import Problem
+from .tensor_mends import as_f32
 
 _QKV = ("attn_q.weight", "attn_k.weight", "attn_v.weight")
 _EXPERTS = ("ffn_gate_inp.weight", "ffn_gate_exps.weight", "ffn_up_exps.weight", "ffn_down_exps.weight")
@@ -159,7 +160,7 @@ def mistyped(encoder: Encoder) -> Iterator[Problem]:
     added = {each.name: each for each in vectors if each.type and each.type_name != "F32"}
     for each in added.values():
         message = "ggml adds or multiplies by these only in F32, and llama.cpp aborts; convert the projector again"
-        yield Problem(each.name, "F32", each.type_name, message)
+        yield Problem(each.name, "F32", each.type_name, message, mend=as_f32(each))
     for each in matrices:
         if each.type_name in _NOT_FOR_MATRICES and each.name not in added:
             yield Problem(each.name, "a type for weights", each.type_name, "ggml cannot multiply a matrix of this type")
@@ -167,5 +168,9 @@ def mistyped(encoder: Encoder) -> Iterator[Problem]:
     head = tensors.get(encoder.type.output or "") if encoder.type_name in ("gemma3", "gemma3nv") else None
     if head and head.type and head.type.is_quantized:
         yield Problem(
-            head.name, "F32, F16 or BF16", head.type_name, "the graph transposes it, so it cannot be quantized"
+            head.name,
+            "F32, F16 or BF16",
+            head.type_name,
+            "the graph transposes it, so it cannot be quantized",
+            mend=as_f32(head),
         )

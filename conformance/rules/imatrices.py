@@ -9,6 +9,7 @@ from ..container import Model, ValueType
 from .companions import half_pairs, wrong_keys
 from .data import Data
 from .rule import Problem, rule
+from .tensor_mends import as_f32
 
 
 @rule("imatrix.contents", Severity.ERROR, says="llama-quantize needs these keys")
@@ -23,7 +24,7 @@ def imatrix_is_whole(model: Model) -> Iterator[Problem]:
     yield from half_pairs(model, ".in_sum2", ".counts")
     for name, tensor in model.tensors.items():
         if name.endswith((".in_sum2", ".counts")) and tensor.type_name != "F32":
-            yield Problem(name, "F32", tensor.type_name, "sums and counts must be F32")
+            yield Problem(name, "F32", tensor.type_name, "sums and counts must be F32", mend=as_f32(tensor))
         if not name.endswith(".in_sum2"):
             continue
         stem, rows = name.removesuffix(".in_sum2"), math.prod(tensor.shape[1:])

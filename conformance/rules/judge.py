@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from ..architectures import KeyFault
 from ..architectures.keys import TOKENIZER
 from ..architectures.registry import is_declared
 from ..container import Model
@@ -86,10 +85,10 @@ def judge(
         return run(_BY_ROLE[role], holes).run([values.numbers_are_finite], evidence[Data])
     run(naming)
     if as_vocabulary:
-        evidence[list[KeyFault]] = without_symptoms(subject, subject.faults_of(TOKENIZER))
+        evidence[keys.KeyFaults] = keys.KeyFaults(without_symptoms(subject, subject.faults_of(TOKENIZER)), subject)
         return run(keys, *_OF_VOCABULARY)
     if is_declared(subject.view):
-        evidence[list[KeyFault]] = without_symptoms(subject, subject.key_faults)
+        evidence[keys.KeyFaults] = keys.KeyFaults(without_symptoms(subject, subject.key_faults), subject)
         return run(*_OF_DECLARATION, *_OF_DATA, *_OF_VOCABULARY)
     reason = "the first shard, which holds the keys, is missing" if model.path in model.missing else UNDECLARED
     judgement.block(rules_of(*_OF_DECLARATION, *_OF_VOCABULARY), reason)

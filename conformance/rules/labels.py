@@ -12,6 +12,7 @@ from ..container.file_types import FILE_TYPE_KEY, FILE_TYPES, main_types
 from ..reference.quantize.fallback import describe_fallback, fallen_tensors
 from .rule import Blocked, Problem, rule
 from .shards import is_complete
+from .tensor_mends import relabelled
 
 _IN_NAME = re.compile(r"(?<![A-Z0-9])(B?FP?(?:16|32)|[IT]?Q\d_[A-Z0-9]+(?:_[A-Z]{1,2})?|MXFP4|NVFP4)(?![A-Z0-9])")
 _ALWAYS_F32 = ("norm", "conv", "ffn_gate_inp")
@@ -91,7 +92,8 @@ def file_type_matches_the_tensors(model: Model) -> Iterator[Problem]:
     Hubs and runtimes show it as the model's quantization.
     """
     if (label := _stated_label(model)) and (actual := _contradiction(model, label)):
-        yield Problem(FILE_TYPE_KEY, actual, label, f"it says {label}, and the weights are mostly {actual}")
+        message = f"it says {label}, and the weights are mostly {actual}"
+        yield Problem(FILE_TYPE_KEY, actual, label, message, mend=relabelled(model, actual))
 
 
 @rule("label.file-name", Severity.WARNING)

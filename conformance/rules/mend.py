@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from ..container import Model
 from ..container.edits import Edit
 
 
@@ -18,9 +19,11 @@ class Mend:
     `Unmendable`. Problems that one change puts right share one `Mend`, which is applied once.
     """
 
-    # What was done, as a report says it after the subject: "set to u32 4", "dropped".
+    # What was done, as a report says it above the list of edits.
     says: str
     edits: tuple[Edit, ...] | Callable[[], Iterable[Edit]] = ()
+    # In place of edits, where the files hold a whole model and a reader does not find it: that model.
+    reread: Callable[[], Model] | None = None
 
     def make(self) -> tuple[Edit, ...]:
         return tuple(self.edits() if callable(self.edits) else self.edits)

@@ -11,6 +11,7 @@ from ..container import Model, ValueType
 from . import encoder_tensors
 from .encoder_keys import key_problems
 from .encoders import Encoder, encoders_of
+from .key_types import retyped
 from .rule import Blocked, Problem, rule
 from .shards import is_complete
 
@@ -37,7 +38,8 @@ def projector_has_an_encoder(model: Model) -> Iterator[Problem]:
     flags = {each.flag: flag for each in MODALITIES if (flag := model.metadata.get(each.flag))}
     for name, flag in flags.items():
         if flag.type is not ValueType.BOOL:
-            yield Problem(name, "bool", flag.type_label, "the wrong type; llama.cpp takes no other")
+            mend = retyped(name, flag, ValueType.BOOL)
+            yield Problem(name, "bool", flag.type_label, "the wrong type; llama.cpp takes no other", mend=mend)
     if all(flag.data is False for flag in flags.values()):
         yield Problem(VISION.flag, True, False if VISION.flag in flags else None, "the projector declares no encoder")
     if not model.tensors:

@@ -1,12 +1,17 @@
 """Rules for a model in several files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gguf_conformance.reports import Severity
 
-from ..container import GgufFile, Model, ValueType
+from ..container import GgufFile, Model, Value, ValueType
+from ..container.edits import SetKey
 from ..container.layout import MAGIC
 from ..container.model import SPLIT_COUNT, SPLIT_NO, SPLIT_TENSOR_COUNT, declared_shard_count
+from .key_types import retyped
+from .layout_mends import WITHOUT_SPLIT_KEYS, reordered, taken_apart
+from .mend import Mend
 from .rule import Blocked, Problem, rule
 
 # Where a later shard has one of these, it must agree with the first.
@@ -51,7 +56,8 @@ def shards_are_not_concatenated(model: Model) -> Iterator[Problem]:
     """
     for file in model.files:
         if declared_shard_count(file) > 1 and _has_another_file_behind(file):
-            yield Problem(file.path.name, message="shards were joined with cat; use `llama-gguf-split --merge`")
+            message = "shards were joined with cat; use `llama-gguf-split --merge`"
+            yield Problem(file.path.name, message=message, mend=taken_apart(file))
 
 
 @rule("shards.stale-count", Severity.ERROR)
@@ -61,7 +67,8 @@ def a_whole_file_has_no_shard_count(model: Model) -> Iterator[Problem]:
     llama.cpp refuses it with "invalid split file name".
     """
     if _is_lone(model) and _holds_every_tensor(file := model.files[0]):
-        yield Problem(SPLIT_COUNT, "0 or absent", declared_shard_count(file), "a whole file kept this key; remove it")
+        message = "a whole file kept this key; remove it"
+        yield Problem(SPLIT_COUNT, "0 or absent", declared_shard_count(file), message, mend=WITHOUT_SPLIT_KEYS)
 
 
 @rule("shards.renamed", Severity.ERROR)
@@ -78,7 +85,10 @@ def _mismatch(file: GgufFile, key: str, value_type: ValueType, expected: int) ->
     value = file.metadata.get(key)
     if value is None or value.type is not value_type or value.data != expected:
         actual = value and f"{value.type_label} {value.plain()}"
-        yield Problem(key, f"{value_type.label} {expected}", actual, detail=file.path.name)
+        # An edit reaches the first shard's number alone.
+        is_mistyped = value is not None and value.data == expected and (key != SPLIT_NO or expected == 0)
+        mend = retyped(key, value, value_type) if value and is_mistyped else None
+        yield Problem(key, f"{value_type.label} {expected}", actual, detail=file.path.name, mend=mend)
 
 
 @rule("shards.numbering", Severity.ERROR, says="the split keys are wrong; a shard may be renamed or from another set")
@@ -89,10 +99,28 @@ def shards_belong_together(model: Model) -> Iterator[Problem]:
     first = model.files[0]
     if len(model.files) == 1:
         if (count := first.metadata.get(SPLIT_COUNT)) and count.type is not ValueType.U16:
-            yield Problem(SPLIT_COUNT, ValueType.U16.label, count.type_label)
+            yield Problem(SPLIT_COUNT, ValueType.U16.label, count.type_label, mend=WITHOUT_SPLIT_KEYS)
         return
+    found = list(_disagreements(model))
+    mend = reordered(model) if found else None
+    yield from (replace(problem, mend=mend or problem.mend) for problem in found)
+
+
+def _miscount(model: Model) -> Iterator[Problem]:
+    first = model.files[0]
+    for problem in _mismatch(first, SPLIT_TENSOR_COUNT, ValueType.I32, len(model.tensors)):
+        stored, written = first.metadata.get(SPLIT_TENSOR_COUNT), sum(len(file.tensors) for file in model.files)
+        if stored and stored.data == written != len(model.tensors):
+            edit = SetKey(SPLIT_TENSOR_COUNT, Value(ValueType.I32, len(model.tensors)))
+            yield replace(problem, mend=Mend("repeated tensors counted once", (edit,)))
+        else:
+            yield problem
+
+
+def _disagreements(model: Model) -> Iterator[Problem]:
+    first = model.files[0]
     yield from _mismatch(first, SPLIT_COUNT, ValueType.U16, len(model.files))
-    yield from _mismatch(first, SPLIT_TENSOR_COUNT, ValueType.I32, len(model.tensors))
+    yield from _miscount(model)
     for number, file in enumerate(model.files):
         yield from _mismatch(file, SPLIT_NO, ValueType.U16, number)
         for key, value in file.metadata.items() if number else ():

@@ -13,6 +13,7 @@ from ..container import Model, ValueType
 from ..container.file_types import QUANTIZATION_VERSION_KEY
 from ..container.layout import ALIGNMENT_KEY
 from . import container
+from .mend import Mend
 from .rule import SPEC, Blocked, Problem, rule
 
 
@@ -70,7 +71,8 @@ def values_are_well_formed(model: Model) -> Iterator[Problem]:
     ggml accepts any bytes in all three.
     """
     for file in model.files:
-        yield from (Problem(name, message="a bool is neither 0 nor 1") for name in file.odd_bools)
+        for name in file.odd_bools:
+            yield Problem(name, message="a bool is neither 0 nor 1", mend=Mend("written as 1, which ggml takes it for"))
         for name, value in file.entries:
             if not name.isascii():
                 yield Problem(name, message="the key's name is not ASCII")

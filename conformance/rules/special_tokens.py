@@ -14,6 +14,7 @@ from ..reference.convert.vocabulary.vocabulary import CHAT_TEMPLATE, SPACE
 from .pooling import embeds
 from .rule import Problem, rule
 from .subject import Subject
+from .token_mends import retyped_tokens, set_to
 from .tokenizer_kinds import better_label, require_its_kind
 
 _NAMES = {"bos": "BOS", "eos": "EOS", "seperator": "SEP"}
@@ -158,7 +159,7 @@ def chat_prompts_do_not_end_with_eos(subject: Subject) -> Iterator[Problem]:
     follows_label = is_added and not subject.view.stored(keys.ADD_EOS) and better_label(subject)
     if is_added and not follows_label and subject.needs(keys.SPECIAL_IDS["eos"]) != NO_TOKEN:
         message = "EOS is added after every chat prompt, where the answer should start; set this key to false"
-        yield Problem(keys.ADD_EOS.name, False, True, message)
+        yield Problem(keys.ADD_EOS.name, False, True, message, mend=set_to(keys.ADD_EOS, False, "EOS no longer added"))
 
 
 @rule("tokenizer.hidden-text", Severity.WARNING)
@@ -174,6 +175,15 @@ def plain_words_are_not_hidden(subject: Subject) -> Iterator[Problem]:
     words = [at for at, text in hidden.items() if _PLAIN_WORD.fullmatch(text) and text not in _WORDS_THAT_ARE_MARKERS]
     count = f"{len(words)} tokens of ordinary text vanish" if len(words) > 1 else "ordinary text vanishes"
     message = f"{count} from the output, because of {keys.TOKEN_TYPES.name}; type such tokens as normal"
+    mend = retyped_tokens(subject.view, words, NORMAL, "normal") if words and _are_learned(subject, words) else None
     for token_id in words[:_MOST_LISTED]:
         actual = _HIDDEN_TYPES.get(types[token_id], f"type {types[token_id]}")
-        yield Problem(subject.view[keys.TOKENS][token_id], "normal", actual, message, f"token {token_id}")
+        yield Problem(subject.view[keys.TOKENS][token_id], "normal", actual, message, f"token {token_id}", mend=mend)
+
+
+def _are_learned(subject: Subject, token_ids: list[int]) -> bool:
+    """Whether BPE can form these tokens. A word that it cannot was added, and is user-defined or a marker."""
+    wanted = {token for at in token_ids if len(token := subject.view[keys.TOKENS][at]) > 1}
+    if subject.view[keys.TOKENIZER_MODEL] not in defaults.BPE:
+        return False
+    return not wanted.difference(merge.replace(" ", "", 1) for merge in subject.needs(keys.MERGES))

@@ -6,8 +6,10 @@ from gguf_conformance.reports import Severity
 
 from ..architectures import Slot, keys
 from ..architectures.inventory import CACHE_SCALES, has_trunk, types_taken
+from .mend import Mend
 from .rule import Problem, rule
 from .subject import Subject
+from .tensor_mends import as_f32
 
 
 def _side_purpose(subject: Subject, slot: Slot) -> str | None:
@@ -22,14 +24,14 @@ def _side_purpose(subject: Subject, slot: Slot) -> str | None:
     return None if purpose is None or is_main.get(purpose) else purpose
 
 
-def _misfits(subject: Subject) -> Iterator[tuple[Slot, str, str]]:
-    """Each slot whose tensor is of another type, with the types that it takes and the one that it has."""
+def _misfits(subject: Subject) -> Iterator[tuple[Slot, str, str, Mend | None]]:
+    """Each slot whose tensor is of another type, with the types that it takes, the one that it has, and a mend."""
     for slot in subject.slots.values():
         # A type that ggml does not know, or cannot give these rows, is a fault of the container.
         if (tensor := subject.model.tensors.get(slot.name)) and tensor.type and tensor.byte_count is not None:
             taken = types_taken(subject.view, slot)
             if tensor.type.name not in taken.names:
-                yield slot, taken.words, tensor.type.name
+                yield slot, taken.words, tensor.type.name, as_f32(tensor) if "F32" in taken.names else None
 
 
 @rule("tensors.type", Severity.ERROR)
@@ -40,9 +42,9 @@ def types_suit_their_operations(subject: Subject) -> Iterator[Problem]:
     on a CPU aborts or computes nonsense at the first token.
     """
     message = "the operation that reads it does not take this type, so llama.cpp cannot run the model"
-    for slot, expected, actual in _misfits(subject):
+    for slot, expected, actual, mend in _misfits(subject):
         if not _side_purpose(subject, slot):
-            yield Problem(slot.name, expected, actual, message)
+            yield Problem(slot.name, expected, actual, message, mend=mend)
 
 
 @rule("tensors.type-side-use", Severity.WARNING)
@@ -51,7 +53,7 @@ def types_suit_side_uses(subject: Subject) -> Iterator[Problem]:
 
     The model runs until that is asked of it.
     """
-    for slot, expected, actual in _misfits(subject):
+    for slot, expected, actual, mend in _misfits(subject):
         if purpose := _side_purpose(subject, slot):
             message = f"the operation that reads it does not take this type: the model runs, but not for {purpose}"
-            yield Problem(slot.name, expected, actual, message)
+            yield Problem(slot.name, expected, actual, message, mend=mend)

@@ -10,6 +10,7 @@ from ..architectures.inventory import Part, absent_parts, part_of
 from .diagnosis import misfits
 from .rule import Problem, rule
 from .subject import Subject
+from .tensor_mends import without_surplus
 
 _KNOWN_EXTRAS = {
     r"attn_rot_embd|inv_freq": "RoPE frequency tables, a training buffer that the converter should have dropped",
@@ -98,7 +99,8 @@ def all_tensors_have_a_place(subject: Subject) -> Iterator[Problem]:
     for tensor in extra:
         if not _is_bundled(tensor.name):
             known = (what for word, what in _KNOWN_EXTRAS.items() if re.search(word, tensor.name))
-            yield Problem(tensor.name, None, tensor.shape, f"{next(known, 'not part of this architecture')}; {counts}")
+            message = f"{next(known, 'not part of this architecture')}; {counts}"
+            yield Problem(tensor.name, None, tensor.shape, message, mend=without_surplus(subject.model, tensor))
 
 
 @rule("tensors.vocabulary-size", Severity.ERROR)

@@ -9,9 +9,11 @@ from gguf_conformance.reports import Severity
 from ..architectures import keys
 from ..architectures.keys import tokenizer_defaults as defaults
 from ..architectures.registry import DESCRIBES
+from .mend import Mend
 from .rule import Problem, rule
 from .subject import Subject
-from .tokenizer_kinds import better_label, mislabel_of, require_its_kind
+from .token_mends import retyped_tokens, set_to
+from .tokenizer_kinds import better_label, is_borne_out, mislabel_of, require_its_kind
 
 # Tab, newline, carriage return, printable ASCII, and the bytes of other characters up to the emoji.
 _BYTES_OF_TEXT = (0x09, 0x0A, 0x0D, *range(0x20, 0x7F), *range(0x80, 0xC0), *range(0xC2, 0xF1))
@@ -35,7 +37,13 @@ def tokens_are_of_the_tokenizers_kind(subject: Subject) -> Iterator[Problem]:
     """
     if found := mislabel_of(subject):
         message = f"the wrong kind of tokenizer: the tokens are {found.tokens}; {found.remedy}"
-        yield Problem(found.key, found.expected, found.actual, message)
+        mend = _relabelled(subject, found.expected) if found.key == keys.TOKENIZER_MODEL.name else None
+        yield Problem(found.key, found.expected, found.actual, message, mend=mend)
+
+
+def _relabelled(subject: Subject, label: str) -> Mend | None:
+    mend = set_to(keys.TOKENIZER_MODEL, label, "set to the kind that the tokens are of")
+    return mend if is_borne_out(label, subject.view) else None
 
 
 @rule("tokenizer.algorithm", Severity.WARNING)
@@ -48,7 +56,8 @@ def pieces_are_chosen_as_the_vocabulary_needs(subject: Subject) -> Iterator[Prob
     require_its_kind(subject)
     if better := better_label(subject):
         message = f"the wrong kind of tokenizer: {_WRONG_ALGORITHM[better]}; convert the model again"
-        yield Problem(keys.TOKENIZER_MODEL.name, better, subject.view[keys.TOKENIZER_MODEL], message)
+        actual = subject.view[keys.TOKENIZER_MODEL]
+        yield Problem(keys.TOKENIZER_MODEL.name, better, actual, message, mend=_relabelled(subject, better))
 
 
 @rule("tokenizer.lowercased", Severity.WARNING)
@@ -65,12 +74,15 @@ def a_cased_vocabulary_is_not_lowercased(subject: Subject) -> Iterator[Problem]:
     words = [token for token in normal if token.lower() != token.upper()]
     cased = [token for token in words if token != token.lower()]
     if len(cased) > _LEAST_CASED_SHARE * len(words):
+        # A file that asks for lowercasing may be of a model that was trained so.
+        mend = None if subject.view.stored(keys.LOWERCASE) else set_to(keys.LOWERCASE, False, "lowercasing turned off")
         yield Problem(
             keys.LOWERCASE.name,
             False,
             True,
             "the vocabulary is cased, and llama.cpp will lowercase all text; set this key to false",
             f"{len(cased)} tokens with capitals, such as {cased[len(cased) // 2].lstrip('▁')!r}, can never be found",
+            mend=mend,
         )
 
 
@@ -192,10 +204,15 @@ def only_byte_tokens_are_typed_so(subject: Subject) -> Iterator[Problem]:
     if kind not in ("llama", "t5", "bert", *defaults.BPE) or defaults.BYTE not in types:
         return
     require_its_kind(subject)
-    typed = (token for token, each in zip(subject.needs(keys.TOKENS), types, strict=True) if each == defaults.BYTE)
-    if wrong := [token for token in typed if kind == "bert" or not _BYTE_TOKEN.fullmatch(token)]:
+    tokens = subject.needs(keys.TOKENS)
+    typed = (at for at, each in enumerate(types) if each == defaults.BYTE)
+    if wrong := [at for at in typed if kind == "bert" or not _BYTE_TOKEN.fullmatch(tokens[at])]:
         message = "llama.cpp cannot take these tokens for bytes; type them as normal"
-        yield Problem(keys.TOKEN_TYPES.name, "normal", "byte", message, f"{len(wrong)} tokens, first {wrong[0]!r:.40}")
+        detail = f"{len(wrong)} tokens, first {tokens[wrong[0]]!r:.40}"
+        # What is spelled like a marker may have been meant for a control token.
+        is_text = not any(_BRACKETED.fullmatch(tokens[at]) for at in wrong)
+        mend = retyped_tokens(subject.view, wrong, defaults.NORMAL, "normal") if is_text else None
+        yield Problem(keys.TOKEN_TYPES.name, "normal", "byte", message, detail, mend=mend)
 
 
 @rule("tokenizer.name-quirk", Severity.ERROR)

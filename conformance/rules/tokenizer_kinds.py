@@ -67,6 +67,18 @@ def better_label(subject: Subject) -> str | None:
     return "llama" if label == "t5" and _has_byte_tokens(view) and all(score % 1 == 0 for score in scores) else None
 
 
+def is_borne_out(label: str, view: ModelView) -> bool:
+    """Whether the file holds what that kind of tokenizer needs beside its tokens."""
+    if label == "gpt2":
+        pre = view.stored(keys.PRE_TOKENIZER)
+        return _has_merges(view) and pre is not None and pre.data in defaults.PRE_TOKENIZERS and pre.data != "default"
+    if label == "llama":
+        return len(_normal_scores(view)) > 1 and _has_byte_tokens(view)
+    if label == "t5":
+        return view.stored(keys.CHARSMAP) is not None
+    return "[UNK]" in view.token_ids if label == "bert" else label == "gemma4" and _has_merges(view)
+
+
 def require_its_kind(subject: Subject) -> None:
     """For a rule whose findings would be only symptoms of a wrong label."""
     if mislabel := mislabel_of(subject):

@@ -12,7 +12,9 @@ from ..architectures.keys import tokenizer_defaults as defaults
 from ..architectures.keys.stop_tokens import LoadedTokens
 from .chat import Chat
 from .conversations import ANSWER, FOLLOW_UP, QUESTION
+from .mend import Mend
 from .rule import Blocked, Problem, rule
+from .token_mends import retyped_tokens, set_to
 
 _MARKER = re.compile(r"<[^<>\s]{2,40}>|<s>|\[/?[A-Z][A-Z_0-9]{2,30}\]|\[\|\w{2,40}\|\]")
 # Spellings that are meant for a token, and that no model is trained to read in pieces.
@@ -150,7 +152,15 @@ def turn_markers_are_special_tokens(turns: Turns) -> Iterator[Problem]:
         text = text.removeprefix(turns.chat.token("bos"))
     for marker, token_id in turns.markers(text).items():
         if (kind := _UNPARSED_TYPES.get(turns.loaded.types[token_id])) and not _REASONING.search(marker):
-            yield Problem(marker, "control", kind, f"turn markers typed as {kind} tokens in {keys.TOKEN_TYPES.name}")
+            message = f"turn markers typed as {kind} tokens in {keys.TOKEN_TYPES.name}"
+            yield Problem(marker, "control", kind, message, mend=_made_special(turns, marker, token_id))
+
+
+def _made_special(turns: Turns, marker: str, token_id: int) -> Mend:
+    """Both types are read as one token. Only a control token is left out of the output, which a tag must not be."""
+    if any(pattern.fullmatch(marker) for pattern in (_FOR_A_TOKEN, _ROLE, _INSTRUCTION)):
+        return retyped_tokens(turns.loaded.view, [token_id], defaults.CONTROL, "control")
+    return retyped_tokens(turns.loaded.view, [token_id], defaults.USER_DEFINED, "user-defined")
 
 
 @rule("chat.stop-token", Severity.WARNING)
@@ -168,7 +178,16 @@ def turns_end_with_a_stop_token(turns: Turns) -> Iterator[Problem]:
     if token_id in turns.loaded.never_stops:
         remedy = "in this vocabulary llama.cpp never lets it, so end the last answer with a stop token"
     message = f"an answer ends with this token, and generation does not stop there; {remedy}"
-    yield Problem(marker, "a stop token", f"token {token_id}", message)
+    yield Problem(marker, "a stop token", f"token {token_id}", message, mend=_made_a_stop(turns, marker, token_id))
+
+
+def _made_a_stop(turns: Turns, marker: str, token_id: int) -> Mend | None:
+    """If a control token and nothing else closes the last answer, and no token is the end of a turn yet."""
+    eot, loaded = keys.SPECIAL_IDS["eot"], turns.loaded
+    closes = turns.chat.rendered.finished.partition(ANSWER)[2].strip() == marker
+    is_free = loaded.view.stored(eot) is None and token_id not in loaded.never_stops
+    is_certain = closes and is_free and loaded.types[token_id] == defaults.CONTROL
+    return set_to(eot, token_id, "made the token that ends a turn") if is_certain else None
 
 
 @rule("chat.prompt-ends-in-stop", Severity.WARNING)

@@ -101,7 +101,8 @@ def _read(path: Path) -> Specimen:
         judgement.run([architecture_is_named], model)
     first, name = path.with_name(model.path.name), architecture_name(model) or "unknown"
     if judgement.findings:
-        return Specimen(name, first.name, first, damage=judgement)
+        # Mends hold on to the model, and a specimen goes to other processes.
+        return Specimen(name, first.name, first, damage=replace(judgement, offers=[]))
     if not model.tensors and keys.TOKENS.name in model.metadata:
         return Specimen(name, first.name, first, is_vocabulary=True)
     return Specimen(name, first.name, first, _states_mtp(model), model.is_quantized)
