@@ -13,7 +13,8 @@ from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, expand, names, paths_of
 from ..judging import Scope
 from ..plugin_loading import plugged_in
-from ..repairing.models import Job, folder_files, repair_folder, repair_model
+from ..repairing.folders import folder_files, repair_folder
+from ..repairing.models import Job, repair_model
 from ..reporting.verdict import make_report
 from ..rewriting.files import require_not_inputs
 from .check import CHOICES

@@ -113,7 +113,7 @@ def plan_repair(given: Model, scope: Scope, waivers: Baseline, names_for: Callab
     names = names_for(draft)
     model = staged(draft, names, origin) if progress.changes else renamed(origin, names)
     # The header's mends cost no pass over the data, so they go first.
-    for depth in ("header", "data"):
+    for depth in dict.fromkeys(("header", scope.depth)):
         while True:
             judgement = judge_model(model, replace(scope, depth=depth))
             if not (offers := _most_urgent(progress.offers(judgement))):
