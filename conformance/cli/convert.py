@@ -7,7 +7,9 @@ from .output import complain, progress_bar, say
 
 
 def convert(
-    checkpoint: Annotated[str, Argument(metavar="DIR", help="A folder with config.json, safetensors and a tokenizer.")],
+    checkpoint: Annotated[
+        str, Argument(metavar="DIR", help="A folder with config.json, safetensors and a tokenizer, or hf://ORG/REPO.")
+    ],
     out: Annotated[str, Argument(metavar="OUT", help="The GGUF file to write; - is stdout.")],
     file_type: Annotated[
         str, Option("--type", metavar="TYPE", help="f32, f16, bf16, q8_0, or a mix such as q4_k_m.")

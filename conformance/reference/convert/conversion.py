@@ -21,6 +21,8 @@ from .vocabulary.read import read_vocabulary
 from .vocabulary.vocabulary import Vocabulary
 from .weights import Weights
 
+NAME_KEY = "general.name"
+
 
 @dataclass(frozen=True)
 class Conversion:
@@ -47,7 +49,7 @@ def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool
     vocabulary = read_vocabulary(folder, config, family.architecture, pre_tokenizer)
     metadata = encode_keys(family.architecture, hparams | vocabulary.keys()) | vocabulary.template_keys()
     if name := _name(checkpoint, vocabulary):
-        metadata["general.name"] = Value(ValueType.STRING, name)
+        metadata[NAME_KEY] = Value(ValueType.STRING, name)
     try:
         view, tensors = fill_slots(family, config, metadata, store)
         for key in view.architecture.keys.values():
