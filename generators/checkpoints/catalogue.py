@@ -6,10 +6,13 @@ from gguf_conformance.errors import ConformanceError
 from gguf_conformance.globs import matches
 
 from .case import CheckpointCase
+from .encoders import ENCODER_CASES
 from .families import FAMILY_CASES
 from .forms import FORM_CASES
 
-CHECKPOINTS = {case.id: case for case in sorted((*FAMILY_CASES, *FORM_CASES), key=lambda case: case.architecture)}
+CHECKPOINTS = {
+    case.id: case for case in sorted((*FAMILY_CASES, *ENCODER_CASES, *FORM_CASES), key=lambda case: case.architecture)
+}
 
 
 def select_checkpoints(globs: Sequence[str]) -> list[CheckpointCase]:

@@ -130,7 +130,7 @@ def wordpiece() -> Files:
     )
 
 
-def unigram() -> Files:
+def unigram(first: str | None = None) -> Files:
     tokens = _padded([*_SPECIAL, *_pieces(SPACE), SPACE, *string.ascii_letters, *string.digits, *string.punctuation])
     scored = [[token, 0.0 if token in _SPECIAL else -1 - token_id / 64] for token_id, token in enumerate(tokens)]
     return _json(
@@ -138,5 +138,32 @@ def unigram() -> Files:
         _SPECIAL,
         _ROLES,
         pre_tokenizer={"type": "Metaspace", "replacement": SPACE, "prepend_scheme": "always", "split": True},
-        post_processor=_wrapping(tokens, None, "</s>"),
+        post_processor=_wrapping(tokens, first, "</s>"),
     )
+
+
+def spiece() -> Files:
+    """T5's: a Unigram tokenizer in both formats."""
+    from sentencepiece import sentencepiece_model_pb2
+
+    files, proto = unigram(), sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
+    types = {**dict.fromkeys(_SPECIAL, CONTROL), "<unk>": UNKNOWN}
+    for token, score in files["tokenizer.json"]["model"]["vocab"]:
+        proto.pieces.add(piece=token, score=score, type=types.get(token, NORMAL))
+    proto.trainer_spec.model_type = proto.trainer_spec.UNIGRAM
+    proto.normalizer_spec.name, proto.normalizer_spec.remove_extra_whitespaces = "identity", False
+    return files | {"spiece.model": proto.SerializeToString()}
+
+
+def vocab_txt() -> Files:
+    lines = "".join(f"{token}\n" for token in wordpiece()["tokenizer.json"]["model"]["vocab"])
+    return {"vocab.txt": lines, "tokenizer_config.json": {"tokenizer_class": "BertTokenizer", "do_lower_case": True}}
+
+
+def wrapped_byte_level() -> Files:
+    """RoBERTa's, with a token at each end of a text."""
+    files = byte_level("gpt-2")
+    ends = {"cls": ["<s>", BOS_ID], "sep": ["</s>", EOS_ID], "trim_offsets": True, "add_prefix_space": False}
+    files["tokenizer.json"]["post_processor"] = {"type": "RobertaProcessing", **ends}
+    del files["tokenizer_config.json"]["chat_template"]
+    return files

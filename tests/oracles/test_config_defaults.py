@@ -17,7 +17,8 @@ def understood(document):
     try:
         family, config = family_of(document)
         found = {key.name: value for key, value in family.hparams(config).items() if value is not None}
-        tied = family.has_head and config.flag("tie_word_embeddings")
+        # T5's classes always claim a tie, and then keep a head that differs from the embedding.
+        tied = family.has_head and family.architecture != "t5" and config.flag("tie_word_embeddings")
         return found | {"vocab_size": config.count("vocab_size"), "tied": tied, "notes": set(config.notes)}
     except ConformanceError as error:
         return {"refused": str(error)}

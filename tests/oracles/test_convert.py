@@ -78,6 +78,11 @@ def test_outputs_match_transformers(transformers, ask, tmp_path, case_id):
         ("gemma3/base", {"query_pre_attn_scalar": 256}),
         ("gemma3/base", {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}),
         ("gemma3/base", {"layer_types": ["full_attention", "sliding_attention"]}),
+        ("t5/base", {"scale_decoder_outputs": True}),
+        (
+            "modern-bert/base",
+            {"layer_types": ["sliding_attention"] * 2 + ["full_attention"], "hidden_activation": "silu"},
+        ),
         ("qwen2/base", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0, "attention_factor": 1.5}}),
         ("deepseek2/v3", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0, "mscale": 1.0, "mscale_all_dim": 1.0}}),
     ],
@@ -105,8 +110,18 @@ def test_dense_modules_follow_the_pooling(transformers, ask, tmp_path, name):
     assert nmse(expected, pooled_by_llama_cpp(ask, path, "mean")) < 1e-5
 
 
-def test_a_cross_encoder_scores_as_in_transformers(transformers, ask, tmp_path):
-    source = cross_encoder(tmp_path)
+@pytest.mark.parametrize(
+    ("case_id", "settings"),
+    [
+        (None, {}),
+        *((f"bert/{variant}", {}) for variant in ("classifier", "xlm-roberta", "distilbert")),
+        ("modern-bert/classifier", {}),
+        ("modern-bert/classifier", {"classifier_pooling": "mean", "classifier_activation": "silu"}),
+    ],
+)
+def test_a_classifier_scores_as_in_transformers(transformers, ask, tmp_path, case_id, settings):
+    source = tiny(case_id, tmp_path) if case_id else cross_encoder(tmp_path)
+    edit_json(source / "config.json", settings)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(source).eval()
     expected = np.atleast_1d(outputs_of(model, TOKENS))
     assert nmse(expected, pooled_by_llama_cpp(ask, converted(source), "rank")) < 1e-5
@@ -132,6 +147,7 @@ def test_a_checkpoint_saved_by_transformers_has_the_same_outputs(transformers, a
         "gemma4/base",
         "gpt2/base",
         "bert/base",
+        "bert/roberta",
         "deepseek2/v2",
         "deepseek2/v3",
         "glm4moe/base",
@@ -146,6 +162,14 @@ def test_token_ids_match_tokenizers(transformers, ask, tmp_path, case_id):
     assert [ids for ids, _ in ask(path, "tokenize", texts)] == [theirs.encode(text).ids for text in texts]
     ours = ids_by_keys(view_of(open_model(path)))[: len(texts)]
     assert ours == [theirs.encode(text, add_special_tokens=False).ids for text in texts]
+
+
+@pytest.mark.parametrize("lowercase", [True, False])
+def test_token_ids_from_vocab_txt_match_transformers(transformers, ask, tmp_path, lowercase):
+    source = tiny("bert/vocab-txt", tmp_path)
+    edit_json(source / "tokenizer_config.json", {"do_lower_case": lowercase})
+    theirs, texts = transformers.AutoTokenizer.from_pretrained(source), [*PROBES, "a [MASK] b"]
+    assert [ids for ids, _ in ask(converted(source), "tokenize", texts)] == [theirs(text).input_ids for text in texts]
 
 
 def test_token_ids_match_sentencepiece(ask, tmp_path):

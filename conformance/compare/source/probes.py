@@ -1,9 +1,11 @@
 """Token ids for a few texts, without BOS and EOS: from a checkpoint's own tokenizer, and from a model's keys."""
 
+import json
 from pathlib import Path
 
 from ...architectures import ModelView
-from ...container.text_file import read_bounded, read_text
+from ...container.text_file import read_bounded
+from ...reference.convert.vocabulary.read import read_tokenizer
 from ...reference.tokenizing.special import SpecialTokens
 from ...reference.tokenizing.tokenizer import ReferenceTokenizer
 
@@ -31,9 +33,10 @@ def ids_by_checkpoint(folder: Path) -> list[list[int]] | None:
     from tokenizers import Tokenizer
 
     try:
-        if not (folder / "tokenizer.json").exists():
+        document, _ = read_tokenizer(folder)
+        if not document:
             return list(SentencePieceProcessor(model_proto=read_bounded(folder / "tokenizer.model")).encode([*PROBES]))
-        tokenizer = Tokenizer.from_str(read_text(folder / "tokenizer.json"))
+        tokenizer = Tokenizer.from_str(json.dumps(document))
         tokenizer.no_padding()
         tokenizer.no_truncation()
         if getattr(tokenizer.model, "dropout", None):

@@ -9,7 +9,14 @@ from ...architectures.key import MAX_BLOCKS
 from ...errors import UnsupportedCheckpoint
 
 # Far above any model. A size is acted on before the tensors can contradict it, so it must not exhaust memory.
-_MOST = {"num_hidden_layers": MAX_BLOCKS, "n_layer": MAX_BLOCKS, "head_dim": 1 << 16, "global_head_dim": 1 << 16}
+_MOST = {
+    "num_hidden_layers": MAX_BLOCKS,
+    "n_layer": MAX_BLOCKS,
+    "num_layers": MAX_BLOCKS,
+    "num_labels": 1 << 20,
+    "head_dim": 1 << 16,
+    "global_head_dim": 1 << 16,
+}
 _LARGEST_COUNT = (1 << 31) - 1
 _LARGEST_NUMBER = 1e30
 

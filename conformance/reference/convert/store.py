@@ -12,7 +12,9 @@ from ..floats import DECODERS
 from .family import Absent, Family
 from .weights import Weights, from_mxfp4
 
-_ROOTS = re.compile(r"^((model|language_model|text_model|transformer|bert|backbone|gpt_neox)\.)+")
+_ROOTS = re.compile(
+    r"^((model|language_model|text_model|transformer|bert|roberta|distilbert|nomic_bert|backbone|gpt_neox)\.)+"
+)
 _OUTSIDE_THE_ROOT = ("lm_head.", "embed_out.", "mtp.", "pre_projection.", "post_projection.", "classifier.")
 _BUFFERS = re.compile(r"\.(inv_freq|position_ids|input_scale|activation_scale|[kv]_scale)$")
 _OTHER_MEDIA = re.compile(

@@ -25,6 +25,10 @@ def pretrained(source, architecture):
     loader = transformers.AutoModel if architecture.run.gives == "embeddings" else transformers.AutoModelForCausalLM
     if architecture.run.process == "encode-decode":
         loader = transformers.AutoModelForSeq2SeqLM
+    if "ForSequenceClassification" in (source / "config.json").read_text():
+        loader = transformers.AutoModelForSequenceClassification
+    if architecture.name == "t5encoder":
+        loader = transformers.AutoModelForTextEncoding
     model, loading = loader.from_pretrained(
         source, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )

@@ -6,11 +6,11 @@ from typing import Any
 from ....errors import UnsupportedCheckpoint
 from ..config import Config
 from ..family import Family
-from . import deepseek, gemma, layer_norm, llama, mamba, qwen
+from . import bert, deepseek, gemma, layer_norm, llama, mamba, qwen, t5
 
 FAMILIES: dict[str, Family] = {
     name: family
-    for module in (llama, qwen, gemma, deepseek, layer_norm, mamba)
+    for module in (llama, qwen, gemma, deepseek, layer_norm, bert, t5, mamba)
     for name, family in module.TYPES.items()
 }
 

@@ -13,6 +13,7 @@ from ....errors import ConformanceError, UnsupportedCheckpoint
 from ...checkpoints.checkpoint import read_json
 from ..config import Config
 from .formats import UNMERGED, from_json, from_sentencepiece, padding_token
+from .older import BERT_ROLES, wordpiece_document
 from .pre_tokenizers import steps
 from .vocabulary import SPACE, Vocabulary
 
@@ -48,12 +49,20 @@ def _optional_json(path: Path) -> Json:
     return read_json(path) if path.exists() or path.is_symlink() else {}
 
 
-def _read(folder: Path, config: Config, architecture: str, pre_tokenizer: str | None) -> Vocabulary:
+def read_tokenizer(folder: Path) -> tuple[Json, Json]:
+    """tokenizer.json or what stands for it, which is empty for a SentencePiece model alone, and the settings."""
     document = _optional_json(folder / "tokenizer.json")
     stated = {
         name: value for name, value in _optional_json(folder / "tokenizer_config.json").items() if value is not None
     }
     settings = {**_optional_json(folder / "special_tokens_map.json"), **stated}
+    if not document and (folder / "vocab.txt").exists() and not (folder / "tokenizer.model").exists():
+        return wordpiece_document(folder / "vocab.txt", settings), BERT_ROLES | settings
+    return document, settings
+
+
+def _read(folder: Path, config: Config, architecture: str, pre_tokenizer: str | None) -> Vocabulary:
+    document, settings = read_tokenizer(folder)
     added: dict[int, Json] = {
         **{int(at): {"content": token} for token, at in _optional_json(folder / "added_tokens.json").items()},
         **{int(at): entry for at, entry in settings.get("added_tokens_decoder", {}).items()},
@@ -81,7 +90,9 @@ def _base(folder: Path, document: Json, added: Mapping[int, Json], architecture:
     model_file = folder / "tokenizer.model"
     if not document:
         if not model_file.exists():
-            raise UnsupportedCheckpoint(f"{folder} has no tokenizer: neither tokenizer.json nor tokenizer.model")
+            raise UnsupportedCheckpoint(
+                f"{folder} has no tokenizer: none of tokenizer.json, tokenizer.model and vocab.txt"
+            )
         return from_sentencepiece(model_file)
     found = from_json(document, architecture, pre)
     if found.model == "llama" and model_file.exists():
@@ -150,6 +161,14 @@ def _assign_ends(found: Vocabulary, ids: Mapping[str, int], document: Json, sett
     by_default = not document and found.model == "llama" and "bos" in found.special_ids
     found.settings[k.ADD_BOS] = first is not None or bool(settings.get("add_bos_token", by_default))
     found.settings[k.ADD_EOS] = last is not None or bool(settings.get("add_eos_token"))
+    if last is not None and any(map(_doubles_separator, steps(document.get("post_processor")))):
+        found.special_ids["seperator"], found.settings[k.ADD_SEP] = ids[last], True
+
+
+def _doubles_separator(step: Json) -> bool:
+    """RoBERTa puts two tokens between a pair of texts. For a reranker, llama.cpp writes them as EOS and SEP."""
+    places = [at for at, piece in enumerate(step.get("pair", ())) if "Sequence" in piece]
+    return bool(step["type"] == "RobertaProcessing" or (places and places[-1] - places[0] == 3))
 
 
 def _assign_stops(found: Vocabulary, generation: Json, config: Config) -> None:
