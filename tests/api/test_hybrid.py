@@ -31,6 +31,9 @@ NORMS = {
     "post_attention_layernorm": "ffn_norm",
     "self_attn.q_a_layernorm": "attn_q_a_norm",
     "self_attn.kv_a_layernorm": "attn_kv_a_norm",
+    # Qwen 3's.
+    "self_attn.q_norm": "attn_q_norm",
+    "self_attn.k_norm": "attn_k_norm",
 }
 DENSE = {"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.down_proj": "ffn_down"}
 SHARED = {f"mlp.shared_experts.{part}_proj": f"ffn_{part}_shexp" for part in EXPERT_TYPES}
@@ -137,6 +140,13 @@ def test_each_layer_has_what_ktransformers_asks_for(sources, paths, tmp_path):
     for path, expected in zip(files, sources.expected, strict=True):
         read = safetensors.deserialize(path.read_bytes())
         assert {name: (each["dtype"], tuple(each["shape"]), each["data"]) for name, each in read} == expected
+
+
+@pytest.mark.parametrize("name", ["model.layers.1.self_attn.indexer.wk.weight", "model.visual.patch_embed.weight"])
+def test_a_tensor_with_no_gguf_name_is_refused(paths, tmp_path, name):
+    sources = Sources(0)
+    sources.floats(name, (WIDTH,))
+    assert refused(f"no GGUF name for {name}", sources.checkpoint(tmp_path / "other"), *paths[1:])
 
 
 def test_its_own_output_is_refused_by_name(paths, tmp_path):

@@ -1,4 +1,4 @@
-"""The layout that KTransformers loads: routed experts from a GGUF, and all else from an FP8 checkpoint."""
+"""What KTransformers' `SafeTensorLoader` loads: routed experts from a GGUF, and all else from an FP8 checkpoint."""
 
 import hashlib
 import re
@@ -13,27 +13,36 @@ from ...container.atomic import atomic_set
 from ...errors import ConformanceError
 from ..checkpoints.checkpoint import Checkpoint
 from ..checkpoints.safetensors_file import read_safetensors, write_safetensors
+from ..convert.families import FAMILIES
+from ..convert.store import saved_name
 
 TYPE_SUFFIX = ".ggml_type"
 
 _LAYER = re.compile(r"model\.layers\.([0-9]{1,9})\.(.+)")
 _EXPERT = re.compile(r"mlp\.experts\.([0-9]{1,9})\.(gate|up|down)_proj\.(\w+)")
-_ENDS = {"lm_head": "output", "model.embed_tokens": "token_embd", "model.norm": "output_norm"}
-# KTransformers looks up any other module under its own name.
+_ROUTER_BIAS = "mlp.gate.e_score_correction_bias"
+_BUFFER = ".rotary_emb.inv_freq"
+# The converter's names for the modules that it copies. Of two names for one module, KTransformers has the first.
+_CONVERTED = {
+    module: name for name, module in reversed([*FAMILIES["deepseek_v3"].tensors.items()]) if isinstance(module, str)
+}
+_ENDS = {
+    saved_name(FAMILIES["deepseek_v3"], f"{module}.")[:-1]: _CONVERTED[module]
+    for module in ("embed_tokens", "norm", "lm_head")
+}
 _MODULES = {
-    "input_layernorm": "attn_norm",
-    "post_attention_layernorm": "ffn_norm",
-    "self_attn.o_proj": "attn_output",
-    "self_attn.kv_a_proj_with_mqa": "attn_kv_a_mqa",
-    "mlp.gate": "ffn_gate_inp",
-    **{f"self_attn.{part}_proj": f"attn_{part}" for part in ("q", "k", "v", "qkv", "q_a", "q_b", "kv_b")},
-    **{f"self_attn.{part}_layernorm": f"attn_{part}_norm" for part in ("q_a", "kv_a")},
-    **{f"mlp.{part}_proj": f"ffn_{part}" for part in ("gate", "up", "down")},
-    **{f"mlp.shared_experts.{part}_proj": f"ffn_{part}_shexp" for part in ("gate", "up", "down")},
+    **{
+        module: name
+        for module, name in _CONVERTED.items()
+        if module.startswith(("self_attn.", "mlp.")) or module.endswith("_layernorm")
+    },
+    # The converter cuts this one in two.
+    "self_attn.kv_b_proj": "attn_kv_b",
+    # KTransformers knows these too, which DeepSeek has not.
+    "self_attn.qkv_proj": "attn_qkv",
     **{f"mlp.shared_expert.{part}_proj": f"ffn_{part}_shexp" for part in ("gate", "up", "down")},
     "mlp.shared_expert_gate": "ffn_gate_inp_shexp",
 }
-_ROUTER_BIAS = "mlp.gate.e_score_correction_bias"
 
 
 @dataclass(frozen=True)
@@ -62,8 +71,10 @@ def lay_out(checkpoint: Checkpoint) -> Layout:
     experts: dict[tuple[int, str], dict[int, str]] = defaultdict(dict)
     mtp_layers = set()
     for name in checkpoint.tensors:
+        if name.endswith(_BUFFER):
+            continue
         if not (inside := _LAYER.fullmatch(name)):
-            copied[-1][_renamed(name, _ENDS)] = name
+            copied[-1][_renamed(name, _ENDS, name)] = name
             continue
         layer, rest = int(inside[1]), inside[2]
         if layer >= layers:
@@ -74,7 +85,7 @@ def lay_out(checkpoint: Checkpoint) -> Layout:
         elif rest.startswith("mlp.experts."):
             raise ConformanceError(f"{checkpoint.folder}: {name} is not one expert's gate_proj, up_proj or down_proj")
         else:
-            copied[layer][f"blk.{layer}.{_renamed(rest, _MODULES)}"] = name
+            copied[layer][f"blk.{layer}.{_renamed(rest, _MODULES, name)}"] = name
             if rest == _ROUTER_BIAS:
                 # KTransformers' inference loader asks for this name, and its fine-tuning loader for the one above.
                 copied[layer][f"blk.{layer}.exp_probs_b.bias"] = name
@@ -87,9 +98,11 @@ def lay_out(checkpoint: Checkpoint) -> Layout:
     return Layout(copied, experts, frozenset(mtp_layers))
 
 
-def _renamed(name: str, modules: Mapping[str, str]) -> str:
-    module, dot, parameter = name.rpartition(".")
-    return modules.get(module, module) + dot + parameter
+def _renamed(name: str, modules: Mapping[str, str], whole_name: str) -> str:
+    module, _, parameter = name.rpartition(".")
+    if module not in modules:
+        raise ConformanceError(f"KTransformers has no GGUF name for {whole_name}, so its loader would not find it")
+    return f"{modules[module]}.{parameter}"
 
 
 def shards_of(layout: Layout, checkpoint: Checkpoint, model: Model) -> list[dict[str, Entry]]:
