@@ -15,13 +15,13 @@ _SETTLED_BY_SHAPES = (k.NEXTN_PREDICT_LAYERS, k.FEED_FORWARD_LENGTH, k.EXPERT_FE
 # Has no part in what the model computes, or in the case of the context length has a rule of its own.
 _DESCRIPTIVE = (k.ROPE_SCALING_FINETUNED, k.CONTEXT_LENGTH, k.CLASSIFIER_LABELS)
 _PER_BLOCK = (Form.REPEATED, Form.PADDED, Form.PERIODIC)
-_LATENT_HEADS = (k.HEAD_COUNT_KV, k.KEY_LENGTH, k.VALUE_LENGTH, k.KEY_LENGTH_MLA, k.VALUE_LENGTH_MLA)
+LATENT_HEADS = (k.HEAD_COUNT_KV, k.KEY_LENGTH, k.VALUE_LENGTH, k.KEY_LENGTH_MLA, k.VALUE_LENGTH_MLA)
 
 
 def differing_hparams(source: ModelView, model: ModelView, ignoring: Iterable[Key[Any]] = ()) -> Iterator[Problem]:
     ignored = {key.name for key in (*_SETTLED_BY_SHAPES, *_DESCRIPTIVE)} | {key.name for key in ignoring}
-    if has_latent_heads(source) and not has_latent_heads(model):
-        ignored |= {key.name for key in _LATENT_HEADS}
+    if has_latent_heads(source) != has_latent_heads(model):
+        ignored |= {key.name for key in LATENT_HEADS}
     keys, blocks = source.architecture.keys.values(), min(source.block_count, model.block_count)
     for key in keys:
         if key.name in ignored or key.name.startswith("tokenizer.") or key.spells or not key.has_effect:

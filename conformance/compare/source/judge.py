@@ -1,29 +1,37 @@
-"""Apply the rules about a source."""
+"""Apply the rules about a source, and offer what it can mend."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 
-from gguf_conformance.reports import TensorCounts
+from gguf_conformance.reports import Finding, Severity, TensorCounts
 
 from ...architectures import keys as k
+from ...architectures.registry import ARCHITECTURE_KEY, architecture_name
 from ...container import Model
 from ...rules.companions import role_of
 from ...rules.judge import judge_files
-from ...rules.judgement import Judgement
+from ...rules.judgement import Judgement, Offer
+from ...rules.mend import Mend
 from ...rules.rule import Blocked, rules_of
 from ...rules.subject import Subject
+from . import parent_rules, tokenizer_rules
 from . import rules as model_rules
-from . import tokenizer_rules
 from .derivation import Derivation
-from .original import read_original
+from .mends import Comparison, Mends
+from .original import Original, read_original
+from .restoring import Changes, hparam_keys, key_changes, with_keys
 from .rules import architecture_is_the_sources, companions_are_not_compared, values_are_the_sources
-from .sources import Source
+from .sources import Source, SourceGguf
 
 
-def judge_against(source: Source, model: Model, *, reads_data: bool, vocabulary: bool) -> Judgement:
-    """With `vocabulary`, the tokenizer alone is compared."""
-    modules = (tokenizer_rules,) if vocabulary else (model_rules, tokenizer_rules)
+def judge_against(
+    source: Source, model: Model, *, reads_data: bool, vocabulary: bool, found: Sequence[Finding] = ()
+) -> Judgement:
+    """With `vocabulary`, the tokenizer alone is compared. Mends are also offered for what was `found` in the file."""
+    modules = [tokenizer_rules] if vocabulary else [model_rules, tokenizer_rules]
+    modules += [parent_rules] if isinstance(source, SourceGguf) and not vocabulary else []
     rules = [
-        each for each in rules_of(*modules) if each.about is Derivation and each is not architecture_is_the_sources
+        each for each in rules_of(*modules) if each.about is Comparison and each is not architecture_is_the_sources
     ]
     judgement, subject = Judgement(), Subject(model)
     if role_of(model) != "model":
@@ -31,17 +39,25 @@ def judge_against(source: Source, model: Model, *, reads_data: bool, vocabulary:
     if judge_files(model).findings:
         return judgement.block((architecture_is_the_sources, *rules), "the container is damaged")
     # A file may leave out the MTP blocks, and its keys then do not count them.
-    has_mtp = subject.effective(k.NEXTN_PREDICT_LAYERS) != 0
+    has_mtp = subject.effective(k.NEXTN_PREDICT_LAYERS) != 0 or any("nextn." in name for name in model.tensors)
     try:
         original = read_original(source, mtp=has_mtp, vocabulary=vocabulary)
     except Blocked as reason:
         return judgement.block((architecture_is_the_sources, *rules), str(reason))
-    derived = Derivation(subject, original, reads_data)
-    if judgement.run([architecture_is_the_sources], derived).findings:
+    derived = Derivation(subject, original, reads_data and not vocabulary)
+    comparison = Comparison(derived, Mends(model, derived))
+    faults = [each.subject for each in (subject.faults_of(k.TOKENIZER) if vocabulary else subject.key_faults)]
+    if not architecture_name(model):
+        judgement.block([architecture_is_the_sources], f"{ARCHITECTURE_KEY} is faulty")
+        faults = [ARCHITECTURE_KEY]
+    elif judgement.run([architecture_is_the_sources], comparison).findings:
         return judgement.block(rules, "the architecture is not the source's")
-    if faults := subject.faults_of(k.TOKENIZER) if vocabulary else subject.key_faults:
-        return judgement.block(rules, f"{faults[0].subject} is faulty")
-    judgement.run(rules, derived)
+    if faults:
+        judgement.block(rules, f"{faults[0]} is faulty")
+        judgement.offers += _offers(found, _mends_of_faults(model, original, derived.reads_data))
+    else:
+        judgement.run(rules, comparison)
+        judgement.offers += _offers(found, comparison.mends.for_subject)
     if not vocabulary and values_are_the_sources.id not in judgement.blocked:
         identical = sum(each.is_identical for each in derived.measures)
         judgement.tensors = TensorCounts(expected=len(derived.expected), actual=len(model.tensors), identical=identical)
@@ -51,3 +67,24 @@ def judge_against(source: Source, model: Model, *, reads_data: bool, vocabulary:
     for file in original.model.files if original.model else ():
         file.confirm_unchanged()
     return judgement
+
+
+def _mends_of_faults(model: Model, source: Original, reads_data: bool) -> Callable[[str], Mend | None]:
+    """Whether the two are one model is settled as if the faulty keys were the source's already."""
+    changes: Changes = {ARCHITECTURE_KEY: source.metadata[ARCHITECTURE_KEY]}
+    faults = {each.subject for each in Subject(with_keys(model, changes)).key_faults}
+    keys = [key for key in hparam_keys(model, source) if key.name != k.CONTEXT_LENGTH.name]
+    keys += [key for key in source.view.architecture.keys.values() if source.view.full_name(key) in faults]
+    # Which of the tokenizer's keys are read, and how, depends on its kind and its tokens.
+    keys += k.TOKENIZER if faults & {k.TOKENIZER_MODEL.name, k.TOKENS.name} else ()
+    changes |= key_changes(model, source, keys)
+    restored = Subject(with_keys(model, changes))
+    mend = Mends(model, Derivation(restored, source, reads_data)).changing(changes)
+    return lambda subject: mend if subject in faults or subject in changes else None
+
+
+def _offers(found: Sequence[Finding], mend_for: Callable[[str], Mend | None]) -> Iterator[Offer]:
+    for finding in found:
+        for item in finding.items if finding.severity is not Severity.INFO else ():
+            if mend := mend_for(item.subject):
+                yield Offer(finding.rule, finding.message, item.subject, mend)

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from ...architectures import ModelView, Slot
 from ...architectures import keys as k
+from ...architectures.key import Form
 from ...architectures.keys.stop_tokens import LoadedTokens
 from ...architectures.registry import is_declared
+from ...architectures.view import StoredProvider
 from ...container import Model, TensorInfo, Value
 from ...errors import ConformanceError, UnsupportedCheckpoint
 from ...reference.convert.conversion import plan_conversion
@@ -59,7 +61,8 @@ def read_original(source: Source, *, mtp: bool = True, vocabulary: bool = False)
         case UnsupportedSource(reason):
             raise Blocked(f"the source is not supported: {reason}")
         case SourceGguf(path):
-            return _of_parent(Subject(open_parent(path)), vocabulary)
+            parent = _of_parent(Subject(open_parent(path)), vocabulary)
+            return parent if mtp else _without_mtp(parent)
     plan = plan_conversion(source.folder, pre_tokenizer=source.pre_tokenizer, mtp=mtp)
     tensors = {slot.name: weights for slot, weights in plan.tensors.items()}
     slots = {slot.name: slot for slot in plan.tensors}
@@ -91,6 +94,25 @@ def _of_parent(parent: Subject, vocabulary: bool) -> Original:
     }
     slots = {name: slot for name, slot in parent.slots.items() if name in tensors} if is_whole else {}
     return Original(view, model.metadata, tensors, slots, _vocabulary(view), model=model)
+
+
+def _without_mtp(parent: Original) -> Original:
+    view = parent.view
+    if not parent.slots or not view.architecture.mtp or view.main_block_count in (0, view.block_count):
+        return parent
+    main, metadata = view.main_block_count, dict(parent.metadata)
+    for key in view.architecture.keys.values():
+        value = view.stored(key)
+        if value and value.item_type is not None and key.form is not Form.LIST and key.length == "blocks":
+            metadata[view.full_name(key)] = replace(value, data=value.data[:main])
+    metadata[view.full_name(k.BLOCK_COUNT)] = k.BLOCK_COUNT.encode(main)
+    metadata.pop(view.full_name(k.NEXTN_PREDICT_LAYERS), None)
+    prefixes = tuple(block.prefix for block in view.all_blocks[main:])
+    slots = {name: slot for name, slot in parent.slots.items() if not slot.mtp and not name.startswith(prefixes)}
+    tensors = {name: each for name, each in parent.tensors.items() if name in slots or name not in parent.slots}
+    shapes = {name: each.shape[::-1] for name, each in tensors.items()}
+    view = ModelView(view.architecture, StoredProvider(metadata, shapes))
+    return replace(parent, view=view, metadata=metadata, tensors=tensors, slots=slots)
 
 
 def _rows(tensor: TensorInfo, start: int, stop: int) -> Floats:
