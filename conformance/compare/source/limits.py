@@ -28,6 +28,8 @@ LIMITS = {name: limit for names, limit in _LIMITS.items() for name in names.spli
 _COARSEST = 0.95
 # Types that round every weight alike, whatever an importance matrix says.
 _EVEN_HANDED = ("F64", "F32", "F16", "BF16", "I8", "I16", "I32", "I64", "Q8_0", "Q8_1", "Q8_K")
+# Types that take no importance matrix and are never further from a row than zeros are, as a foreign row is.
+_NEVER_WORSE_THAN_ZEROS = ("TQ1_0", "TQ2_0", "Q1_0", "Q2_0")
 # The RMS of a row that may vanish. Q6_K's F16 scale is the largest weight over 4096, and underflows below 1.2e-4.
 # The FP8 scales of NVFP4 are a sixth of it, and end at 2e-3.
 _UNDERFLOW = {"F64": 1e-37, "F32": 1e-37, "BF16": 1e-37, "F16": 6e-8, "F8_E4M3": 1e-3, "NVFP4": 6e-3}
@@ -40,12 +42,19 @@ class Allowance:
     absolute: float
     # An importance matrix may have given up some columns for the sake of the others.
     spares_columns: bool
+    # What no row's error exceeds, with all of its columns.
+    ceiling: float
 
 
 def allowance(*type_names: str) -> Allowance:
     """Between weights that were stored in each of these types. The errors of two roundings are independent."""
+    ceilings = (
+        1.0 if name in _NEVER_WORSE_THAN_ZEROS else LIMITS[name] if name in _EVEN_HANDED else math.inf
+        for name in type_names
+    )
     return Allowance(
         math.hypot(*(LIMITS.get(name, _COARSEST) for name in type_names)),
         max(_UNDERFLOW.get(name, _UNDERFLOW_OF_SCALES) for name in type_names),
         not set(type_names) <= set(_EVEN_HANDED),
+        sum(ceilings),
     )

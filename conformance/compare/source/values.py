@@ -106,6 +106,7 @@ def _wrong_rows(
     if allowed.spares_columns and is_wrong.any():
         kept = np.sort(np.abs(difference[is_wrong]))[:, : width - width // _ONE_SPARED_IN]
         is_wrong[is_wrong] = ~(_squares(kept) <= most[is_wrong]) | ~np.isfinite(errors[is_wrong])
+    is_wrong |= errors > allowed.ceiling**2 * energies + noise
     # Even the coarsest type keeps something of a row.
     is_wrong |= ~actual.any(axis=1) & (energies > noise)
     return is_wrong
