@@ -15,7 +15,7 @@ from tests.support.checkpoints import converted, edit_json, tiny
 from tests.support.findings import subjects
 from tests.support.parents import Pair, holding, quantized, weights
 
-LLAMA = Draft.of("llama/plain")
+LLAMA = quantized(Draft.of("llama/q8_0"), "F32")
 DOWN = "blk.1.ffn_down.weight"
 
 
@@ -65,7 +65,9 @@ def test_a_row_does_not_hide_in_its_tensors_error(pair, damage, stored):
 
 
 def test_rows_of_zeros_and_rows_that_underflow_are_honest(pair):
-    rows = np.random.default_rng(1).normal(0, 0.02, (8, 256)) * np.array([1, 0, 1e-2, 2e-3, 1e-3, 1e-4, 1e-6, 1])[:, None]
+    rows = (
+        np.random.default_rng(1).normal(0, 0.02, (8, 256)) * np.array([1, 0, 1e-2, 2e-3, 1e-3, 1e-4, 1e-6, 1])[:, None]
+    )
     for stored in ("Q6_K", "IQ4_XS", "Q8_0", "F16"):
         assert not pair.measure(rows, rows, stored).is_different
 
@@ -88,7 +90,7 @@ def test_either_side_may_be_fused(pair, recipe, whole, parts):
     names = [f"{part}.weight" for part in parts]
     apart = Draft.of(recipe).without(*(f"{part}.bias" for part in parts))
     right, wrong = (
-        holding(apart.without(*names), f"{whole}.weight", np.concatenate([weights(apart, n) for n in order], -2), "Q8_0")
+        holding(apart.without(*names), f"{whole}.weight", np.concatenate([weights(apart, n) for n in order], -2), "F16")
         for order in (names, names[::-1])
     )
     assert pair.of_source(right, apart) == pair.of_source(apart, right) == {}
@@ -125,7 +127,12 @@ def test_what_cannot_be_a_source(tmp_path):
     model = LLAMA.write(tmp_path / "model.gguf")
     (tmp_path / "cut.gguf").write_bytes(model.read_bytes()[:-999])
     adapter(LLAMA, 16).write(tmp_path / "lora.gguf")
-    for name, words in (("cut.gguf", "whole GGUF"), ("lora.gguf", "adapter"), ("no", "not exist"), ("", "3 GGUF models")):
+    for name, words in (
+        ("cut.gguf", "whole GGUF"),
+        ("lora.gguf", "adapter"),
+        ("no", "not exist"),
+        ("", "3 GGUF models"),
+    ):
         with pytest.raises(ConformanceError, match=words):
             check(model, source=tmp_path / name)
 

@@ -34,6 +34,9 @@ def differing_hparams(source: ModelView, model: ModelView, ignoring: Iterable[Ke
             expected, actual = _meaning(source, key, blocks), _meaning(model, key, blocks)
         except KeyFault:
             continue
+        # llama.cpp's saver states the default pooling.
+        if key.name == k.POOLING_TYPE.name and source[key] == model[key]:
+            continue
         if None not in (expected, actual) and not _close(expected, actual):
             detail = None if model.stored(key) else "not in the file, so llama.cpp assumes this"
             yield Problem(source.full_name(key), expected, actual, detail=detail)

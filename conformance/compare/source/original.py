@@ -128,11 +128,12 @@ def _vocabulary(view: ModelView) -> Vocabulary:
         return Vocabulary(view[k.TOKENIZER_MODEL], [], [])
     loaded = LoadedTokens(view)
     stated = {role: view[key] for role, key in k.SPECIAL_IDS.items() if view.stored(key)}
+    stops = loaded.stops - loaded.undecided if view.architecture.run.gives == "logits" else set()
     return Vocabulary(
         view[k.TOKENIZER_MODEL],
         list(view[k.TOKENS]),
         list(view[k.TOKEN_TYPES]),
         merges=list(view[k.MERGES]) if view.reads(k.MERGES) else None,
         special_ids=stated,
-        stop_ids=sorted(loaded.stops - loaded.undecided, key=lambda each: (each != stated.get("eos"), each)),
+        stop_ids=sorted(stops, key=lambda each: (each != stated.get("eos"), each)),
     )
