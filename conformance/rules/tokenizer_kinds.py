@@ -105,6 +105,16 @@ def _normal_scores(view: ModelView) -> set[float]:
     return {score for score, kind in pairs if kind == defaults.NORMAL}
 
 
+def _is_scored(view: ModelView) -> bool:
+    """Whether the normal tokens' scores differ. Many rules ask, so no loop in Python goes through them all."""
+    scores = view[keys.SCORES]
+    if not scores or scores.count(scores[0]) == len(scores):
+        return False
+    normal = (score for score, kind in zip(scores, view[keys.TOKEN_TYPES], strict=True) if kind == defaults.NORMAL)
+    first = next(normal, None)
+    return any(score != first for score in normal)
+
+
 def _is_mislabelled(subject: Subject) -> bool:
     try:
         return mislabel_of(subject) is not None
@@ -131,7 +141,7 @@ def _kind_with(mark: str, view: ModelView) -> tuple[str, str]:
         if r"\x80" in view.token_ids:
             return "rwkv", "RWKV's, with plain spaces and escaped bytes"
         return "tokens with Ġ or ▁ for a space", "decoded text, with plain spaces"
-    is_scored = len(_normal_scores(view)) > 1
+    is_scored = _is_scored(view)
     if _has_merges(view) and not is_scored:
         return "gemma4", "those of a BPE with ▁ for a space"
     if _has_byte_tokens(view):
