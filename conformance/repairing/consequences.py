@@ -14,7 +14,7 @@ from ..rules import container, downloads, naming, shards
 from ..rules.companions import role_of
 from ..rules.judge import judge
 from ..rules.judgement import Judgement
-from ..rules.rendering import render_template
+from ..rules.rendering import Renderer, render_template
 from ..rules.rule import Problem
 from ..rules.unreadable import judge_unreadable
 from .near import did_you_mean
@@ -66,12 +66,19 @@ def caveats(model: Model, after: Model) -> Iterator[str]:
 def consequences(before: Model, after: Model, subjects: Collection[str]) -> Consequences:
     """`subjects` are what the edit named. The input is judged only if the result has findings."""
     as_vocabulary = not before.tensors
-    now = _judge(after, as_vocabulary).findings
+    # Rendering takes a process, and only these keys bear on what it gives.
+    changed = (
+        name
+        for name in {*before.metadata, *after.metadata}
+        if before.metadata.get(name) is not after.metadata.get(name)
+    )
+    render = render_template if any(name.startswith(("tokenizer.", ARCHITECTURE_KEY)) for name in changed) else None
+    now = _judge(after, as_vocabulary, render).findings
     if not any(each.rule.startswith(naming.architecture_is_named.id) for each in now):
         now += naming.architecture_is_named.report(_lost_architecture(before, after))
     if not now:
         return Consequences()
-    earlier = _judge(before, as_vocabulary)
+    earlier = _judge(before, as_vocabulary, render)
     had = {(finding.rule, item.subject): item for finding in earlier.findings for item in finding.items}
     has = {(finding.rule, item.subject) for finding in now for item in finding.items}
     errors = {finding.rule for finding in earlier.findings if finding.severity is Severity.ERROR}
@@ -109,8 +116,8 @@ def _lost_architecture(before: Model, after: Model) -> Iterator[Problem]:
         yield Problem(ARCHITECTURE_KEY, "a known name", name, message)
 
 
-def _judge(model: Model, as_vocabulary: bool) -> Judgement:
-    judgement = judge(model, as_vocabulary=as_vocabulary, render=render_template)
+def _judge(model: Model, as_vocabulary: bool, render: Renderer | None) -> Judgement:
+    judgement = judge(model, as_vocabulary=as_vocabulary, render=render)
     kept = (each for each in judgement.findings if each.severity is not Severity.INFO)
     return replace(judgement, findings=[each for each in kept if each.rule not in _NOT_THE_RESULTS])
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..architectures import KeyFault
 from ..architectures.keys import POOLING_TYPE
-from ..architectures.registry import view_of
+from ..architectures.registry import architecture_name, architectures, view_of
 from ..container import Model, Value, ValueType
 from ..container.edits import Edit, SetItem, SetKey, UnsetKey
 from ..container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
@@ -67,15 +67,22 @@ class KeyEditor:
         if place.type is None:
             if found := declared or (stored and KeyType.of(stored)):
                 return found
-            near = did_you_mean(name, {*self.model.metadata, *self._declared})
-            advice = f"To add it as it is spelled, give its type, as in {name}:string=VALUE or {name}:u32=VALUE"
-            raise ConformanceError(f"{name} is neither in the file nor a key of this model{near or '.'} {advice}")
+            advice = f"To add it regardless, give its type, as in {name}:u32=VALUE or {name}:string=VALUE"
+            raise ConformanceError(f"{self._why_unknown(name)} {advice}")
         if not name:
             raise ConformanceError("a key needs a name")
         if declared and not _allows(declared, place.type) and not self.insists:
             message = f"{name} is {declared.label}, not {place.type.label}; leave the type out, or pass --allow-errors"
             raise ConformanceError(message)
         return place.type
+
+    def _why_unknown(self, name: str) -> str:
+        prefix, _, rest = name.partition(".")
+        is_own = prefix == architecture_name(self.model) and prefix in architectures()
+        if is_own and any(rest in each.keys for each in architectures().values()):
+            return f"llama.cpp reads {rest} for other architectures, and not for {prefix}."
+        near = did_you_mean(name, {*self.model.metadata, *self._declared})
+        return f"{name} is neither in the file nor a key of this model{near or '.'}"
 
     def set(self, place: Place, given: object) -> Iterator[Edit]:
         wanted = self.type_of(place)

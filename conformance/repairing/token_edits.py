@@ -1,6 +1,7 @@
 """Find the token that a user names, and what goes with it."""
 
 from collections.abc import Mapping
+from itertools import islice
 
 from ..architectures.keys import MERGES, TOKEN_TYPES, TOKENS
 from ..architectures.keys import tokenizer_defaults as defaults
@@ -10,6 +11,8 @@ from .near import did_you_mean
 
 # An id, or the text as the vocabulary spells it.
 Token = int | str
+
+_LONGEST_MERGED = 64
 
 TYPE_NUMBERS = {
     "normal": defaults.NORMAL,
@@ -73,10 +76,8 @@ def stale_merges(metadata: Mapping[str, Value], index: int) -> int:
     merges, text = metadata.get(MERGES.name), _tokens(metadata)[index]
     if merges is None or merges.item_type is not ValueType.STRING or not text:
         return 0
-    first, second = f"{text} ", f" {text}"
-    return sum(
-        each.startswith(first)
-        or each.endswith(second)
-        or (len(each) == len(first) and each.replace(" ", "", 1) == text)
-        for each in merges.data
-    )
+    # Searching one text is several times faster than a loop over 500,000 merges.
+    joined = "\0".join(("", *merges.data, ""))
+    halves = (f"\0{text[:at]} {text[at:]}\0" for at in range(1, len(text)))
+    making = sum(each in joined for each in islice(halves, _LONGEST_MERGED))
+    return making + joined.count(f"\0{text} ") + joined.count(f" {text}\0")

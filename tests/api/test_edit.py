@@ -98,6 +98,7 @@ def test_the_declared_type_wins_over_the_stored_one_which_serves_for_other_keys(
         ({"set": "my.key:word=2"}, "not a type"),
         ({"set": "my.key=2"}, "my.key:u32=VALUE"),
         ({"set": "llama.rope.freq_bsae=2"}, f"did you mean {BASE}"),
+        ({"set": "llama.ssm.state_size=2"}, "for other architectures, and not for llama"),
         ({"set": "context_length=2"}, "did you mean llama.context_length"),
         ({"set": "general.name"}, "takes KEY=VALUE"),
         ({"set": "general.name=a", "unset": "general.name"}, "changed twice"),
@@ -190,6 +191,17 @@ def test_tokens_go_by_id_or_by_their_text_in_the_input(model, out):
     assert open_model(out).metadata == wanted.metadata
     edit(out, model, set="tokenizer.ggml.eos_token_id=<a=b>", force=True)
     assert open_model(model).metadata["tokenizer.ggml.eos_token_id"] == u32(last)
+
+
+def test_merges_that_keep_a_tokens_old_text_are_counted(tmp_path, out):
+    merges = array("STRING", "<0x4 1>", "<0x41> b", "b <0x41>", "x<0x41> b")
+    model = llama().keys({"tokenizer.ggml.merges": merges}).write(tmp_path / "in.gguf")
+    assert "still in 3 merges" in edit(model, out, token_text="<0x41>=<0x4a>").notes[1]
+
+
+@pytest.mark.slow
+def test_a_template_that_does_not_parse_is_a_new_warning(model, out):
+    assert edit(model, out, set={TEMPLATE_KEY: "{% for %}"}).notes[1].startswith("new warning: chat.syntax")
 
 
 def test_two_tensors_exchange_their_names(model, out):
