@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import jinja2
 from jinja2.utils import htmlsafe_json_dumps
 
-from . import naming
+from . import charts, naming
 from .advice import acceptance, rerun
 from .causes import Cause, Standing, all_causes, remaining_of
 from .counts import coverage, outcome, outcomes, summary_of, tally, verdict
 from .display import printable, show
+from .ladders import tables_of
 from .model import Report, Result, Severity, State, Status
 from .rows import row_of
 
@@ -74,6 +75,7 @@ def render(report: Report) -> str:
         counts=list(coverage(report, remaining)),
         accept=acceptance(report, whole=True),
         number_of=lambda cause: numbers[id(cause)],
+        tables=tables_of(report),
         matrix=_matrix(report),
         entries=entries,
         entries_json=htmlsafe_json_dumps(entries, separators=(",", ":")),
@@ -96,6 +98,7 @@ def _environment(report: Report) -> jinja2.Environment:
     helpers: tuple[Callable[..., Any], ...] = (rerun, row_of, summary_of)
     environment.globals.update({each.__name__: each for each in helpers})
     environment.globals.update(report=report, naming=naming, Standing=Standing, page=_PAGE, worst_first=_WORST_FIRST)
+    environment.globals.update(charts=charts)
     return environment
 
 
@@ -119,6 +122,8 @@ def _fragments(macros: Any, result: Result) -> Iterator[str]:
         yield macros.finding(result, finding)
     for name, deviation in (result.deviations or {}).items():
         yield macros.deviation(name, deviation)
+    if any((result.tensor_errors or {}).values()):
+        yield macros.tensor_errors(result.tensor_errors)
     if result.compared or result.blocked:
         yield macros.compared(result)
 

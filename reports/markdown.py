@@ -7,6 +7,7 @@ from .advice import acceptance, explanation, rerun
 from .causes import Cause, Standing, all_causes, remaining_of
 from .counts import coverage, summary_of, tally
 from .display import clip, plural, printable, show
+from .ladders import Table, tables_of
 from .markdown_text import block, code, text, value
 from .model import Finding, Report, Result
 from .naming import column_names, describe_baseline, describe_target, kind_of, message_of, noun_of, remarks
@@ -15,6 +16,7 @@ from .rows import row_of
 # GitHub takes 65,536 characters in a comment. Each part has its share, and the known defects get what is left.
 _ROOM = 64_000
 _ROOM_IN_FULL, _ROOM_FOR_TABLE, _ROOM_FOR_REST = 18_000, 6_500, 3_500
+_ROOM_FOR_FILES = 16_000
 _MOST_ROWS = 12
 _MOST_REASONS = 5
 _MOST_FRAMES = 8
@@ -29,6 +31,7 @@ def render(report: Report) -> str:
     if report.target:
         blocks.append("Target " + text(", ".join(filter(None, (describe_target(report), describe_baseline(report))))))
     blocks += _within(_ROOM_FOR_REST, [f"Note: {text(note)}" for note in remarks(report)], "note")
+    blocks += _within(_ROOM_FOR_FILES, [_files(table) for table in tables_of(report)], "table")
     for standing in (Standing.NEW, Standing.UNCOVERED, Standing.FIXED):
         if parts[standing]:
             blocks += _section(report, standing, parts[standing], remaining)
@@ -51,6 +54,18 @@ def _within(room: int, blocks: list[str], noun: str) -> list[str]:
     kept = blocks[: sum(size <= room for size in accumulate(len(each) + 2 for each in blocks))]
     rest = len(blocks) - len(kept)
     return kept + [f"\n{plural(rest, 'more ' + noun)} left out; see the JSON or HTML report."] * bool(rest)
+
+
+def _files(table: Table) -> str:
+    """For a model card."""
+    title = f"{table.title} {code(table.name or '', 100)}".rstrip()
+    lines = []
+    for row in table.rows:
+        verdict = row.outcome + (f" ({text(row.remark, 200)})" if row.remark else "")
+        lines.append(f"| {' | '.join((code(row.file, 200), *row.figures, verdict))} |")
+    header = [f"| File | {' | '.join(table.headers)} | Verdict |", f"|---|{'--:|' * len(table.headers)}---|"]
+    body = "\n".join([*header, *_within(_ROOM_FOR_FILES - _ROOM_FOR_REST, lines, "file")])
+    return f"### {title}\n\n{body}\n\n{text(table.caption, 400)}"
 
 
 def _section(report: Report, standing: Standing, causes: Sequence[Cause], remaining: Sequence[Cause]) -> Iterator[str]:

@@ -41,11 +41,13 @@ function choose(name, test) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  const button = target.closest("[data-cause], [data-architecture], [data-outcome]");
+  const button = target.closest("[data-cause], [data-architecture], [data-outcome], [data-result]");
   if (!button) return;
-  const { cause, suite, architecture, outcome, name } = button.dataset;
+  const { cause, suite, architecture, outcome, name, result: file } = button.dataset;
   if (cause) {
     choose(name, (result) => result.causes.includes(Number(cause)));
+  } else if (file) {
+    choose(button.textContent, ({ id }) => id === file);
   } else {
     const place = [suite, architecture];
     choose(place.filter(Boolean).join("/"), ({ id }) => place.every((part, n) => !part || id.split("/")[n] === part));
