@@ -151,8 +151,8 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
     result = judgement.result(candidate.label or str(model.path), reason=why_unknown(model, scope))
     result = replace(result, size=size_of(model))
     # A store's blobs share a folder, whatever their models.
-    is_rung = asked.among_others and result.size and scope.profile != SPEC and not candidate.label
-    rung = rung_of(model, scope.reads_data) if is_rung else None
+    is_rung = asked.among_others and result.size and not candidate.label
+    rung = rung_of(model, scope.reads_data) if is_rung and scope.profile != SPEC and scope.kind == "model" else None
     examined = Examined(result, candidate, Outline.of(model), target=target, rung=rung)
     if not asked.hashing:
         return examined

@@ -94,6 +94,11 @@ def test_a_key_that_is_faulty_in_itself_is_one_finding(types, tmp_path, value):
     assert (named(report), report.exit_code) == ([], 1)
 
 
+@pytest.mark.parametrize("scope", [{"kind": "vocab"}, {"profile": "spec"}])
+def test_a_narrower_check_compares_nothing(types, tmp_path, scope):
+    assert named(check(written(tmp_path, ladder(types, "F16", OTHER_BASE)), depth="header", **scope)) == []
+
+
 def test_the_source_overrules_the_majority(types, tmp_path):
     source = types["F32"].keys(OTHER_BASE).write(tmp_path / "parent.gguf")
     report = check(written(tmp_path / "quants", ladder(types, "F16", OTHER_BASE)), source=source, depth="header")

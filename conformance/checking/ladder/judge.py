@@ -39,9 +39,7 @@ def with_ladders(results: Sequence[Result], rungs: Sequence[Rung | None], *, has
     for ladder in ladders_among(filter(None, rungs)):
         ladder.sort(key=lambda rung: -_bits(results[places[id(rung)]]))
         members = [results[places[id(rung)]] for rung in ladder]
-        # The source knows better than the majority, and its rules have named each member that differs from it.
-        is_settled = has_source and not any("source.hparam" in (each.blocked or ()) for each in members)
-        for rung, result in zip(ladder, members if is_settled else _judged(ladder, members), strict=True):
+        for rung, result in zip(ladder, _judged(ladder, members, has_source), strict=True):
             judged[places[id(rung)]] = replace(result, ladder=members[0].id)
     return judged
 
@@ -50,12 +48,16 @@ def _bits(result: Result) -> float:
     return result.size.bits_per_weight if result.size else 0.0
 
 
-def _judged(ladder: list[Rung], members: list[Result]) -> Iterator[Result]:
+def _judged(ladder: list[Rung], members: list[Result], has_source: bool) -> Iterator[Result]:
     names = dict.fromkeys(name for rung in ladder for name in rung.traits)
     agreed = {name: _consensus(ladder, name) for name in names}
     # Only the headers of an odd member and of one that it differs from are read again, for the values.
     read, rules = lru_cache(maxsize=2)(open_model), rules_of(ladder_rules)
     for rung, result in zip(ladder, members, strict=True):
+        # The source knows better than the majority, and its rules have named each member that differs from it.
+        if has_source and "source.hparam" not in (result.blocked or ()):
+            yield result
+            continue
         try:
             judgement = Judgement().run(rules, Member(list(_dissents(rung, result, agreed, read))))
         except (OSError, FormatError, ConformanceError) as error:
