@@ -16,6 +16,15 @@ def quantize(
     source: In,
     out: Out,
     mix: Annotated[str, Argument(metavar="TYPE", help="One of llama-quantize's names, such as Q8_0 or Q4_K_M.")],
+    imatrix: Annotated[
+        str | None, Option(metavar="FILE", help="An importance matrix from llama-imatrix, in either format.")
+    ] = None,
+    tensor_type: Annotated[
+        list[str] | None,
+        Option(metavar="PATTERN=TYPE", help="A type for the tensors that a regular expression finds. Repeatable."),
+    ] = None,
+    token_embedding_type: Annotated[str | None, Option(metavar="TYPE", help="The type of token_embd.weight.")] = None,
+    output_tensor_type: Annotated[str | None, Option(metavar="TYPE", help="The type of the output head.")] = None,
     pure: Annotated[bool, Option("--pure", help="Use the main type for every tensor, not a mix.")] = False,
     allow_requantize: Annotated[bool, Option("--allow-requantize", help="Accept quantized input.")] = False,
     force: Force = False,
@@ -30,6 +39,10 @@ def quantize(
             source,
             out,
             mix,
+            imatrix=imatrix,
+            tensor_type=tensor_type or (),
+            token_embedding_type=token_embedding_type,
+            output_tensor_type=output_tensor_type,
             pure=pure,
             allow_requantize=allow_requantize,
             force=force,

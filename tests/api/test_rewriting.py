@@ -90,7 +90,7 @@ def test_numbers_that_cannot_be_stored_are_errors(draft, tmp_path, name, stored,
     [
         ("iq2_xxs", "IQ2_XXS needs an importance matrix"),
         ("Q2_K_S", "needs an importance matrix"),
-        ("IQ3_S", "has no encoder here"),
+        ("NVFP4", "has no encoder here"),
         ("Q9", "there is no type 'Q9'"),
         ("Q1_0", "Q1_0 needs multiples of 128"),
     ],

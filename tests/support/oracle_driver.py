@@ -75,10 +75,13 @@ class OracleDriver(LlamaDriver):
             for index in range(lib.GGML_TYPE_COUNT)
         }
 
-    def quantized(self, type_id, weights):
+    def quantized(self, type_id, weights, activations=None):
+        """As one row, or as rows of the width of `activations`."""
         lib, out = self.lib, bytearray(len(weights))
         source, target = lib.ffi.from_buffer("float[]", weights), lib.ffi.from_buffer(out)
-        return bytes(out[: lib.ggml_quantize_chunk(type_id, source, target, 0, 1, len(source), lib.ffi.NULL)])
+        columns = lib.ffi.from_buffer("float[]", activations) if activations else lib.ffi.NULL
+        width = len(activations or weights) // 4
+        return bytes(out[: lib.ggml_quantize_chunk(type_id, source, target, 0, len(source) // width, width, columns)])
 
     def dequantized(self, type_id, data):
         lib = self.lib

@@ -1,6 +1,7 @@
 """Write a model under one of llama-quantize's mixes."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,8 +12,11 @@ from ...container import Model, Tensor, TensorInfo, Value, ValueType
 from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY, QUANTIZATION_VERSION, QUANTIZATION_VERSION_KEY
 from ...container.model import SPLIT_KEYS
 from ...errors import ConformanceError
+from .calibration import activations_for
 from .fallback import describe_fallback
+from .imatrix import Imatrix
 from .mixes import Choice, choose_types
+from .overrides import NO_OVERRIDES, Overrides
 from .transcode import save_transcoded
 
 
@@ -23,6 +27,8 @@ def save_quantized(
     mix: str,
     *,
     pure: bool = False,
+    overrides: Overrides = NO_OVERRIDES,
+    imatrix: Imatrix | None = None,
     requantize: bool = False,
     processes: int = 1,
     progress: Callable[[int, int], None] | None = None,
@@ -31,19 +37,22 @@ def save_quantized(
 
     Each tensor's `chunks` is called once, in the output's order, and may cut the data anywhere.
     """
-    choices = list(choose_types(metadata, tensors, mix, pure=pure))
+    choices = list(choose_types(metadata, tensors, mix, pure=pure, overrides=overrides, is_calibrated=bool(imatrix)))
     for choice in choices:
         if choice.tensor.type.is_quantized and choice.type != choice.tensor.type and not requantize:
             raise ConformanceError(
                 f"{choice.tensor.name} is already {choice.tensor.type.name}, and quantizing twice adds error; "
                 "start from F16, BF16 or F32, or pass --allow-requantize"
             )
+    activations = activations_for(choices, mix, imatrix)
     labels = {
         QUANTIZATION_VERSION_KEY: Value(ValueType.U32, QUANTIZATION_VERSION),
         FILE_TYPE_KEY: Value(ValueType.U32, FILE_TYPE_IDS[mix]),
+        **(imatrix.labels if imatrix else {}),
     }
     kept = {name: value for name, value in metadata.items() if name not in (*labels, *SPLIT_KEYS)}
-    save_transcoded(path, kept | labels, [(choice.tensor, choice.type) for choice in choices], processes, progress)
+    work = [(choice.tensor, choice.type) for choice in choices]
+    save_transcoded(path, kept | labels, work, processes, progress, activations)
     return choices
 
 
@@ -73,3 +82,21 @@ def describe(choices: Sequence[Choice]) -> list[str]:
     fell_back = describe_fallback((choice.tensor for choice in choices), fallen)
     why = f", as their rows are not whole blocks: {shares(fallbacks)}" if fallbacks else ""
     return [f"weights by type: {shares(by_type)}", fell_back + why]
+
+
+def idle_overrides(choices: Sequence[Choice], overrides: Overrides) -> Iterator[str]:
+    """A sentence for each that decided nothing, which llama-quantize passes over in silence."""
+    names = [choice.tensor.name for choice in choices if choice.override == "pattern"]
+    for pattern, _ in overrides.by_pattern:
+        others = [name for name in names if not re.search(pattern, name)]
+        if len(others) == len(names):
+            yield (
+                f"--tensor-type '{pattern}' decided nothing: it matches no tensor that the mix quantizes "
+                "and that no other override takes first"
+            )
+        names = others
+    used = {choice.override for choice in choices}
+    if overrides.embedding and "embedding" not in used:
+        yield "--token-embedding-type decided nothing: there is no token_embd.weight to quantize"
+    if overrides.output and "output" not in used:
+        yield "--output-tensor-type decided nothing: there is no output.weight, nor a tied embedding left to the mix"

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,17 +18,38 @@ from ...errors import ConformanceError
 from ...processes.ordered import ordered_map
 from ...processes.pools import Processes, Threads
 from .dequantize import dequantize
-from .encode import ENCODERS
+from .encode import CALIBRATED_ENCODERS, ENCODERS
+from .encoders.arithmetic import Floats
 
 # Whole blocks of every type.
 _PIECE_WEIGHTS = 1 << 19
 # Starting a process costs about as much as searching this many.
 _WEIGHTS_WORTH_A_PROCESS = 1 << 22
+_UNCALIBRATED: Mapping[str, Floats] = MappingProxyType({})
 
 
-def pieces(tensor: Tensor) -> Iterator[bytes]:
+@dataclass(frozen=True)
+class Columns:
+    """The part of an importance matrix that some rows need."""
+
+    # A row for each expert that they touch.
+    activations: Floats
+    # For each of the rows, which of those it takes.
+    experts: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, tensor: Tensor, activations: Floats, first_row: int, piece: bytes) -> "Columns":
+        count = len(piece) // tensor.type.byte_count(tensor.shape[:1])
+        experts = np.arange(first_row, first_row + count) // tensor.shape[1]
+        return cls(activations[experts[0] : experts[-1] + 1], experts - experts[0])
+
+    def for_each_weight(self) -> Floats:
+        return self.activations[self.experts]
+
+
+def pieces(tensor: Tensor, weights: int = _PIECE_WEIGHTS) -> Iterator[bytes]:
     """A tensor's data, cut at the same weights whatever its type."""
-    size, held = tensor.type.byte_count((_PIECE_WEIGHTS,)), b""
+    size, held = tensor.type.byte_count((weights,)), b""
     for chunk in tensor.chunks():
         held += chunk
         whole = len(held) - len(held) % size
@@ -37,8 +59,19 @@ def pieces(tensor: Tensor) -> Iterator[bytes]:
         yield held
 
 
-def _piece_count(tensor: Tensor) -> int:
-    return -(-math.prod(tensor.shape) // _PIECE_WEIGHTS)
+def piece_weights(tensor: Tensor, is_calibrated: bool) -> int:
+    """An importance matrix needs whole rows."""
+    return max(_PIECE_WEIGHTS // tensor.shape[0], 1) * tensor.shape[0] if is_calibrated else _PIECE_WEIGHTS
+
+
+def pieces_with_columns(tensor: Tensor, activations: Floats | None) -> Iterator[tuple[bytes, Columns | None]]:
+    """`activations` has a row for each expert."""
+    weights = piece_weights(tensor, activations is not None)
+    for number, piece in enumerate(pieces(tensor, weights)):
+        if activations is None:
+            yield piece, None
+        else:
+            yield piece, Columns.of(tensor, activations, number * weights // tensor.shape[0], piece)
 
 
 @cache
@@ -47,7 +80,7 @@ def _f16_by_bf16() -> NDArray[np.uint16]:
     return np.frombuffer(ENCODERS["F16"](every_value), np.uint16)
 
 
-def transcode(name: str, data: bytes, source: TensorType, target: TensorType) -> bytes:
+def transcode(name: str, data: bytes, source: TensorType, target: TensorType, columns: Columns | None = None) -> bytes:
     """Whole blocks of the tensor `name` in another type. Numbers that are not finite, before or after, are errors."""
     if source.name in FLOAT_FIELDS and Numbers(data, source).not_finite():
         raise ConformanceError(f"{name} holds NaN or infinity; the input is damaged")
@@ -55,6 +88,11 @@ def transcode(name: str, data: bytes, source: TensorType, target: TensorType) ->
         return data
     if (source.name, target.name) == ("BF16", "F16"):
         encoded = _f16_by_bf16().take(np.frombuffer(data, "<u2")).tobytes()
+    elif columns:
+        activations = columns.for_each_weight()
+        encoded = CALIBRATED_ENCODERS[target.name](
+            dequantize(data, source.name).reshape(activations.shape), activations
+        )
     else:
         encoded = ENCODERS[target.name](dequantize(data, source.name))
     if Numbers(encoded, target).not_finite():
@@ -70,10 +108,15 @@ def save_transcoded(
     work: Sequence[tuple[Tensor, TensorType]],
     workers: int,
     progress: Callable[[int, int], None] | None,
+    activations: Mapping[str, Floats] = _UNCALIBRATED,
 ) -> None:
-    """Like `save`, with each tensor in the type that it is paired with."""
-    piece_total = sum(_piece_count(tensor) for tensor, _ in work)
-    with closing(transcoded(work, workers)) as stream:
+    """Like `save`, with each tensor in the type that it is paired with, and under its `activations` if it has any."""
+
+    def piece_count(tensor: Tensor) -> int:
+        return -(-math.prod(tensor.shape) // piece_weights(tensor, tensor.name in activations))
+
+    piece_total = sum(piece_count(tensor) for tensor, _ in work)
+    with closing(transcoded(work, workers, activations)) as stream:
         numbered = enumerate(stream, 1)
 
         def take(wanted: int) -> Iterator[bytes]:
@@ -82,21 +125,31 @@ def save_transcoded(
                 if progress:
                     progress(done, piece_total)
 
-        encoded = [replace(tensor, type=target, chunks=partial(take, _piece_count(tensor))) for tensor, target in work]
+        encoded = [replace(tensor, type=target, chunks=partial(take, piece_count(tensor))) for tensor, target in work]
         save(path, metadata, encoded)
 
 
-def transcoded(work: Sequence[tuple[Tensor, TensorType]], workers: int) -> Generator[bytes, None, None]:
+def transcoded(
+    work: Sequence[tuple[Tensor, TensorType]], workers: int, activations: Mapping[str, Floats] = _UNCALIBRATED
+) -> Generator[bytes, None, None]:
     """The pieces of each tensor in its new type, in order. Close it to stop the workers."""
-    jobs = ((tensor.name, piece, tensor.type, target) for tensor, target in work for piece in pieces(tensor))
-    searched = sum(math.prod(tensor.shape) for tensor, target in work if _needs_search(tensor.type, target))
+    jobs = (
+        (tensor.name, piece, tensor.type, target, columns)
+        for tensor, target in work
+        for piece, columns in pieces_with_columns(tensor, activations.get(tensor.name))
+    )
+    searched = sum(
+        math.prod(tensor.shape)
+        for tensor, target in work
+        if tensor.name in activations or _needs_search(tensor.type, target)
+    )
     processes = min(workers, searched // _WEIGHTS_WORTH_A_PROCESS)
     return ordered_map(
         _transcode_job, jobs, Processes(processes) if processes > 1 else Threads(workers), ahead=4 * workers
     )
 
 
-def _transcode_job(job: tuple[str, bytes, TensorType, TensorType]) -> bytes:
+def _transcode_job(job: tuple[str, bytes, TensorType, TensorType, Columns | None]) -> bytes:
     return transcode(*job)
 
 

@@ -42,6 +42,17 @@ def extreme(values: Floats, axis: int) -> Floats:
     return np.take_along_axis(values, np.abs(values).argmax(axis=axis, keepdims=True), axis=axis) + ZERO
 
 
+def odd_multiples(scales: Floats, top: int) -> tuple[Floats, Bytes]:
+    """Each row's unit, as a column, and its scales as codes up to `top`. The code `n` stands for `2n + 1` units."""
+    unit = (scales.max(axis=1, keepdims=True) + ZERO) / np.float32(2 * top + 1)
+    return unit, odd_codes(ONE / unit * scales, top).astype(np.uint8)
+
+
+def odd_codes(values: Floats, top: int) -> Floats:
+    """The `n` up to `top` for which `2n + 1` is nearest."""
+    return nearest(np.float32(0.5) * (values - ONE), 0, top)
+
+
 def quotient(numerator: Floats | float, denominators: Floats) -> Floats:
     """Zero where the denominator is. ggml multiplies by such an inverse; dividing by the scale gives other codes."""
     return np.where(denominators != 0, numerator / denominators, ZERO)
@@ -77,6 +88,17 @@ def as_stored(scales: Floats) -> Floats:
 
 def half(scales: Floats) -> Bytes:
     return scales.astype("<f2").reshape(-1, 1).view(np.uint8)
+
+
+def words(fields: NDArray[Any], bits: int, count: int) -> NDArray[np.uint32]:
+    """Each run of `count` fields in a row as one number, with the first in the lowest `bits`."""
+    runs = fields.astype(np.uint32).reshape(len(fields), -1, count)
+    joined: NDArray[np.uint32] = np.bitwise_or.reduce(runs << np.arange(0, bits * count, bits, dtype=np.uint32), axis=2)
+    return joined
+
+
+def little_endian(numbers: NDArray[Any], width: int) -> Bytes:
+    return np.ascontiguousarray(numbers, f"<u{width}").view(np.uint8)
 
 
 def pack(codes: NDArray[Any], bits: int, stride: int) -> Bytes:

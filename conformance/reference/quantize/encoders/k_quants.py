@@ -17,13 +17,13 @@ from .arithmetic import (
     quotient,
     total,
 )
-from .search import AffineSearch, fit_affine, fit_by_descent, fit_by_stretching
+from .search import AffineSearch, calibrated, fine_search, fit_affine, fit_by_descent, fit_by_stretching, fit_unsigned
 
 _BLOCK = 256
 _SEARCHES = {
     2: AffineSearch(3, -0.5, 16, np.abs),
-    4: AffineSearch(15, -1.0, 21, np.square),
-    5: AffineSearch(31, -0.5, 16, np.square),
+    4: AffineSearch(15, -1.0, 21),
+    5: AffineSearch(31, -0.5, 16),
 }
 
 
@@ -45,48 +45,79 @@ def _offsets(units: Floats, multiples: Bytes) -> Floats:
     return (as_stored(units) * multiples.astype(np.float32)).ravel()
 
 
-def q2_k(weights: Floats) -> Bytes:
+def _fitted_multiples(values: Floats, importance: Floats, per_block: int, top: int) -> tuple[Floats, Bytes]:
+    """The same, with the least error when each sub-block counts for the sum of its weights' importance."""
+    unit, multiples = fit_unsigned(columns(values, per_block), columns(total(importance), per_block), top)
+    return unit[:, None], np.ascontiguousarray(multiples.astype(np.uint8).T)
+
+
+def q2_k(weights: Floats, activations: Floats | None = None) -> Bytes:
     x = columns(weights, 16)
-    fitted_scales, fitted_offsets, searched = fit_affine(x, np.abs(x), _SEARCHES[2])
-    unit, scales = _unsigned_multiples(fitted_scales, 16, 15)
-    offset_unit, offsets = _unsigned_multiples(fitted_offsets, 16, 15)
+    if activations is None:
+        *fitted, searched = fit_affine(x, np.abs(x), _SEARCHES[2])
+        stored = [_unsigned_multiples(each, 16, 15) for each in fitted]
+    else:
+        importance = columns(calibrated(weights, activations, _BLOCK, 1), 16)
+        *fitted, searched = fit_affine(x, importance, fine_search(3))
+        stored = [_fitted_multiples(each, importance, 16, 15) for each in fitted]
+    (unit, scales), (offset_unit, offsets) = stored
     both = scales | offsets << np.uint8(4)
     codes = _recode(x + _offsets(offset_unit, both >> np.uint8(4)), unit, both & np.uint8(15), searched, 0, 3)
     return np.hstack([both, pack(codes, 2, 32), half(unit), half(offset_unit)])
 
 
-def affine(weights: Floats, bits: int) -> Bytes:
+def affine(weights: Floats, activations: Floats | None = None, *, bits: int) -> Bytes:
     """Q4_K and Q5_K."""
-    x, search = columns(weights, 32), _SEARCHES[bits]
-    importance = np.sqrt(total(x * x) / np.float32(32)) + np.abs(x)
-    fitted_scales, fitted_offsets, searched = fit_affine(x, importance, search)
-    unit, scales = _unsigned_multiples(fitted_scales, 8, 63)
-    offset_unit, offsets = _unsigned_multiples(fitted_offsets, 8, 63)
-    scales, offsets = np.minimum(scales, np.uint8(63)), np.minimum(offsets, np.uint8(63))
-    codes = _recode(x + _offsets(offset_unit, offsets), unit, scales, searched, 0, search.top)
+    x, top = columns(weights, 32), (1 << bits) - 1
+    if activations is None:
+        *fitted, searched = fit_affine(x, np.sqrt(total(x * x) / np.float32(32)) + np.abs(x), _SEARCHES[bits])
+        stored = [_unsigned_multiples(each, 8, 63) for each in fitted]
+    else:
+        importance = columns(calibrated(weights, activations, _BLOCK, 2), 32)
+        *fitted, searched = fit_affine(x, importance, fine_search(top))
+        stored = [_fitted_multiples(each, importance, 8, 63) for each in fitted]
+    (unit, scales), (offset_unit, offsets) = stored
+    # Calibrated Q4_K alone lets a multiple that wrapped spill into the field beside it.
+    if activations is None or bits == 5:
+        scales, offsets = np.minimum(scales, np.uint8(63)), np.minimum(offsets, np.uint8(63))
+    six_bit_fields, scales, offsets = _six_bit_fields(scales, offsets)
+    codes = _recode(x + _offsets(offset_unit, offsets), unit, scales, searched, 0, top)
+    fifth_bits = [pack(codes >> 4, 1, 32)] if bits == 5 else []
+    return np.hstack([half(unit), half(offset_unit), six_bit_fields, *fifth_bits, pack(codes, 4, 32)])
+
+
+def _six_bit_fields(scales: Bytes, offsets: Bytes) -> tuple[Bytes, Bytes, Bytes]:
+    """Each block's twelve bytes, and the scales and offsets that they read back as."""
     # The first four of each kind have a byte each, whose top two bits complete the nibbles of the last four.
     first, last = np.hstack([scales[:, :4], offsets[:, :4]]), np.hstack([scales[:, 4:], offsets[:, 4:]])
-    six_bit_fields = [first | (last >> 4) << 6, pack(last, 4, 4)]
-    fifth_bits = [pack(codes >> 4, 1, 32)] if bits == 5 else []
-    return np.hstack([half(unit), half(offset_unit), *six_bit_fields, *fifth_bits, pack(codes, 4, 32)])
+    shared = first | (last >> 4) << 6
+    first, last = (shared & 63).astype(np.uint8), (last & 15 | (shared >> 6) << 4).astype(np.uint8)
+    fields = np.hstack([shared, pack(last, 4, 4)])
+    return fields, np.hstack([first[:, :4], last[:, :4]]), np.hstack([first[:, 4:], last[:, 4:]])
 
 
-def q3_k(weights: Floats) -> Bytes:
+def q3_k(weights: Floats, activations: Floats | None = None) -> Bytes:
     x = columns(weights, 16)
-    fitted, searched = fit_by_descent(x, 4)
-    rows = fitted.reshape(-1, 16)
-    inverse = quotient(-32, extreme(rows, 1))
-    unit, multiples = quotient(1, inverse), low_byte(nearest(inverse * rows)).view(np.int8).clip(-32, 31)
-    codes = _recode(x, unit, multiples.astype(np.float32), searched, -4, 3)
-    scales = np.where(inverse != 0, multiples + 32, 0).astype(np.uint8)
+    if activations is None:
+        fitted, searched = fit_by_descent(x, 4)
+        rows = fitted.reshape(-1, 16)
+        inverse = quotient(-32, extreme(rows, 1))
+        unit, multiples = quotient(1, inverse), low_byte(nearest(inverse * rows)).view(np.int8).clip(-32, 31)
+        scales = np.where(inverse != 0, multiples + 32, 0).astype(np.uint8)
+    else:
+        importance = columns(calibrated(weights, activations, _BLOCK, 2), 16)
+        fitted, searched = fit_by_stretching(x, importance, 4)
+        units, scale_codes = fit_by_stretching(columns(fitted, 16), columns(total(importance), 16), 32)
+        unit, scales = units[:, None], scale_codes.astype(np.uint8).T
+    codes = _recode(x, unit, scales.astype(np.float32) - np.float32(32), searched, -4, 3)
     return np.hstack(
         [pack(codes >> 2, 1, 32), pack(codes, 2, 32), pack(scales, 4, 8), pack(scales >> 4, 2, 4), half(unit)]
     )
 
 
-def q6_k(weights: Floats) -> Bytes:
+def q6_k(weights: Floats, activations: Floats | None = None) -> Bytes:
     x = columns(weights, 16)
-    fitted, searched = fit_by_stretching(x, 32)
+    fitted, searched = fit_by_stretching(x, x * x if activations is None else columns(activations, 16), 32)
     rows = fitted.reshape(-1, 16)
     peak = extreme(rows, 1)
     inverse = quotient(-128, peak)

@@ -15,6 +15,7 @@ from .arithmetic import (
     round_away,
     total,
 )
+from .search import calibrated, fine_search, fit_affine, fit_by_stretching
 
 
 def _rounded(weights: Floats, size: int, top: int) -> tuple[Bytes, Floats]:
@@ -50,6 +51,21 @@ def offset(weights: Floats, bits: int) -> Bytes:
     scales = np.abs(blocks.max(axis=1, keepdims=True) - lows) / np.float32((1 << bits) - 1)
     codes = low_byte((blocks - lows) * quotient(1, scales) + np.float32(0.5))
     return np.hstack([half(scales), half(lows), *_nibbles(codes, bits)])
+
+
+def _calibrated_blocks(rows: Floats, activations: Floats) -> tuple[Floats, Floats]:
+    """These four types take the floor of a weight's importance from its whole row, and not from its block."""
+    return columns(rows, 32), columns(calibrated(rows, activations, rows.shape[1], 1), 32)
+
+
+def calibrated_centred(rows: Floats, activations: Floats, bits: int) -> Bytes:
+    scales, codes = fit_by_stretching(*_calibrated_blocks(rows, activations), 1 << (bits - 1))
+    return np.hstack([half(scales), *_nibbles(codes.astype(np.uint8).T, bits)])
+
+
+def calibrated_offset(rows: Floats, activations: Floats, bits: int) -> Bytes:
+    scales, offsets, codes = fit_affine(*_calibrated_blocks(rows, activations), fine_search((1 << bits) - 1))
+    return np.hstack([half(scales), half(-offsets), *_nibbles(codes.astype(np.uint8).T, bits)])
 
 
 def q1_0(weights: Floats) -> Bytes:

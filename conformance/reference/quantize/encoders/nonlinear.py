@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arithmetic import NEGLIGIBLE, ONE, ZERO, Bytes, Floats, columns, extreme, half, nearest, pack, quotient, total
-from .search import best_scale
+from .search import best_scale, calibrated
 
 _IQ4_LEVELS = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], np.float32)
 # The midpoints between levels are multiples of a half, so the half that a value lies in decides its code.
@@ -21,12 +21,12 @@ def _halves(values: Floats) -> NDArray[np.intp]:
     return halves
 
 
-def _iq4_scales(x: Floats) -> Floats:
-    peak, squares, lowest = extreme(x, 0)[0], x * x, _IQ4_LEVELS[0]
+def _iq4_scales(x: Floats, importance: Floats) -> Floats:
+    peak, lowest = extreme(x, 0)[0], _IQ4_LEVELS[0]
 
     def sums(inverse: Floats) -> tuple[Floats, Floats]:
         levels = _LEVEL_BY_HALF.take(_halves(inverse * x))
-        weighted = squares * levels
+        weighted = importance * levels
         return total(weighted * x), total(weighted * levels)
 
     inverses = [ONE / (-peak / lowest), *((np.float32(step) + lowest) / peak for step in range(-7, 8))]
@@ -37,15 +37,20 @@ def _iq4_codes(x: Floats, scales: Floats) -> Bytes:
     return pack(_CODE_BY_HALF.take(_halves(quotient(1, scales.ravel()) * x)).T, 4, 16)
 
 
-def iq4_nl(weights: Floats) -> Bytes:
+def _iq4_sub_blocks(weights: Floats, activations: Floats | None, block: int) -> tuple[Floats, Floats]:
+    """The weights as columns, and their scales."""
     x = columns(weights, 32)
-    scales = _iq4_scales(x)
+    return x, _iq4_scales(x, x * x if activations is None else columns(calibrated(weights, activations, block, 2), 32))
+
+
+def iq4_nl(weights: Floats, activations: Floats | None = None) -> Bytes:
+    x, scales = _iq4_sub_blocks(weights, activations, 32)
     return np.hstack([half(scales), _iq4_codes(x, scales)])
 
 
-def iq4_xs(weights: Floats) -> Bytes:
-    x = columns(weights, 32)
-    rows = _iq4_scales(x).reshape(-1, 8)
+def iq4_xs(weights: Floats, activations: Floats | None = None) -> Bytes:
+    x, fitted = _iq4_sub_blocks(weights, activations, 256)
+    rows = fitted.reshape(-1, 8)
     unit = -extreme(rows, 1) / np.float32(32)
     multiples = nearest(quotient(1, unit) * rows, -32, 31)
     scales, codes = (multiples + 32).astype(np.uint8), _iq4_codes(x, unit * multiples)

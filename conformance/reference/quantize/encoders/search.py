@@ -1,23 +1,55 @@
-"""The searches for a sub-block's scale. Each column of `x` is a sub-block."""
+"""The searches for a sub-block's scale. Each column of `x` is a sub-block, and `importance` weighs its errors."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .arithmetic import NEGLIGIBLE, ONE, ZERO, Floats, extreme, nearest, quotient, total
+from .arithmetic import NEGLIGIBLE, ONE, ZERO, Floats, extreme, low_byte, nearest, quotient, total
 
 _TENTH = np.float32(0.1)
+
+# The weighted sums of level times weight, and of level squared. Their quotient is the least-squares scale.
+Sums = tuple[Floats, Floats]
+
+
+def spread(weights: Floats, span: int, factor: int) -> Floats:
+    """`factor` times the mean square of each run of `span` weights, as a column."""
+    runs = weights.reshape(-1, span)
+    return np.float32(factor) * np.cumsum(runs * runs, axis=1)[:, -1:] / np.float32(span)
+
+
+def calibrated(weights: Floats, activations: Floats, span: int, factor: int) -> Floats:
+    """The importance under a matrix. It grows with a weight's size, from a floor that the weights around it set."""
+    runs = weights.reshape(-1, span)
+    return activations.reshape(runs.shape) * np.sqrt(spread(runs, span, factor) + runs * runs)
 
 
 @dataclass(frozen=True)
 class AffineSearch:
-    """Stretches the range to `top + first_stretch` levels, then by a tenth of a level more at each step."""
+    """Stretches the range to `top + first_stretch` levels, then by `stride` of a level more at each step."""
 
     top: int
     first_stretch: float
     steps: int
-    loss: np.ufunc
+    loss: np.ufunc = np.square
+    stride: float = 0.1
+    # Whether a huge or infinite code stops at the top, and does not wrap as in `nearest`.
+    saturates: bool = False
+
+    def codes(self, values: Floats) -> Floats:
+        """Overwrites `values`."""
+        if not self.saturates:
+            return nearest(values, 0, self.top)
+        # fmax sends NaN to 0.
+        np.fmax(values, ZERO, out=values)
+        return np.rint(np.minimum(values, np.float32(self.top), out=values), out=values)
+
+
+def fine_search(top: int) -> AffineSearch:
+    """The one that every type with offsets takes under an importance matrix."""
+    return AffineSearch(top, -0.9, 37, stride=0.05, saturates=True)
 
 
 def fit_affine(x: Floats, importance: Floats, search: AffineSearch) -> tuple[Floats, Floats, Floats]:
@@ -32,80 +64,128 @@ def fit_affine(x: Floats, importance: Floats, search: AffineSearch) -> tuple[Flo
         misses *= importance
         return total(misses)
 
-    low, high = np.minimum(x.min(axis=0), ZERO), x.max(axis=0)
+    low, high = _at_most_zero(_first_lowest(x)), x.max(axis=0)
     is_flat = high == low
     sum_w, sum_x = total(importance), total(importance * x)
     best_inverse, best_origin = top / (high - low), low
-    scale = ONE / best_inverse
-    least = error(scale, low, nearest(best_inverse * (x - low), 0, search.top))
+    scale, first_codes = ONE / best_inverse, nearest(best_inverse * (x - low), 0, search.top)
+    least = first_error = error(scale, low, first_codes)
     for step in range(search.steps):
         # Each step starts from the best offset so far, so they cannot be taken all at once.
-        inverse = (np.float32(search.first_stretch) + _TENTH * np.float32(step) + top) / (high - low)
-        codes = nearest(inverse * (x - low), 0, search.top)
+        inverse = (np.float32(search.first_stretch) + np.float32(search.stride) * np.float32(step) + top) / (high - low)
+        codes = search.codes(inverse * (x - low))
         weighted = importance * codes
         sum_l, sum_ll, sum_lx = total(weighted), total(weighted * codes), total(weighted * x)
         determinant = sum_w * sum_ll - sum_l * sum_l
-        fitted_low = (sum_ll * sum_x - sum_l * sum_lx) / determinant
+        fitted_low = np.divide(sum_ll * sum_x - sum_l * sum_lx, determinant)
         new_scale = np.where(fitted_low > 0, sum_lx / sum_ll, (sum_w * sum_lx - sum_x * sum_l) / determinant)
-        new_low = np.minimum(fitted_low, ZERO, dtype=np.float32)
+        new_low = _at_most_zero(fitted_low)
         new_error = error(new_scale, new_low, codes)
         wins = (determinant > 0) & (new_error < least) & ~is_flat
         best_inverse, best_origin = np.where(wins, inverse, best_inverse), np.where(wins, low, best_origin)
         least, scale, low = np.where(wins, (new_error, new_scale, new_low), (least, scale, low))
-    codes = nearest(best_inverse * (x - best_origin), 0, search.top)
+    codes = np.where(least < first_error, search.codes(best_inverse * (x - best_origin)), first_codes)
     return np.where(is_flat, ZERO, scale), -low, np.where(is_flat, ZERO, codes)
 
 
-def best_scale(inverses: Iterable[Floats], sums: Callable[[Floats], tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
-    """The least-squares scale under the best of the inverses, and that inverse.
+def _first_lowest(x: Floats) -> Floats:
+    """Of 0.0 and -0.0, ggml keeps the first, and Q4_1 and Q5_1 store its sign."""
+    lowest: Floats = x.min(axis=0)
+    zeros = np.flatnonzero(lowest == 0)
+    lowest[zeros] = x[x[:, zeros].argmin(axis=0), zeros]
+    return lowest
 
-    `sums` gives the weighted sums of level times weight, and of level squared.
+
+def _at_most_zero(values: Floats) -> Floats:
+    return np.where(values > 0, ZERO, values)
+
+
+def best_fit(candidates: Iterable[Sums], scale: Floats, gain: Floats) -> tuple[Floats, NDArray[np.intp]]:
+    """The scale of the candidate that takes most off the squared error, and its place.
+
+    Where none takes off more than `gain`, the scale stays and the place is -1. Rounding makes the winner depend on the
+    order, so this is no `argmax`.
     """
-    best_inverse, *others = inverses
-    sum_lx, sum_ll = sums(best_inverse)
-    scale = quotient(sum_lx, sum_ll)
-    gain = scale * sum_lx
-    for inverse in others:
-        sum_lx, sum_ll = sums(inverse)
+    winner = np.full(len(scale), -1, np.intp)
+    for place, (sum_lx, sum_ll) in enumerate(candidates):
         wins = (sum_ll > 0) & (sum_lx * sum_lx > gain * sum_ll)
         fitted = sum_lx / sum_ll
-        scale, gain, best_inverse = np.where(wins, (fitted, fitted * sum_lx, inverse), (scale, gain, best_inverse))
-    return scale, best_inverse
+        scale, gain = np.where(wins, fitted, scale), np.where(wins, fitted * sum_lx, gain)
+        winner = np.where(wins, place, winner)
+    return scale, winner
 
 
-def fit_by_stretching(x: Floats, middle: int) -> tuple[Floats, Floats]:
-    """Q6_K's search: the scales, and the codes from 0."""
-    peak, squares = extreme(x, 0)[0], x * x
-    cubes = squares * x
+def best_scale(inverses: Sequence[Floats], sums: Callable[[Floats], Sums]) -> tuple[Floats, Floats]:
+    """The least-squares scale under the best of the inverses, and that inverse."""
+    sum_lx, sum_ll = sums(inverses[0])
+    first = quotient(sum_lx, sum_ll)
+    scale, winner = best_fit(map(sums, inverses[1:]), first, first * sum_lx)
+    return scale, np.stack(inverses)[winner + 1, np.arange(len(scale))]
 
-    def sums(inverse: Floats) -> tuple[Floats, Floats]:
+
+def fit_by_stretching(x: Floats, importance: Floats, middle: int) -> tuple[Floats, Floats]:
+    """For levels on both sides of zero: the scales, and the codes from 0."""
+    peak, weighted = extreme(x, 0)[0], importance * x
+
+    def sums(inverse: Floats) -> Sums:
         levels = nearest(inverse * x, -middle, middle - 1)
-        return total(cubes * levels), total(squares * levels * levels)
+        return total(weighted * levels), total(importance * levels * levels)
 
     stretches = (0, *range(-9, 0), *range(1, 10))
-    scale, inverse = best_scale((-(np.float32(middle) + _TENTH * np.float32(step)) / peak for step in stretches), sums)
+    scale, inverse = best_scale([-(np.float32(middle) + _TENTH * np.float32(step)) / peak for step in stretches], sums)
     return _unless_negligible(peak, scale, nearest(inverse * x, -middle, middle - 1) + np.float32(middle))
 
 
 def fit_by_descent(x: Floats, middle: int) -> tuple[Floats, Floats]:
-    """Q3_K's search, which moves one level at a time: the scales, and the codes from 0."""
-    peak, squares = extreme(x, 0)[0], x * x
-    cubes = squares * x
+    """Q3_K's search without an importance matrix: the scales, and the codes from 0."""
+    peak = extreme(x, 0)[0]
     levels = nearest(np.float32(-middle) / peak * x, -middle, middle - 1)
-    sum_lx, sum_ll = total(cubes * levels), total(squares * levels * levels)
+    scale, levels = _descend(x, x * x, levels, middle - 1, is_signed=True)
+    return _unless_negligible(peak, scale, levels + np.float32(middle))
+
+
+def fit_unsigned(x: Floats, importance: Floats, top: int) -> tuple[Floats, Floats]:
+    """For levels from 0 to `top`: the scales, and the codes. ggml holds a negative code in a byte, where it wraps."""
+    peak = np.maximum(x.max(axis=0), ZERO)
+
+    def error(inverse: Floats, levels: Floats) -> Floats:
+        misses = x - ONE / inverse * levels
+        return total(importance * misses * misses)
+
+    best_inverse = np.float32(top) / peak
+    least = error(best_inverse, _wrapped(nearest(best_inverse * x)))
+    for step in (*range(-4, 0), *range(1, 5)):
+        inverse = (_TENTH * np.float32(step) + np.float32(top)) / peak
+        new_error = error(inverse, nearest(inverse * x, highest=top))
+        least, best_inverse = np.where(new_error < least, (new_error, inverse), (least, best_inverse))
+    levels = nearest(best_inverse * x, highest=top)
+    return _unless_negligible(peak, *_descend(x, importance, levels, top, is_signed=False))
+
+
+def _descend(x: Floats, importance: Floats, levels: Floats, top: int, *, is_signed: bool) -> tuple[Floats, Floats]:
+    """Move one level at a time while that lessens the error: the scales, and the levels."""
+    weighted = importance * x
+    sum_lx, sum_ll = total(weighted * levels), total(importance * levels * levels)
+    levels = levels if is_signed else _wrapped(levels)
     for _ in range(5):
-        before = levels.copy()
-        for weight, square, cube, level in zip(x, squares, cubes, levels, strict=True):
-            rest_lx, rest_ll = sum_lx - cube * level, sum_ll - square * level * level
-            moved = nearest(weight * rest_ll / rest_lx, -middle, middle - 1)
-            new_lx, new_ll = rest_lx + cube * moved, rest_ll + square * moved * moved
-            wins = (rest_lx > 0) & (moved != level) & (new_ll > 0)
+        has_moved = False
+        for weight, share, product, level in zip(x, importance, weighted, levels, strict=True):
+            rest_lx, rest_ll = sum_lx - product * level, sum_ll - share * level * level
+            wanted = weight * rest_ll / rest_lx
+            moved = nearest(wanted, -top - 1, top) if is_signed else nearest(wanted, highest=top)
+            new_lx, new_ll = rest_lx + product * moved, rest_ll + share * moved * moved
+            wins = (rest_lx > 0) & (moved != level) & ((new_ll if is_signed else rest_ll) > 0)
             wins &= new_lx * new_lx * sum_ll > sum_lx * sum_lx * new_ll
-            for kept, new in ((level, moved), (sum_lx, new_lx), (sum_ll, new_ll)):
+            for kept, new in ((level, moved if is_signed else _wrapped(moved)), (sum_lx, new_lx), (sum_ll, new_ll)):
                 np.copyto(kept, new, where=wins)
-        if np.array_equal(before, levels):
+            has_moved |= bool(wins.any())
+        if not has_moved:
             break
-    return _unless_negligible(peak, np.where(sum_ll > 0, sum_lx / sum_ll, ZERO), levels + np.float32(middle))
+    return np.where(sum_ll > 0, sum_lx / sum_ll, ZERO), levels
+
+
+def _wrapped(levels: Floats) -> Floats:
+    return low_byte(levels).astype(np.float32)
 
 
 def _unless_negligible(peak: Floats, scale: Floats, codes: Floats) -> tuple[Floats, Floats]:
