@@ -11,7 +11,7 @@ from gguf_conformance.reports import TargetInfo
 
 from ..errors import ConformanceError
 from ..toml_file import allow_only, read_toml, text
-from .commands import OPERATIONS, PLACEHOLDER, UNSUPPORTED_CODE, fill
+from .commands import OPERATIONS, OPTIONS, PLACEHOLDER, UNSUPPORTED_CODE, fill
 from .driver import ROUNDED_TOLERANCE
 
 FORMAT_VERSION = 1
@@ -74,6 +74,8 @@ def _command(operation: str, words: object, folder: Path) -> list[str]:
         raise ValueError(
             f"{operation} {problem}; it takes " + ", ".join(f"{{{name}}}" for name in OPERATIONS[operation])
         )
+    if any(OPTIONS in word and word != OPTIONS for word in words):
+        raise ValueError(f"{operation}: {OPTIONS} stands for several arguments, so it must be one by itself")
     first, *rest = fill(words, fixed)
     first = os.path.expanduser(first)
     # A program with a folder in its name is found from the file, wherever the suite is run.

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .driver import CannotDo, Crashed, Evaluation, FileDriver, LoadOptions, Refused, with_finite_floor
+from .driver import CannotDo, Crashed, Evaluation, FileDriver, LoadOptions, QuantizeOptions, Refused, with_finite_floor
 
 # The placeholders that each operation's command must have.
 OPERATIONS = {
@@ -20,10 +20,13 @@ OPERATIONS = {
     "resave": ("model", "out"),
     "convert": ("source", "out"),
     "quantize": ("model", "out", "type"),
+    "quantize_with": ("options", "model", "out", "type"),
     "split": ("model", "prefix", "max_tensors"),
     "merge": ("model", "out"),
 }
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
+# The one placeholder that stands for several arguments.
+OPTIONS = "{options}"
 # As in automake's test protocol.
 UNSUPPORTED_CODE = 77
 _KEPT_BYTES = 1 << 16
@@ -87,18 +90,22 @@ class CommandDriver(FileDriver):
     def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
         self._call("quantize", model=source, out=out, type=mix)
 
+    def quantize_with(self, source: str, out: str, mix: str, threads: int, options: QuantizeOptions) -> None:
+        self._call("quantize_with", *options.flags(), model=source, out=out, type=mix)
+
     def split(self, source: str, prefix: str, max_tensors: int) -> None:
         self._call("split", model=source, prefix=prefix, max_tensors=str(max_tensors))
 
     def merge(self, first_shard: str, out: str) -> None:
         self._call("merge", model=first_shard, out=out)
 
-    def _call(self, operation: str, **values: str) -> None:
+    def _call(self, operation: str, *options: str, **values: str) -> None:
         if operation not in self.commands:
             raise CannotDo(f"the target has no {operation} command")
         # An absolute path cannot be taken for an option.
         values |= {name: os.path.abspath(values[name]) for name in ("model", "out", "prefix") if name in values}
-        code, output = ProgramDriver().run(fill(self.commands[operation], values))
+        parts = (options if word == OPTIONS else fill([word], values) for word in self.commands[operation])
+        code, output = ProgramDriver().run([word for part in parts for word in part])
         said = output.strip().rpartition("\n")[2][:300]
         if code == UNSUPPORTED_CODE:
             raise CannotDo(said or f"the {operation} command does not support this")

@@ -24,6 +24,27 @@ class Crashed(Exception):
     """A program that the driver started ended badly. The arguments are its exit code and its last words."""
 
 
+class QuantizeOptions(NamedTuple):
+    """llama-quantize's, with types under their names in capitals."""
+
+    imatrix: str | None = None
+    # Regular expressions, each with a type.
+    tensor_types: tuple[tuple[str, str], ...] = ()
+    token_embedding_type: str | None = None
+    output_tensor_type: str | None = None
+    # What `imatrix` holds for each weight, as float32 in this machine's order, for a library that cannot read the file.
+    activations: tuple[tuple[str, bytes], ...] = ()
+
+    def flags(self) -> list[str]:
+        given = [
+            ("--imatrix", self.imatrix),
+            *(("--tensor-type", f"{pattern}={name}") for pattern, name in self.tensor_types),
+            ("--token-embedding-type", self.token_embedding_type),
+            ("--output-tensor-type", self.output_tensor_type),
+        ]
+        return [word for flag, value in given if value for word in (flag, value)]
+
+
 class LoadOptions(NamedTuple):
     mtp: bool = False
     # Let the CPU backend rearrange quantized weights, as llama.cpp does by default.
@@ -124,7 +145,9 @@ class Driver(Protocol):
     def unload(self) -> None: ...
 
     def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
-        """`mix` is one of llama-quantize's names. This and the next two need no loaded model."""
+        """`mix` is one of llama-quantize's names. This and the next three need no loaded model."""
+
+    def quantize_with(self, source: str, out: str, mix: str, threads: int, options: QuantizeOptions) -> None: ...
 
     def split(self, source: str, prefix: str, max_tensors: int) -> None: ...
 
@@ -157,6 +180,9 @@ class FileDriver:
 
     def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
         raise CannotDo("the target has no quantizer")
+
+    def quantize_with(self, source: str, out: str, mix: str, threads: int, options: QuantizeOptions) -> None:
+        raise CannotDo("the target's quantizer takes no options")
 
     def split(self, source: str, prefix: str, max_tensors: int) -> None:
         raise CannotDo("the target has no splitting tool")

@@ -9,10 +9,12 @@ from gguf_conformance.reports import Severity
 from ..architectures.plugin import Plugin
 from ..architectures.registry import architectures, declaring
 from ..container import FormatError, Model, open_model, resave
+from ..reference.quantize.imatrix import read_imatrix
 from ..reference.quantize.model import little_endian_tensors, save_quantized
+from ..reference.quantize.overrides import Overrides
 from ..reference.shards import group_tensors, write_shards
 from ..rules.judge import judge
-from .driver import FileDriver, LoadOptions, Refused
+from .driver import FileDriver, LoadOptions, QuantizeOptions, Refused
 
 
 class ReferenceDriver(FileDriver):
@@ -42,8 +44,19 @@ class ReferenceDriver(FileDriver):
         resave(self.model, Path(path))
 
     def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
+        self.quantize_with(source, out, mix, threads, QuantizeOptions())
+
+    def quantize_with(self, source: str, out: str, mix: str, threads: int, options: QuantizeOptions) -> None:
         model = open_model(Path(source))
-        save_quantized(Path(out), model.metadata, little_endian_tensors(model), mix, requantize=True)
+        save_quantized(
+            Path(out),
+            model.metadata,
+            little_endian_tensors(model),
+            mix,
+            overrides=Overrides(options.tensor_types, options.token_embedding_type, options.output_tensor_type),
+            imatrix=read_imatrix(Path(options.imatrix)) if options.imatrix else None,
+            requantize=True,
+        )
 
     def split(self, source: str, prefix: str, max_tensors: int) -> None:
         model = open_model(Path(source))

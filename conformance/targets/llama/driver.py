@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..driver import CannotDo, Evaluation, LoadOptions, Refused, Stage
+from ..driver import CannotDo, Evaluation, LoadOptions, QuantizeOptions, Refused, Stage
 from ..script import Output, Script
 from .devices import Devices
 from .evaluate import evaluate
 from .library import ARCH_NAME, ARCH_SUPPORTS_SAVE, Library
 from .play import play
 from .programs import run_program
+from .quantizing import quantize
 from .trace import Tracer
 from .vocabulary import LoadedVocabulary
 
@@ -133,12 +134,15 @@ class LlamaDriver:
             self.lib.llama_model_free(model)
 
     def quantize(self, source: str, out: str, mix: str, threads: int) -> None:
-        lib = self.lib
-        params = lib.ffi.new("llama_model_quantize_params *", lib.llama_model_quantize_default_params())
-        params.ftype = getattr(lib, "LLAMA_FTYPE_ALL_F32" if mix == "F32" else f"LLAMA_FTYPE_MOSTLY_{mix}")
-        params.nthread, params.allow_requantize = threads, True
-        if lib.llama_model_quantize(os.fsencode(source), os.fsencode(out), params):
-            raise Refused("llama_model_quantize failed")
+        quantize(self.lib, source, out, mix, threads, QuantizeOptions())
+
+    def quantize_with(self, source: str, out: str, mix: str, threads: int, options: QuantizeOptions) -> None:
+        # The program reads the matrix and the options, so it is the better thing to test where a build has it.
+        try:
+            flags = ("--allow-requantize", *options.flags())
+            run_program(self.folder, "llama-quantize", *flags, source, out, mix, str(threads))
+        except CannotDo:
+            quantize(self.lib, source, out, mix, threads, options)
 
     def split(self, source: str, prefix: str, max_tensors: int) -> None:
         run_program(self.folder, "llama-gguf-split", "--split", "--split-max-tensors", str(max_tensors), source, prefix)

@@ -22,6 +22,7 @@ FUNCTIONS = re.compile(
     r"|llama_model_(quantize(_default_params)?|has_\w+|is_\w+|decoder_start_token)"
     r"|llama_(memory_(seq_\w+|can_shift)|state_(seq_)?[gs]et_(size|data)(_ext)?|get_embeddings_seq)"
     r"|llama_vocab_(n_tokens|type|bos|eos|eot|sep|pad|mask|fim_\w+|get_add_\w+|is_eog)"
+    r"|struct llama_model_(imatrix_data|tensor_override)"
     r"|llama_(adapter_lora_init|set_adapters_lora)"
     r"|llama_batch_(get_one|init|free|ext_\w+)"
     r"|llama_(get_memory|memory_clear|get_logits_ith|get_embeddings_ith|get_embeddings_nextn_ith|set_embeddings_nextn)"
