@@ -1,7 +1,7 @@
 """Suite `quantize`: the target's quantizer gives the reference's file, and the result loads and runs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,10 +17,12 @@ from ..compare.models import counted
 from ..compare.tensors import TensorPair, pair_tensors
 from ..container import Model, Tensor, TensorInfo, open_model
 from ..container.values import same
+from ..reference.quantize.calibration import activations_for
 from ..reference.quantize.dequantize import dequantize
+from ..reference.quantize.encoders.arithmetic import Floats
 from ..reference.quantize.mixes import MIXES
 from ..reference.quantize.model import little_endian_tensors, save_quantized
-from ..reference.quantize.transcode import pieces
+from ..reference.quantize.transcode import pieces_with_columns
 from ..rules.judgement import Judgement
 from ..rules.rule import Problem, rule
 from ..targets.target import Capability
@@ -28,6 +30,7 @@ from ..targets.worker import Failure
 from .bench import Bench
 from .load import outputs_are_sane
 from .observe import Observation
+from .quantize_options import REQUESTS, Request
 from .selection import Selection
 from .specimens import Specimen
 from .suite import Suite
@@ -54,7 +57,7 @@ _USUAL_MIX = "Q4_K_M"
 
 @dataclass(frozen=True, kw_only=True)
 class MixCase(ModelCase):
-    mix: str
+    request: Request
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Quantized:
     original: Model
     expected: Model
     actual: Model
+    # For the tensors that were quantized under an importance matrix, which then weighs their errors.
+    activations: Mapping[str, Floats]
 
     @cached_property
     def pairs(self) -> list[TensorPair]:
@@ -76,7 +81,7 @@ class Quantized:
         """The mean squared error of the target's tensor."""
         original = self.original.tensors[pair.name]
         assert pair.after
-        return float(sum(errors.sum() for errors in _block_errors(original, pair.after))) / original.element_count
+        return float(sum(errors.sum() for errors in self._block_errors(pair.after))) / original.element_count
 
     def _is_equivalent(self, pair: TensorPair) -> bool:
         original, ours, theirs = self.original.tensors[pair.name], pair.before, pair.after
@@ -85,22 +90,21 @@ class Quantized:
         if not ours.type.is_quantized or ours.type == original.type:
             return False
         our_total = their_total = 0.0
-        for our_errors, their_errors in zip(
-            _block_errors(original, ours), _block_errors(original, theirs), strict=True
-        ):
+        for our_errors, their_errors in zip(self._block_errors(ours), self._block_errors(theirs), strict=True):
             if not np.all(their_errors <= _BLOCK_RMSE_FACTOR**2 * np.maximum(our_errors, our_errors.mean())):
                 return False
             our_total, their_total = our_total + our_errors.sum(), their_total + their_errors.sum()
         tolerance = _RMSE_FLOOR + _RMSE_NOISE / math.sqrt(original.element_count)
         return abs(math.sqrt(their_total) - math.sqrt(our_total)) <= tolerance * math.sqrt(our_total)
 
-
-def _block_errors(original: TensorInfo, quantized: TensorInfo) -> Iterator[NDArray[np.float64]]:
-    """Each block's squared error, a piece at a time."""
-    before, after = Tensor.copy_of(original), Tensor.copy_of(quantized)
-    for left, right in zip(pieces(before), pieces(after), strict=True):
-        misses = dequantize(right, after.type.name).astype(np.float64) - dequantize(left, before.type.name)
-        yield np.square(misses).reshape(-1, after.type.block_size).sum(axis=1)
+    def _block_errors(self, quantized: TensorInfo) -> Iterator[NDArray[np.float64]]:
+        """Each block's squared error, a piece at a time."""
+        before, after = Tensor.copy_of(self.original.tensors[quantized.name]), Tensor.copy_of(quantized)
+        both = (pieces_with_columns(each, self.activations.get(each.name)) for each in (before, after))
+        for (left, columns), (right, _) in zip(*both, strict=True):
+            misses = dequantize(right, after.type.name).astype(np.float64) - dequantize(left, before.type.name)
+            errors = np.square(misses) * (columns.for_each_weight().ravel() if columns else 1)
+            yield errors.reshape(-1, after.type.block_size).sum(axis=1)
 
 
 @rule("quantize.failed", Severity.ERROR)
@@ -161,7 +165,8 @@ def _mixes(specimen: Specimen) -> tuple[str, ...]:
     if (recipe := specimen.recipe) is None or recipe.id == "llama/plain":
         return (_USUAL_MIX,)
     if recipe.id == f"llama/{WIDE_F16.name}":
-        return MIXES
+        # The grid searches are too slow for a whole model.
+        return tuple(mix for mix in MIXES if not mix.startswith("IQ3"))
     variant = recipe.variant
     # Every architecture has this variant, whose rows are whole blocks. Q4_0 is twenty times quicker than a K-quant.
     if variant.name == Q8_0.name:
@@ -172,23 +177,32 @@ def _mixes(specimen: Specimen) -> tuple[str, ...]:
 
 def _cases(selection: Selection) -> Iterator[MixCase]:
     for specimen in selection.specimens:
-        for mix in _mixes(specimen):
-            case_id = specimen.case_id("quantize", mix.lower())
-            yield MixCase(id=case_id, specimen=specimen, options=specimen.whole, mix=mix)
+        with_options = REQUESTS.get(specimen.recipe.id, ()) if specimen.recipe else ()
+        for request in (*map(Request, _mixes(specimen)), *with_options):
+            case_id = specimen.case_id("quantize", request.mode)
+            yield MixCase(id=case_id, specimen=specimen, options=specimen.whole, request=request)
 
 
 @on_loaded_model
 def judge_quantize(case: MixCase, trial: Trial, bench: Bench) -> Judgement:
-    model = trial.model
+    model, request = trial.model, case.request
     bench.require_room(2 * model.size)
     written, expected = bench.folder / saved_name(case.id.mode), bench.folder / f"reference-{case.id.mode}.gguf"
-    failure = trial.rewrite("quantize", str(model.path), str(written), case.mix, trial.options.threads)
+    options, matrix = request.prepare(model, bench.folder / f"imatrix-{case.id.mode}.gguf")
+    arguments = (str(model.path), str(written), request.mix, trial.options.threads)
+    failure = (
+        trial.rewrite("quantize_with", *arguments, options) if request.label else trial.rewrite("quantize", *arguments)
+    )
     require_support(failure)
     actual = read_written(written, failure, target_quantizes_the_model)
     if not isinstance(actual, Model):
         return actual
-    save_quantized(expected, model.metadata, little_endian_tensors(model), case.mix, requantize=True)
-    files, reloaded = Quantized(model, open_model(expected), actual), trial.reload(written)
+    tensors = little_endian_tensors(model)
+    choices = save_quantized(
+        expected, model.metadata, tensors, request.mix, overrides=request.overrides, imatrix=matrix, requantize=True
+    )
+    files = Quantized(model, open_model(expected), actual, activations_for(choices, request.mix, matrix))
+    reloaded = trial.reload(written)
     judgement = counted(files.pairs).run(_FILE_RULES, files).run([quantized_model_runs], reloaded)
     if not outputs_are_sane(trial):
         judgement.run([outputs_are_sane], replace(trial, model=actual, original=reloaded))

@@ -1,5 +1,6 @@
 """The two suites pass what is right, and name each kind of fault."""
 
+import json
 import platform
 import shutil
 import subprocess
@@ -8,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from gguf_conformance import run
+from gguf_conformance import ConformanceError, run
 from gguf_conformance.reports import TargetInfo
+from gguf_conformance.targets.discovery import installed_package
 from gguf_conformance.targets.llama.header import write_bindings
 from gguf_conformance.targets.target import Target
 from tests.support.cases import judged_by
@@ -29,7 +31,7 @@ def test_llama_cpp_passes_with_and_without_main_blocks(llama):
 @pytest.mark.slow
 def test_llama_cpp_gives_our_bytes_under_every_mix(llama):
     results = run(target=llama, architectures="llama", cases="quantize/llama/f16-wide/*").results
-    assert [(each.status, each.findings) for each in results] == [("pass", ())] * 24
+    assert [(each.status, each.findings) for each in results] == [("pass", ())] * 33
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +40,10 @@ def run_faulty():
     target = target_of(FaultyTools, None, None)
     with closing(target.worker()) as worker:
 
-        def run_with(step, fault):
+        def run_with(step, fault, case_id=None):
             worker.ask("__init__", step, fault, timeout=60)
-            case_id = "quantize/llama/plain/q4_k_m" if step == "quantize" else "split/llama/plain/own-tool"
-            return judged_by(worker, target, case_id)
+            usual = "quantize/llama/plain/q4_k_m" if step == "quantize" else "split/llama/plain/own-tool"
+            return judged_by(worker, target, case_id or usual)
 
         yield run_with
 
@@ -67,6 +69,39 @@ def run_faulty():
 def test_each_fault_is_named(run_faulty, step, fault, expected):
     result = run_faulty(step, fault)
     assert (result.status, subjects(result)) == ("fail" if expected else "pass", expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "case", "rule", "tensor"),
+    [
+        ("no matrix", "llama/f16-wide/iq4_xs-imatrix", "tensor-data", "blk.1.ffn_up.weight"),
+        ("base type is no override", "llama/f16-wide/q4_k_m-override-base", "tensor-type", "blk.1.attn_v.weight"),
+        (
+            "unreached experts count for nothing",
+            "deepseek2/f16-wide/q4_k_m-imatrix-unreached",
+            "tensor-data",
+            "blk.1.ffn_up_exps.weight",
+        ),
+    ],
+)
+def test_each_misread_option_is_named(run_faulty, fault, case, rule, tensor):
+    result = run_faulty("options", fault, f"quantize/{case}")
+    assert (result.status, tensor in subjects(result)[f"quantize.{rule}"]) == ("fail", True)
+
+
+@pytest.mark.slow
+def test_a_command_is_given_llama_quantizes_options(llama_tools, tmp_path):
+    words = [str(llama_tools / "llama-quantize"), "{options}", "{model}", "{out}", "{type}", "1"]
+    plain = '[commands]\nquantize = ["true", "{model}", "{out}", "{type}"]\n'
+    cases = ["*/q4_k_m-imatrix-unreached", "*/q4_0-override-fallback"]
+    for text, status in ((plain, "unsupported"), (f"{plain}quantize_with = {json.dumps(words)}", "pass")):
+        (tmp_path / "target.toml").write_text(text)
+        results = run(target=str(tmp_path / "target.toml"), architectures="deepseek2", cases=cases).results
+        assert [each.status for each in results] == [status] * 2
+    (tmp_path / "target.toml").write_text(text.replace('"{options}"', '"--{options}"'))
+    with pytest.raises(ConformanceError, match="must be one by itself"):
+        run(target=str(tmp_path / "target.toml"), cases=cases)
 
 
 def test_faults_of_a_shard_loader_are_named(llama):
@@ -103,11 +138,14 @@ def test_a_build_with_fused_multiply_add_is_equivalent(llama_source, tmp_path):
         missing_oracle("this needs gcc and an x86 processor with FMA")
     ggml, library = llama_source / "ggml", tmp_path / "fma.so"
     flags = ["-O2", "-mfma", "-ffp-contract=fast", "-DNDEBUG", "-shared", "-fPIC", "-Wl,-z,lazy", f"-I{ggml}/include"]
-    subprocess.run(["gcc", *flags, f"-I{ggml}/src", ggml / "src/ggml-quants.c", "-o", library, "-lm"], check=True)
-    cases = ["*/f16-wide/q[2-6]_*", "*/plain/*", "*/q8_0/*"]
+    # The installed library gives the sizes of rows, and -Bsymbolic keeps its encoders out.
+    folder = installed_package()[0] / "llama_cpp" / "lib"
+    rest = ["-lm", f"-L{folder}", "-lggml-base", f"-Wl,-rpath,{folder},-Bsymbolic"]
+    subprocess.run(["gcc", *flags, f"-I{ggml}/src", ggml / "src/ggml-quants.c", "-o", library, *rest], check=True)
+    cases = ["*/f16-wide/q[2-6]_*", "*/iq4_xs-imatrix", "*/plain/*", "*/q8_0/*"]
     results = run(
         target=target_of(RebuiltEncoders, str(library)), suites="quantize", architectures="llama", cases=cases
     ).results
     assert {result.id: subjects(result) for result in results if result.status != "pass"} == {}
     noted = {result.id for result in results for each in result.findings if each.rule == "quantize.equivalent"}
-    assert {f"quantize/llama/f16-wide/{mix}" for mix in ("q2_k", "q4_k_m", "q5_k_m")} <= noted
+    assert {f"quantize/llama/f16-wide/{mix}" for mix in ("q2_k", "q4_k_m", "q5_k_m", "q4_k_m-imatrix")} <= noted

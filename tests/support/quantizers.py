@@ -45,6 +45,18 @@ def spoil(draft, fault):
     }[fault]()
 
 
+def misread(options, fault, path):
+    if fault == "no matrix":
+        return options._replace(imatrix=None)
+    if fault == "base type is no override":
+        return options._replace(tensor_types=tuple(each for each in options.tensor_types if each[1] != "Q4_K"))
+    assert fault == "unreached experts count for nothing"
+    matrix = Draft.read(Path(options.imatrix))
+    for name in [each for each in matrix.tensors if each.endswith(".counts")]:
+        matrix = matrix.with_data(name, np.maximum(weights_of(matrix.tensors[name]), 1).tobytes())
+    return options._replace(imatrix=str(matrix.write(path)))
+
+
 class FaultyTools(ReferenceDriver):
     def __init__(self, step, fault):
         self.step, self.fault = step, fault
@@ -56,6 +68,11 @@ class FaultyTools(ReferenceDriver):
     def quantize(self, source, out, mix, threads):
         super().quantize(source, out, mix, threads)
         self._after("quantize", out)
+
+    def quantize_with(self, source, out, mix, threads, options):
+        if self.step == "options":
+            options = misread(options, self.fault, Path(out).with_name("misread.gguf"))
+        super().quantize_with(source, out, mix, threads, options)
 
     def split(self, source, prefix, max_tensors):
         whole = Draft.read(Path(source)).write(Path(prefix).with_name("copy.gguf"))
@@ -87,17 +104,18 @@ class RebuiltEncoders(ReferenceDriver):
     def __init__(self, library):
         self.library = library
 
-    def quantize(self, source, out, mix, threads):
-        super().quantize(source, out, mix, threads)
-        original, draft = Draft.read(Path(source)), Draft.read(Path(out))
+    def quantize_with(self, source, out, mix, threads, options):
+        super().quantize_with(source, out, mix, threads, options)
+        original, draft, activations = Draft.read(Path(source)), Draft.read(Path(out)), dict(options.activations)
         for tensor in [each for each in draft.tensors.values() if each.type.is_quantized]:
-            name, ffi = f"quantize_row_{tensor.type.name.lower().replace('_k', '_K')}_ref", cffi.FFI()
-            ffi.cdef(f"void {name}(void *, void *, int64_t);")
+            name, ffi = f"quantize_{tensor.type.name.lower().replace('_k', '_K')}", cffi.FFI()
+            ffi.cdef(f"size_t {name}(void *, void *, int64_t, int64_t, void *);")
             weights = np.ascontiguousarray(weights_of(original.tensors[tensor.name]))
             data = bytearray(tensor.type.byte_count(tensor.shape))
-            # The rest of ggml is not linked, and these functions do not call it.
             library = ffi.dlopen(self.library, ffi.RTLD_LAZY)
-            getattr(library, name)(ffi.from_buffer(weights), ffi.from_buffer(data), weights.size)
+            columns = ffi.from_buffer(activations[tensor.name]) if tensor.name in activations else ffi.NULL
+            rows, width = weights.size // tensor.shape[0], tensor.shape[0]
+            getattr(library, name)(ffi.from_buffer(weights), ffi.from_buffer(data), rows, width, columns)
             draft = draft.with_tensor(held(tensor, bytes(data)))
         draft.write(Path(out))
 
