@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .counts import outcome, tally
 from .display import plural, printable, wrap
-from .model import Report, Result, Status, Verdict
+from .model import Quality, Report, Result, Status, Verdict
 from .naming import describe_target, remarks
 from .text_changes import change_lines
 from .text_findings import MOST_ITEMS, finding_lines, hash_lines, tensor_counts
@@ -35,6 +35,19 @@ def _scope(report: Report) -> str:
     return f"   ({', '.join(narrowed)})" if narrowed else ""
 
 
+def _quality_lines(quality: Quality) -> Iterator[str]:
+    if quality.kl_divergence is None:
+        yield f"  quality: cosine similarity {quality.cosine_similarity or 0:.6f}"
+    else:
+        yield (
+            f"  quality: KL divergence {quality.kl_divergence:.4g} +/- {quality.kl_standard_error or 0:.2g}, "
+            f"top-1 agreement {quality.top1_agreement or 0:.1%}, "
+            f"perplexity {quality.perplexity or 0:.5g} (source {quality.source_perplexity or 0:.5g})"
+        )
+    text = printable(quality.text_sha256[:12])
+    yield f"    on {plural(quality.tokens, 'token')} of the text {text}, in chunks of {quality.chunk_length}"
+
+
 def _result(report: Report, result: Result, verbose: bool) -> Iterator[str]:
     status = outcome(report, result)
     # Whoever searches a log for PASS must not find it where the command failed.
@@ -43,6 +56,8 @@ def _result(report: Report, result: Result, verbose: bool) -> Iterator[str]:
     if result.reason:
         yield from wrap(result.reason, "  ")
     yield from change_lines(result, None if verbose else MOST_ITEMS)
+    if result.quality:
+        yield from _quality_lines(result.quality)
     for finding in result.findings:
         yield from finding_lines(report, result, finding, None if verbose else MOST_ITEMS)
     for reason, count in Counter((result.blocked or {}).values()).items():

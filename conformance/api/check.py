@@ -16,6 +16,7 @@ from ..checking.examine import Examination, examine_all, settled
 from ..checking.files_read import candidate_files, settings_files
 from ..checking.fit import with_fit
 from ..checking.ladder.judge import with_ladders
+from ..checking.measuring import measuring_of, with_quality
 from ..compare.source.original import vetted
 from ..compare.source.sources import find_source, source_name
 from ..errors import ConformanceError
@@ -23,6 +24,7 @@ from ..inputs import PathLike, existing_file, names, paths_of
 from ..judging import Scope
 from ..outputs import require_separate, require_writable, write_text
 from ..plugin_loading import plugged_in
+from ..quality.rules import Limits
 from ..reporting.verdict import make_report
 from ..targets.discovery import find_target
 
@@ -38,6 +40,9 @@ def check(
     source: PathLike | None = None,
     pre_tokenizer: str | None = None,
     target: str | None = None,
+    text: PathLike | None = None,
+    max_kl_divergence: float | None = None,
+    min_cosine_similarity: float | None = None,
     ignore: str | Iterable[str] = (),
     config: PathLike | None = None,
     certificate: PathLike | None = None,
@@ -52,6 +57,9 @@ def check(
     for name, value in asked.items():
         if value not in CHOICES[name]:
             raise ConformanceError(f"there is no {name} '{value}'; use {' or '.join(CHOICES[name])}")
+    limits = Limits(max_kl_divergence, min_cosine_similarity)
+    measuring = measuring_of(source is not None and target is not None, text, limits)
+    asked |= measuring.scope if measuring else {}
     candidates, plugin_files = find_candidates(paths), paths_of(plugins)
     with plugged_in(plugin_files) as plugged:
         notes: tuple[str, ...] = ()
@@ -62,7 +70,7 @@ def check(
         waivers = find_waivers(names(ignore), None if config is None else existing_file(config))
         source_files = None
         if certificate is not None:
-            inputs = [*candidate_files(candidates), *settings_files(config, source), *plugin_files]
+            inputs = [*candidate_files(candidates), *settings_files(config, source), *plugin_files, text]
             require_separate([certificate], inputs)
             require_writable(certificate)
             source_files = SourceFiles.of(found)
@@ -72,6 +80,7 @@ def check(
                 find_target(target, Path(scratch))
         examination = Examination(Scope(profile, depth, kind, found), target, hashing=certificate is not None)
         examined = examine_all(candidates, examination, jobs, scheduler, progress)
+        examined = with_quality(examined, examination, measuring, progress)
 
     readable = [each for each in examined if each.outline]
     results = [each.result if profile == "spec" else with_fit(each, readable) for each in examined]

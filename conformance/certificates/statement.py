@@ -86,6 +86,7 @@ def _model(report: Report, result: Result, examined: Examined, names: dict[Locat
         "warnings": sorted({finding.rule for finding in warned}),
         "waivers": waivers,
         "rules_not_run": result.blocked or {},
+        **({"quality": result.quality} if result.quality else {}),
     }
 
 

@@ -1,6 +1,6 @@
 """Check the candidates, here or elsewhere. What goes to another process and comes back is plain data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -62,6 +62,8 @@ class Examined:
     digest: str | None = None
     target: TargetInfo | None = None
     rung: Rung | None = None
+    # Each of the model's files as it was when it was read, for a later step to tell that it has not changed.
+    stamps: Mapping[Location, tuple[int, ...]] = field(default_factory=dict)
 
 
 def examine_all(
@@ -153,7 +155,8 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
     # A store's blobs share a folder, whatever their models.
     is_rung = asked.among_others and result.size and not candidate.label
     rung = rung_of(model, scope.reads_data) if is_rung and scope.profile != SPEC and scope.kind == "model" else None
-    examined = Examined(result, candidate, Outline.of(model), target=target, rung=rung)
+    stamps = {file.path: file.stamp for file in model.files}
+    examined = Examined(result, candidate, Outline.of(model), target=target, rung=rung, stamps=stamps)
     if not asked.hashing:
         return examined
     hashes = tuple((file.path, each.sha256 or "") for file, each in zip(model.files, scans, strict=True))

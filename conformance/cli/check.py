@@ -24,6 +24,15 @@ def check(
     target: Annotated[
         str | None, Option(metavar="NAME", help="Also load and run the model in llama-cpp-python.")
     ] = None,
+    text: Annotated[
+        str | None, Option(metavar="FILE", help="With --source and --target: measure the quality on this text.")
+    ] = None,
+    max_kl_divergence: Annotated[
+        float | None, Option(metavar="NATS", help="Fail a model that is further from its source.")
+    ] = None,
+    min_cosine_similarity: Annotated[
+        float | None, Option(metavar="COSINE", help="The same for a model that gives embeddings.")
+    ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="RULE", help="Waive a rule, or a glob of them. Repeatable.")
     ] = None,
@@ -46,7 +55,7 @@ def check(
     from ..api import check as api
     from ..checking.files_read import named_files, settings_files
 
-    inputs = chain(named_files(paths), settings_files(config, source), plugin or ())
+    inputs = chain(named_files(paths), settings_files(config, source), plugin or (), [text])
     outputs = Outputs(inputs, [certificate], json=json, junit=junit, markdown=markdown, sarif=sarif, html=html)
     certificate = outputs.if_writable(certificate)
     with progress_bar("checking") as progress:
@@ -58,6 +67,9 @@ def check(
             source=source,
             pre_tokenizer=pre_tokenizer,
             target=target,
+            text=text,
+            max_kl_divergence=max_kl_divergence,
+            min_cosine_similarity=min_cosine_similarity,
             ignore=ignore or (),
             config=config,
             certificate=certificate,

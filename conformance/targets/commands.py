@@ -6,11 +6,22 @@ import subprocess
 import sys
 import tempfile
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from .driver import CannotDo, Crashed, Evaluation, FileDriver, LoadOptions, QuantizeOptions, Refused, with_finite_floor
+from .driver import (
+    CannotDo,
+    Crashed,
+    Evaluation,
+    FileDriver,
+    LoadOptions,
+    Passage,
+    QuantizeOptions,
+    Refused,
+    with_finite_floor,
+)
 
 # The placeholders that each operation's command must have.
 OPERATIONS = {
@@ -72,7 +83,20 @@ class CommandDriver(FileDriver):
                 return []
             raise
 
+    def write_outputs(self, passage: Passage, vocabulary: int, path: str) -> None:
+        evaluation = Evaluation((), passage.process, gives=passage.gives, vocabulary=vocabulary)
+        with self._logits_file(evaluation, passage.tokens) as logits, open(path, "wb") as out:
+            logits.seek(4 * vocabulary * passage.first)
+            while row := logits.read(4 * vocabulary):
+                out.write(_in_native_order(row))
+
     def _logits(self, evaluation: Evaluation, tokens: Sequence[int]) -> bytes:
+        with self._logits_file(evaluation, tokens) as file:
+            logits = _in_native_order(file.read())
+        return with_finite_floor(logits) if evaluation.partial_head else logits
+
+    @contextmanager
+    def _logits_file(self, evaluation: Evaluation, tokens: Sequence[int]) -> Iterator[IO[bytes]]:
         if evaluation.gives != "logits":
             raise CannotDo(f"a command cannot be asked for {evaluation.gives}")
         if reason := evaluation.beyond_token_ids:
@@ -81,8 +105,9 @@ class CommandDriver(FileDriver):
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             out = Path(folder, "logits.f32")
             self._call("logits", model=self.path, tokens=",".join(map(str, tokens)), out=str(out))
-            logits = _read_logits(out, len(tokens), evaluation.vocabulary)
-        return with_finite_floor(logits) if evaluation.partial_head else logits
+            _require_logits(out, len(tokens), evaluation.vocabulary)
+            with out.open("rb") as file:
+                yield file
 
     def save(self, path: str) -> None:
         self._call("resave", model=self.path, out=path)
@@ -115,8 +140,7 @@ class CommandDriver(FileDriver):
             raise Crashed(code, said)
 
 
-def _read_logits(path: Path, rows: int, width: int) -> bytes:
-    """In this machine's byte order."""
+def _require_logits(path: Path, rows: int, width: int) -> None:
     if not path.is_file():
         raise Refused("the logits command exits with 0, and writes no file at {out}")
     size, wanted = path.stat().st_size, 4 * rows * width
@@ -126,7 +150,10 @@ def _read_logits(path: Path, rows: int, width: int) -> bytes:
         raise Refused(
             f"the logits command writes {size} bytes{hint}; {rows} rows of {width} float32 logits take {wanted}"
         )
-    logits = array("f", path.read_bytes())
+
+
+def _in_native_order(little_endian: bytes) -> bytes:
+    logits = array("f", little_endian)
     if sys.byteorder == "big":
         logits.byteswap()
     return logits.tobytes()

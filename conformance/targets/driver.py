@@ -99,6 +99,16 @@ class Evaluation(NamedTuple):
         return None
 
 
+class Passage(NamedTuple):
+    """A chunk of a text, to be run from an empty cache."""
+
+    tokens: tuple[int, ...]
+    # The first position whose output is wanted. An encoder takes the tokens up to it, and its decoder the rest.
+    first: int
+    process: str
+    gives: str
+
+
 def with_finite_floor(logits: bytes) -> bytes:
     return array("f", (_RULED_OUT if logit == -inf else logit for logit in array("f", logits))).tobytes()
 
@@ -136,6 +146,9 @@ class Driver(Protocol):
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
         """For each sequence, the float32 outputs of all its positions."""
 
+    def write_outputs(self, passage: Passage, vocabulary: int, path: str) -> None:
+        """Write a row of float32 for each position that is wanted. `vocabulary` is as in `Evaluation`."""
+
     def trace(self, evaluation: Evaluation) -> list[Stage]:
         """What the blocks compute on the first sequence, in the order in which they do."""
 
@@ -167,6 +180,9 @@ class FileDriver:
         raise CannotDo("the target has no tokenizer")
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
+        raise CannotDo("the target has no runtime")
+
+    def write_outputs(self, passage: Passage, vocabulary: int, path: str) -> None:
         raise CannotDo("the target has no runtime")
 
     def trace(self, evaluation: Evaluation) -> list[Stage]:

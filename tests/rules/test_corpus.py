@@ -26,6 +26,7 @@ NOT_ABOUT_A_FILE = (
     "runtime.",
     "target.",
     "certificate.",
+    "quality.",
     "quantize.",
     "split.",
     "reject.",

@@ -74,6 +74,10 @@ class Context:
             lib.llama_batch_ext_free(batch)
 
     def outputs(self, count: int, kind: str) -> bytes:
+        return b"".join(self.rows(count, kind))
+
+    def rows(self, count: int, kind: str) -> list[Any]:
+        """Views of llama.cpp's own memory, which the next batch overwrites."""
         lib = self.lib
         if kind == "logits":
             row_at, width = lib.llama_get_logits_ith, lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(self.model))
@@ -82,7 +86,7 @@ class Context:
         rows = [row_at(self.handle, index) for index in range(count)]
         if not all(rows):
             raise Refused(f"the model gives no {kind}")
-        return b"".join(lib.ffi.buffer(row, 4 * width)[:] for row in rows)
+        return [lib.ffi.buffer(row, 4 * width) for row in rows]
 
 
 def succeed(code: int) -> None:

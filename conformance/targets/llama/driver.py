@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..driver import CannotDo, Evaluation, LoadOptions, QuantizeOptions, Refused, Stage
+from ..driver import CannotDo, Evaluation, LoadOptions, Passage, QuantizeOptions, Refused, Stage
 from ..script import Output, Script
 from .devices import Devices
 from .evaluate import evaluate
 from .library import ARCH_NAME, ARCH_SUPPORTS_SAVE, Library
+from .passage import write_outputs
 from .play import play
 from .programs import run_program
 from .quantizing import quantize
@@ -105,6 +106,9 @@ class LlamaDriver:
 
     def evaluate(self, evaluation: Evaluation) -> list[bytes]:
         return self._evaluate(evaluation)
+
+    def write_outputs(self, passage: Passage, vocabulary: int, path: str) -> None:
+        write_outputs(self.lib, self.model, passage, self.options.threads, path)
 
     def trace(self, evaluation: Evaluation) -> list[Stage]:
         tracer = Tracer(self.lib)
