@@ -13,6 +13,7 @@ from gguf_conformance.compare.source.probes import PROBES, ids_by_keys
 from gguf_conformance.container import open_model
 from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.reference.checkpoints.checkpoint import open_checkpoint
+from gguf_conformance.reference.convert.conversion import plan_conversion
 from gguf_conformance.reports import Severity
 from gguf_conformance.targets.driver import Evaluation, LoadOptions
 from gguf_conformance.targets.script import Feed, Script, Setup, Token
@@ -180,7 +181,7 @@ def test_token_ids_match_sentencepiece(ask, tmp_path):
     assert [ids for ids, _ in ask(converted(source), "tokenize", list(PROBES))] == expected
 
 
-@pytest.mark.parametrize("name", ["smollm2", "distilgpt2", "minilm"])
+@pytest.mark.parametrize("name", ["smollm2", "distilgpt2", "minilm", "ms-marco"])
 def test_real_checkpoints(transformers, ask, tmp_path, name):
     source, path = real_checkpoint(name), tmp_path / "model.gguf"
     convert(source, path, type="f32")
@@ -189,13 +190,22 @@ def test_real_checkpoints(transformers, ask, tmp_path, name):
     assert (result.blocked, "source.tokenizer-limit" in subjects(result, Severity.INFO)) == (None, False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     texts = [*PROBES, f"one {tokenizer.all_special_tokens[0]} two"]
-    if name == "minilm":
+    if name in ("minilm", "ms-marco"):
         # llama.cpp's WordPiece keeps only the first jamo of a Hangul syllable, and no key changes that.
         texts = [re.sub("[\uac00-\ud7a3]", "", text) for text in texts]
     expected = [tokenizer(text).input_ids for text in texts]
     assert [ids for ids, _ in ask(path, "tokenize", texts)] == expected
     assert llama_cpp_error(ask, source, path, expected[0][:16]) < 1e-5
     path.unlink()
+
+
+def test_t5s_vocabulary_is_the_same_from_spiece_model_alone(tmp_path):
+    source = real_checkpoint("t5")
+    for name in ("config.json", "model.safetensors", "spiece.model"):
+        (tmp_path / name).symlink_to(source / name)
+    expected, actual = (plan_conversion(folder).vocabulary for folder in (source, tmp_path))
+    assert (actual.tokens, actual.types, actual.special_ids["eos"]) == (expected.tokens, expected.types, 1)
+    assert actual.settings == expected.settings
 
 
 def contents(path):

@@ -9,8 +9,10 @@ from gguf_conformance.container import open_model
 from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
 from gguf_conformance.reference.convert import weights
 from gguf_conformance.reference.quantize.dequantize import dequantize
-from tests.support.checkpoints import converted, edit_json, tiny
+from tests.support.checkpoints import converted, cross_encoder, edit_json, tiny
 from tests.support.command import command
+from tests.support.drafts import Draft, zeros
+from tests.support.findings import subjects
 
 BROKEN = [case.id for case in CHECKPOINTS.values() if case.refusal]
 
@@ -75,6 +77,9 @@ def test_a_broken_checkpoint_is_refused_with_its_cause(tmp_path, case_id):
         ("llama/base", {"rope_scaling": {"type": "spiral"}}, "rope_type"),
         ("llama/base", {"vocab_size": 300}, "384 tokens"),
         ("llama/base", {"attention_bias": True}, "q_proj.bias"),
+        ("t5/base", {"relative_attention_max_distance": 64}, "relative_attention_max_distance"),
+        ("t5/base", {"feed_forward_proj": "gated-silu"}, "feed_forward_proj"),
+        ("nomic-bert/base", {"moe_every_n_layers": 2}, "moe_every_n_layers"),
         ("qwen3moe/base", {"norm_topk_prob": False}, "norm_topk_prob"),
         ("deepseek2/v3", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, "mscale_all_dim is missing"),
         ("gemma2/base", {"num_hidden_layers": 10**9}, "from 1 to 512"),
@@ -126,6 +131,31 @@ def test_choices_are_reported(tmp_path, case_id, words):
     [note] = convert(tiny(case_id, tmp_path), tmp_path / "out.gguf").notes
     assert words in note
     assert key(tmp_path / "out.gguf", f"{case_id.partition('/')[0]}.block_count") == 2
+
+
+def test_the_original_t5_has_a_note_and_may_keep_its_unread_table(tmp_path):
+    def original(contents):
+        contents.config.update(feed_forward_proj="relu", tie_word_embeddings=True)
+        kept = {
+            name: each
+            for name, each in contents.tensors.items()
+            if not name.endswith(("wi_0.weight", "lm_head.weight"))
+        }
+        contents.tensors = {name.replace("wi_1", "wi"): each for name, each in kept.items()}
+
+    source = changed("t5/base", tmp_path, original)
+    [note] = convert(source, tmp_path / "out.gguf").notes
+    assert "8.0 times too large" in note
+    draft = Draft.read(tmp_path / "out.gguf").with_tensor(zeros("dec.blk.0.cross_attn_rel_b.weight", (4, 12)))
+    assert "source.tensor-set" not in subjects(check(draft.write(tmp_path / "theirs.gguf"), source=source))
+
+
+def test_a_rerankers_one_row_takes_the_files_type(tmp_path):
+    source = cross_encoder(tmp_path)
+    for file_type in ("F16", "Q8_0"):
+        path = converted(source, type=file_type)
+        assert open_model(path).tensors["cls.output.weight"].type_name == file_type
+        assert check(path, source=source, strict=True).exit_code == 0
 
 
 def test_phi3_means_longrope_by_yarn(tmp_path):

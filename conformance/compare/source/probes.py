@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...architectures import ModelView
 from ...container.text_file import read_bounded
-from ...reference.convert.vocabulary.read import read_tokenizer
+from ...reference.convert.vocabulary.read import read_tokenizer, sentencepiece_file
 from ...reference.tokenizing.special import SpecialTokens
 from ...reference.tokenizing.tokenizer import ReferenceTokenizer
 
@@ -35,7 +35,7 @@ def ids_by_checkpoint(folder: Path) -> list[list[int]] | None:
     try:
         document, _ = read_tokenizer(folder)
         if not document:
-            return list(SentencePieceProcessor(model_proto=read_bounded(folder / "tokenizer.model")).encode([*PROBES]))
+            return list(SentencePieceProcessor(model_proto=read_bounded(sentencepiece_file(folder))).encode([*PROBES]))
         tokenizer = Tokenizer.from_str(json.dumps(document))
         tokenizer.no_padding()
         tokenizer.no_truncation()

@@ -104,7 +104,8 @@ def tensors_are_the_sources(compared: Comparison) -> Iterator[Problem]:
             message = "not of the shape that the source gives it"
             yield Problem(name, weights.shape[::-1], stored[name].shape, message, mend=mends.tensors(name))
     for name in stored:
-        if name not in derived.expected and not name.startswith(of_lost_modules):
+        # The first T5 checkpoints have a table that nothing reads, and llama.cpp's converter keeps it.
+        if name not in derived.expected and not name.startswith(of_lost_modules) and ".cross_attn_rel_b." not in name:
             yield Problem(name, None, stored[name].shape, "not in the source", mend=mends.dropping(name))
 
 

@@ -18,6 +18,7 @@ DESCRIPTIONS = (
     INDEX,
     "tokenizer.json",
     "tokenizer.model",
+    "spiece.model",
     "vocab.txt",
     "tokenizer_config.json",
     "special_tokens_map.json",

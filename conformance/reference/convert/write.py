@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from ...architectures import Slot
-from ...architectures.slot import significant
 from ...container import TENSOR_TYPES, Tensor, TensorType, Value, ValueType
 from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY, QUANTIZATION_VERSION, QUANTIZATION_VERSION_KEY
 from ...errors import ConformanceError
@@ -27,8 +26,7 @@ def tensor_types(conversion: Conversion, file_type: str) -> dict[str, TensorType
         return {choice.tensor.name: choice.type for choice in choose_types(conversion.metadata, floats, file_type)}
 
     def choose(slot: Slot) -> str:
-        # llama.cpp's converter takes a matrix of one row for a vector.
-        if not slot.is_quantizable or len(significant(slot.shape)) < 2:
+        if not slot.is_quantizable:
             return "F32"
         return "F16" if slot.shape[0] % TENSOR_TYPES[file_type].block_size else file_type
 

@@ -1,6 +1,6 @@
-"""Tokenizers that were saved before tokenizer.json, as the document that transformers would make of them."""
+"""Tokenizers that were saved before tokenizer.json, with what transformers adds to their files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,3 +52,13 @@ def wordpiece_document(path: Path, settings: Mapping[str, Any]) -> dict[str, Any
             "vocab": ids,
         },
     }
+
+
+def t5_sentinels(
+    pieces: Sequence[str], settings: Mapping[str, Any], added: Mapping[int, Mapping[str, Any]]
+) -> dict[int, Mapping[str, Any]]:
+    """By id, numbered backwards after the pieces. There are none to add if the files already list them."""
+    if any("<extra_id_" in token for token in (*pieces, *(entry["content"] for entry in added.values()))):
+        return {}
+    count = min(int(settings.get("extra_ids", 100)), len(pieces))
+    return {len(pieces) + at: {"content": f"<extra_id_{count - 1 - at}>", "special": True} for at in range(count)}

@@ -13,7 +13,7 @@ from ....errors import ConformanceError, UnsupportedCheckpoint
 from ...checkpoints.checkpoint import read_json
 from ..config import Config
 from .formats import UNMERGED, from_json, from_sentencepiece, padding_token
-from .older import BERT_ROLES, wordpiece_document
+from .older import BERT_ROLES, t5_sentinels, wordpiece_document
 from .pre_tokenizers import steps
 from .vocabulary import SPACE, Vocabulary
 
@@ -49,6 +49,11 @@ def _optional_json(path: Path) -> Json:
     return read_json(path) if path.exists() or path.is_symlink() else {}
 
 
+def sentencepiece_file(folder: Path) -> Path:
+    usual, of_t5 = folder / "tokenizer.model", folder / "spiece.model"
+    return of_t5 if of_t5.exists() and not usual.exists() else usual
+
+
 def read_tokenizer(folder: Path) -> tuple[Json, Json]:
     """tokenizer.json or what stands for it, which is empty for a SentencePiece model alone, and the settings."""
     document = _optional_json(folder / "tokenizer.json")
@@ -56,7 +61,7 @@ def read_tokenizer(folder: Path) -> tuple[Json, Json]:
         name: value for name, value in _optional_json(folder / "tokenizer_config.json").items() if value is not None
     }
     settings = {**_optional_json(folder / "special_tokens_map.json"), **stated}
-    if not document and (folder / "vocab.txt").exists() and not (folder / "tokenizer.model").exists():
+    if not document and (folder / "vocab.txt").exists() and not sentencepiece_file(folder).exists():
         return wordpiece_document(folder / "vocab.txt", settings), BERT_ROLES | settings
     return document, settings
 
@@ -69,6 +74,10 @@ def _read(folder: Path, config: Config, architecture: str, pre_tokenizer: str | 
         **{int(entry["id"]): entry for entry in document.get("added_tokens") or ()},
     }
     found = _base(folder, document, added, architecture, pre_tokenizer)
+    if not document and architecture.startswith("t5"):
+        # T5's tokenizer class ends each text with EOS, and adds tokens for masked spans to the model's own.
+        settings = {"add_eos_token": True, **settings}
+        added = t5_sentinels(found.tokens, settings, added) | added
     if not document and "add_prefix_space" in settings:
         found.settings[k.ADD_SPACE_PREFIX] = bool(settings["add_prefix_space"])
     _resize(found, config.count("vocab_size"))
@@ -87,11 +96,11 @@ def _read(folder: Path, config: Config, architecture: str, pre_tokenizer: str | 
 
 
 def _base(folder: Path, document: Json, added: Mapping[int, Json], architecture: str, pre: str | None) -> Vocabulary:
-    model_file = folder / "tokenizer.model"
+    model_file = sentencepiece_file(folder)
     if not document:
         if not model_file.exists():
             raise UnsupportedCheckpoint(
-                f"{folder} has no tokenizer: none of tokenizer.json, tokenizer.model and vocab.txt"
+                f"{folder} has no tokenizer: none of tokenizer.json, tokenizer.model, spiece.model and vocab.txt"
             )
         return from_sentencepiece(model_file)
     found = from_json(document, architecture, pre)
