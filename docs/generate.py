@@ -23,6 +23,8 @@ from gguf_conformance.catalogue import all_rules
 from gguf_conformance.generators.models import write_model
 from gguf_conformance.generators.recipes import recipes_of
 from gguf_conformance.listings import list_cases
+from gguf_conformance.reference.convert.families import FAMILIES, WRAPPERS
+from gguf_conformance.reference.convert.family import Family
 from gguf_conformance.reference.forward.definition import LLAMA_CPP, TRANSFORMERS, definition_of
 from gguf_conformance.reports.json_format import to_json
 
@@ -186,7 +188,37 @@ def defects_page() -> str:
     )
 
 
+def _with_siblings(family: Family) -> list[Family]:
+    return [family, *(_with_siblings(family.sibling[1]) if family.sibling else ())]
+
+
+def checkpoints_page() -> str:
+    pairs = [(name, each) for name, family in FAMILIES.items() for each in _with_siblings(family)]
+    with_mtp = {each.architecture for _, each in pairs if each.mtp_count}
+    rows = [
+        (
+            f"`{architecture}`",
+            _code(dict.fromkeys(name for name, each in pairs if each.architecture == architecture)),
+            "yes" if architecture in with_mtp else "",
+        )
+        for architecture in sorted({each.architecture for _, each in pairs})
+    ]
+    wrappers = _code(sorted(WRAPPERS.keys() - FAMILIES.keys()))
+    return page(
+        "Checkpoints that convert",
+        [
+            wrap(
+                f"[`convert` and `check --source`](converting.md) know {len(rows)} architectures. Where a `model_type` "
+                "is in more than one row, the rest of the config decides."
+            ),
+            table(("Architecture", "`model_type`", "MTP blocks"), rows),
+            wrap(f"These multimodal types give their text model too, if the table has its type: {wrappers}."),
+        ],
+    )
+
+
 PAGES = {
+    "docs/checkpoints.md": checkpoints_page,
     "docs/rules.md": rules_page,
     "docs/architectures.md": architectures_page,
     "docs/llama-cpp-defects.md": defects_page,
