@@ -73,8 +73,9 @@ class Finding:
     label: str | None = None
     # Set on a known finding at a step that the earlier report's case never reached.
     uncovered: bool | None = None
-    # Set by `check` where `repair`, given the same source, has a mend for each item.
+    # Set by `check` where `repair` has a mend for each item; and with it, where `repair` must be given the same source.
     repairable: bool | None = None
+    needs_source: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

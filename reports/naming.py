@@ -94,7 +94,7 @@ def kind_of(finding: Finding) -> str:
 
 def message_of(finding: Finding) -> str:
     if finding.repairable:
-        command = "repair --source" if finding.rule.startswith("source.") else "repair"
+        command = "repair --source" if finding.needs_source else "repair"
         return f"{finding.message} (`{command}` can mend this)"
     return f"before the fix, {finding.message}" if is_past(finding) else finding.message
 

@@ -72,7 +72,9 @@ def _against_each_other(job: Job, models: Sequence[Path]) -> dict[Path, tuple[Fi
     surveyed = {path: each for path in models if (each := _surveyed(job, path))}
     examined = list(surveyed.values())
     results = [with_fit(each, examined) for each in examined]
-    results = with_ladders(results, [each.rung for each in examined], has_source=job.scope.source is not None)
+    # A source is a better witness than the other members, and each is held against it.
+    if job.scope.source is None:
+        results = with_ladders(results, [each.rung for each in examined], has_source=False)
     pairs = zip(surveyed.items(), results, strict=True)
     return {path: result.findings[len(alone.result.findings) :] for (path, alone), result in pairs}
 
@@ -81,7 +83,7 @@ def _surveyed(job: Job, path: Path) -> Examined | None:
     """By its header, once that is mended. Whatever goes wrong here does so again in its repair, and is reported."""
     with suppress(FormatError, OSError, ConformanceError):
         given = open_model(path)
-        repair = plan_repair(given, replace(job.scope, depth="header"), job.waivers, lambda _: own_names(given))
+        repair = plan_repair(given, replace(job.scope, depth="header", source=None), job.waivers, lambda _: own_names(given))
         if repair.model:
             result = replace(repair.judgement.result(str(given.path)), size=size_of(repair.model))
             rung = replace(rung_of(repair.model, True), path=given.path) if result.size else None

@@ -18,11 +18,16 @@ from ..rules.layout_mends import SWAPPED
 from ..rules.mend import Unmendable
 from ..rules.rule import SPEC, rules_of
 from .draft import Draft, apply, draft_of
+from .salvage import salvage
 from .staging import renamed, staged
 
 # Each round applies the mends of the first group that has any. Other rules cannot be trusted of a damaged container,
 # and a source knows the values that the file's own rules can only infer.
-_PRECEDENCE = (("container.", "shards.", "spec."), ("source.",), ("",))
+_PRECEDENCE: tuple[Callable[[Offer], bool], ...] = (
+    lambda offer: offer.rule.startswith(("container.", "shards.", "spec.")),
+    lambda offer: offer.needs_source,
+    lambda offer: True,
+)
 # A mend may be undone by another of its round. One that does not take the second time never will.
 _MOST_TRIES = 2
 _TAIL = downloads.ends_with_its_tensors.id
@@ -98,32 +103,43 @@ def plan_repair(given: Model, scope: Scope, waivers: Baseline, names_for: Callab
     """`names_for` gives the names that the files are to have, since some rules judge those."""
     progress = _Progress(str(given.path), waivers)
     origin, layout = _found_again(given, scope, progress)
+    as_it_is = Repair(progress.explained(layout), tuple(progress.changes))
     # Rewriting would hide these faults and leave their damage, such as weights read from the wrong place.
     faults = progress.unwaived(layout.with_repairable_marked())
-    if any(each.severity is Severity.ERROR and not each.repairable for each in faults):
-        return Repair(progress.explained(layout), tuple(progress.changes))
+    faults = [each for each in faults if each.severity is Severity.ERROR and not each.repairable]
+    salvaged = salvage(origin, faults) if faults and scope.source else None
+    if faults and not salvaged:
+        return as_it_is
 
     by_rewriting = [offer for offer in progress.offers(layout) if not offer.mend.edits]
-    draft = draft_of(origin, little_endian=any(offer.mend is SWAPPED for offer in by_rewriting))
     for offer in _one_for_each_mend(by_rewriting):
         progress.note(offer)
-    if len(origin.files) > len(given.files):
-        draft = _merged(draft)
+    origin = salvaged.model if salvaged else origin
+    draft = draft_of(origin, little_endian=any(offer.mend is SWAPPED for offer in by_rewriting))
+    draft = _merged(draft) if len(origin.files) > len(given.files) else draft
+    draft = progress.apply(draft, salvaged.offers if salvaged else ())
 
-    names = names_for(draft)
-    model = staged(draft, names, origin) if progress.changes else renamed(origin, names)
-    # The header's mends cost no pass over the data, so they go first.
-    for depth in dict.fromkeys(("header", scope.depth)):
-        while True:
-            judgement = judge_model(model, replace(scope, depth=depth))
-            if not (offers := _most_urgent(progress.offers(judgement))):
-                break
-            draft = progress.apply(draft, offers)
-            model = staged(draft, names, origin) if progress.changes else model
+    draft, model, judgement = _in_rounds(draft, origin, names_for(draft), scope, progress)
+    if salvaged and not salvaged.is_restored_in(draft):
+        return as_it_is
     judgement = progress.explained(judgement)
     if progress.changes:
         _account_for_tails(layout, judgement, progress)
     return Repair(judgement, tuple(progress.changes), draft, model)
+
+
+def _in_rounds(
+    draft: Draft, origin: Model, names: Sequence[str], scope: Scope, progress: _Progress
+) -> tuple[Draft, Model, Judgement]:
+    """Until no mend is on offer. One fault blocks the rules that would find the next."""
+    model = staged(draft, names, origin) if progress.changes else renamed(origin, names)
+    # The header's mends cost no pass over the data, so they go first. A source needs the data to vouch for its own.
+    of_header = replace(scope, depth="header", source=None), _PRECEDENCE[:1] if scope.source else _PRECEDENCE
+    for asked, groups in dict.fromkeys([of_header, (scope, _PRECEDENCE)]):
+        while offers := _most_urgent(progress.offers(judgement := judge_model(model, asked)), groups):
+            draft = progress.apply(draft, offers)
+            model = staged(draft, names, origin) if progress.changes else model
+    return draft, model, judgement
 
 
 def _found_again(model: Model, scope: Scope, progress: _Progress) -> tuple[Model, Judgement]:
@@ -144,9 +160,8 @@ def _one_for_each_mend(offers: Sequence[Offer]) -> Iterable[Offer]:
     return first.values()
 
 
-def _most_urgent(offers: Sequence[Offer]) -> list[Offer]:
-    groups = ([offer for offer in offers if offer.rule.startswith(starts)] for starts in _PRECEDENCE)
-    return next(filter(None, groups), [])
+def _most_urgent(offers: Sequence[Offer], groups: Sequence[Callable[[Offer], bool]]) -> list[Offer]:
+    return next(filter(None, (list(filter(is_in, offers)) for is_in in groups)), [])
 
 
 def _merged(draft: Draft) -> Draft:

@@ -22,6 +22,7 @@ class Offer:
     message: str
     subject: str
     mend: Mend
+    needs_source: bool = False
 
 
 @dataclass
@@ -60,12 +61,18 @@ class Judgement:
     def with_repairable_marked(self) -> "Judgement":
         """A finding is repairable if each of its items has a mend."""
         mended = {(offer.rule, offer.message, offer.subject) for offer in self.offers}
+        alone = {(offer.rule, offer.message, offer.subject) for offer in self.offers if not offer.needs_source}
 
         def marked(finding: Finding) -> Finding:
             items = {(finding.rule, finding.message, item.subject) for item in finding.items}
-            return replace(finding, repairable=True) if items and items <= mended else finding
+            if not items or not items <= mended:
+                return finding
+            return replace(finding, repairable=True, needs_source=None if items <= alone else True)
 
         return replace(self, findings=[marked(finding) for finding in self.findings])
+
+    def from_a_source(self) -> "Judgement":
+        return replace(self, offers=[replace(offer, needs_source=True) for offer in self.offers])
 
     def block(self, rules: Iterable[Rule[Any]], reason: str) -> Self:
         self.blocked |= dict.fromkeys((each.id for each in rules), reason)
