@@ -52,7 +52,8 @@ def _contradiction(model: Model, label: str) -> str | None:
     matrices = [each for each in _matrices(model) if each.type_name != "MXFP4" or "MXFP4" in label]
     eligible = [each for each in matrices if _can_take(each, label)]
     counts = _weights_by_type(eligible or matrices)
-    if sum(TENSOR_TYPES[name].is_quantized for name in counts) >= _CUSTOM_MIX:
+    is_custom = sum(TENSOR_TYPES[name].is_quantized for name in counts) >= _CUSTOM_MIX
+    if is_custom and TENSOR_TYPES[main_types(label)[0]].is_quantized:
         return None
     # The few tensors that did not fall back may be just those that the recipe stores more finely.
     block_size = TENSOR_TYPES[main_types(label)[0]].block_size
