@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from gguf_conformance.reports import Finding, Result, Status
+from gguf_conformance.reports.display import plural
 
 from ..baselines.baseline_file import Baseline
 from ..baselines.marking import apply_baseline
@@ -68,14 +69,20 @@ def repair_model(job: Job, path: Path, out: PathLike | None, among_others: Seque
     if repair.model is None or not _passes(job, result):
         return _refused(job, result)
     if job.dry_run:
-        return replace(result, reason="a dry run, so nothing was written" if repair.changes else "nothing to mend")
+        return replace(result, reason=_remarks(result, "a dry run, so nothing was written"))
     if repair.draft is None or not repair.changes:
         _copy(given, paths, replace=job.force)
     else:
         accept = partial(_require_passing, job, given)
         write(repair.draft, paths, replace=job.force, accept=accept, progress=job.progress)
-    reason = None if repair.changes else "nothing to mend, so it was copied"
+    reason = _remarks(result, None if repair.changes else "nothing was mended, so the output is a copy")
     return replace(result, reason=reason, written=tuple(map(str, paths)))
+
+
+def _remarks(result: Result, outcome: str | None) -> str | None:
+    count = len(result.failing(strict=True))
+    left = f"{plural(count, 'warning')} left with no one right mend, which --strict would refuse" if count else None
+    return "; ".join(filter(None, (outcome, left))) or None
 
 
 def _confirm_unchanged(model: Model) -> None:

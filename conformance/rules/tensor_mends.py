@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..container import TENSOR_TYPES, Model, Tensor, TensorInfo, Value, ValueType
 from ..container.edits import DropTensor, Edit, PutTensor, SetKey, UnsetKey
-from ..container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY, main_types
+from ..container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY
 from ..errors import ConformanceError
 from .layout_mends import look_alike, require_identical
 from .mend import Mend
@@ -63,23 +63,27 @@ def relabelled(model: Model, main_type: str) -> Mend:
     """Where the tensors do not tell one recipe, the key goes: llama.cpp then names the commonest type."""
 
     def edits() -> list[Edit]:
-        recipes = [name for name in FILE_TYPE_IDS if main_type in main_types(name)]
-        if len(recipes) > 1:
-            recipes = [name for name in recipes if _follows(model, name)]
-        if len(recipes) != 1:
-            return [UnsetKey(FILE_TYPE_KEY)]
-        return [SetKey(FILE_TYPE_KEY, Value(ValueType.U32, FILE_TYPE_IDS[recipes[0]]))]
+        recipe = _recipe_of(model, main_type)
+        return [SetKey(FILE_TYPE_KEY, Value(ValueType.U32, FILE_TYPE_IDS[recipe])) if recipe else UnsetKey(FILE_TYPE_KEY)]
 
     return Mend("set to the one recipe that the tensors follow, or else removed", edits)
 
 
-def _follows(model: Model, recipe: str) -> bool:
-    """In the blocks, since llama-quantize has options for the embedding and the head."""
-    from ..reference.quantize.mixes import choose_types, mix_named
+def _recipe_of(model: Model, main_type: str) -> str | None:
+    """By the blocks, since llama-quantize has options for the embedding and the head."""
+    from ..reference.quantize.mixes import CALIBRATED_MIXES, MIXES, choose_types
 
     tensors = [Tensor.copy_of(each) for each in model.tensors.values()]
-    try:
-        choices = list(choose_types(model.metadata, tensors, mix_named(recipe)))
-    except ConformanceError:
-        return False
-    return all(each.type == each.tensor.type for each in choices if each.tensor.name.startswith("blk."))
+    others = {each.type.name for each in tensors if "blk." in each.name} - {main_type, "F32"}
+    if not others and main_type in FILE_TYPE_IDS:
+        return main_type
+
+    def is_followed(recipe: str, is_calibrated: bool) -> bool:
+        try:
+            choices = choose_types(model.metadata, tensors, recipe, is_calibrated=is_calibrated)
+            return all(each.type == each.tensor.type for each in choices if "blk." in each.tensor.name)
+        except ConformanceError:
+            return False
+
+    followed = [name for name in (*MIXES, *CALIBRATED_MIXES) if is_followed(name, False) or is_followed(name, True)]
+    return followed[0] if len(followed) == 1 else None
