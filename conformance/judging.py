@@ -41,10 +41,7 @@ def judge_model(model: Model, scope: Scope, scans: Sequence[FileScan] = ()) -> J
     if scope.source:
         against = judge_against(
             scope.source, model, reads_data=scope.reads_data, vocabulary=as_vocabulary, found=judgement.findings
-        )
-        # What a source has is known, and goes before what can be worked out from the file alone.
-        settled = {(offer.rule, offer.subject) for offer in against.offers}
-        judgement.offers = [offer for offer in judgement.offers if (offer.rule, offer.subject) not in settled]
+        ).from_a_source()
         judgement.add(against)
     for file in model.files:
         # Some rules, and the comparison with a source, read the file again.
