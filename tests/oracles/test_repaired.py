@@ -31,9 +31,21 @@ MENDED = """
     projector-f16-positions
 """.split()
 ONLY_FROM_A_SOURCE = """
-@@
+    retired-type-31 retired-type-37 type-of-a-fork partial-block no-architecture tensor-missing tensor-shape
+    embedding-rows expert-gate-missing integer-matrix key-missing head-count-missing no-blocks unknown-rope-scaling
+    epsilon-nan rope-base-0 rope-factor-negative rope-length-0 unknown-gating key-length-past-queries no-sliding-block
+    mtp-block-without-kv-heads one-bias-lost block-count-contradicted nan infinite-norm infinite-scale rope-factor-0
+    zero-matrix zero-output-projection hole error-page-in-weights absurd-weight large-scale zero-output-norm
+    zero-block-norm zero-run zero-rows dead-expert bpe-with-escaping-pre-tokenizer unigram-labelled-wordpiece
+    wordpiece-marks-kept bos-added-and-absent eos-added-and-absent bos-falls-to-text eos-falls-to-text eos-is-a-word
+    unknown-pooling rank-without-head rank-by-pooler-alone cls-pooling-without-bos causal-cls-pooling
+    unknown-pre-tokenizer no-pre-tokenizer no-merges empty-merges duplicate-token too-few-token-types
+    special-id-out-of-range byte-missing-from-bpe byte-token-missing named-phi-3 template-syntax template-memory
+    bos-twice bos-after-a-space marker-not-in-vocabulary marker-saved-as-placeholder prompt-ends-in-stop
+    template-name-only instruct-without-template template-do-statement template-filter-in-branch
+    template-fails-on-tool-call ladder-rope-base ladder-tokens ladder-template
 """.split()
-# They are made with a tensor or tokens that their base lacks, so the base is not their source.
+# It is made with a tensor that its base lacks, so the base is not its source.
 NOT_FROM_THEIR_BASE = ("padding-skipped",)
 # With tokens or scores that are not the base's, and no fault.
 OTHER_VOCABULARY = ("cased-vocabulary-lowercased", "turn-does-not-stop", "spm-labelled-unigram")
