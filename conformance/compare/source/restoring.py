@@ -116,7 +116,10 @@ def _encoded(name: str, weights: Weights, stored_as: TensorType) -> Iterator[byt
 
 def _type_for(derived: Derivation, name: str, own: TensorInfo | None) -> TensorType:
     """What the file has for the tensor; for a lost one, for its like in other blocks, or else for most matrices."""
-    stored = derived.subject.model.tensors
+    stored, slot = derived.subject.model.tensors, derived.source.slots.get(name)
+    if slot and name in stored and stored[name].type_name not in slot.effective_types.names:
+        # The type is what is wrong, so the tensor is as good as lost.
+        stored = {other: each for other, each in stored.items() if other != name}
     if name in stored and (kept := stored[name].type):
         return kept
     pairs = [(each, derived.counterpart(each.name)) for each in stored.values()]
@@ -125,7 +128,6 @@ def _type_for(derived: Derivation, name: str, own: TensorInfo | None) -> TensorT
         return own.type
     role = name.split(".", 2)[-1] if name.startswith("blk.") else None
     alike = [each.type for each in stored.values() if each.name.startswith("blk.") and each.name.endswith(f".{role}")]
-    slot = derived.source.slots.get(name)
     if not alike and (slot.is_quantizable if slot else derived.laid_out[name].height > 1):
         alike = [each.type for each in stored.values() if len(each.shape) > 1]
         if name == "output.weight" and derived.subject.model.is_quantized:
