@@ -83,7 +83,9 @@ def _surveyed(job: Job, path: Path) -> Examined | None:
     """By its header, once that is mended. Whatever goes wrong here does so again in its repair, and is reported."""
     with suppress(FormatError, OSError, ConformanceError):
         given = open_model(path)
-        repair = plan_repair(given, replace(job.scope, depth="header", source=None), job.waivers, lambda _: own_names(given))
+        repair = plan_repair(
+            given, replace(job.scope, depth="header", source=None), job.waivers, lambda _: own_names(given)
+        )
         if repair.model:
             result = replace(repair.judgement.result(str(given.path)), size=size_of(repair.model))
             rung = replace(rung_of(repair.model, True), path=given.path) if result.size else None

@@ -41,7 +41,6 @@ class Job:
     progress: Progress | None = None
 
 
-
 def own_names(model: Model) -> list[str]:
     """For an output that is named as the input is."""
     return [Path(each.name).with_suffix(".gguf").name for each in model.paths]

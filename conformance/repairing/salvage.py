@@ -47,7 +47,9 @@ def salvage(model: Model, faults: Sequence[Finding]) -> Salvage | None:
     ]
     known = TENSOR_TYPES["F32"].id
     files = (
-        replace(file, tensors=tuple(replace(each, type_id=known) if each.name in lost else each for each in file.tensors))
+        replace(
+            file, tensors=tuple(replace(each, type_id=known) if each.name in lost else each for each in file.tensors)
+        )
         for file in model.files
     )
     return Salvage(replace(model, files=tuple(files)), offers)

@@ -64,7 +64,9 @@ def relabelled(model: Model, main_type: str) -> Mend:
 
     def edits() -> list[Edit]:
         recipe = _recipe_of(model, main_type)
-        return [SetKey(FILE_TYPE_KEY, Value(ValueType.U32, FILE_TYPE_IDS[recipe])) if recipe else UnsetKey(FILE_TYPE_KEY)]
+        return [
+            SetKey(FILE_TYPE_KEY, Value(ValueType.U32, FILE_TYPE_IDS[recipe])) if recipe else UnsetKey(FILE_TYPE_KEY)
+        ]
 
     return Mend("set to the one recipe that the tensors follow, or else removed", edits)
 

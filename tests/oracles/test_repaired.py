@@ -20,7 +20,12 @@ from tests.support.drafts import Draft
 
 pytestmark = pytest.mark.slow
 
-MENDED = """
+
+def names(listed):
+    return tuple(listed.split())
+
+
+MENDED = names("""
     appended-download big-endian alignment-24 tensor-twice five-dimensions gap padding-skipped shards-in-capitals
     shards-swapped shards-joined-with-cat stale-shard-count spec-bool-of-2 spec-five-dimensions rotary-buffers
     half-precision-norm half-precision-convolution half-precision-mtp-norm mtp-not-counted mtp-not-declared
@@ -29,8 +34,8 @@ MENDED = """
     spm-labelled-unigram cased-vocabulary-lowercased eos-after-every-prompt word-typed-as-control letter-typed-as-byte
     normal-turn-marker turn-does-not-stop adapter-of-no-type projector-signed-key projector-f16-norm
     projector-f16-positions
-""".split()
-ONLY_FROM_A_SOURCE = """
+""")
+ONLY_FROM_A_SOURCE = names("""
     retired-type-31 retired-type-37 type-of-a-fork partial-block no-architecture tensor-missing tensor-shape
     embedding-rows expert-gate-missing integer-matrix key-missing head-count-missing no-blocks unknown-rope-scaling
     epsilon-nan rope-base-0 rope-factor-negative rope-length-0 unknown-gating key-length-past-queries no-sliding-block
@@ -44,7 +49,7 @@ ONLY_FROM_A_SOURCE = """
     bos-twice bos-after-a-space marker-not-in-vocabulary marker-saved-as-placeholder prompt-ends-in-stop
     template-name-only instruct-without-template template-do-statement template-filter-in-branch
     template-fails-on-tool-call ladder-rope-base ladder-tokens ladder-template
-""".split()
+""")
 # It is made with a tensor that its base lacks, so the base is not its source.
 NOT_FROM_THEIR_BASE = ("padding-skipped",)
 # With tokens or scores that are not the base's, and no fault.

@@ -44,7 +44,9 @@ def repaired(tmp_path, content, **options):
 
 
 def big_endian(draft):
-    swapped = (held(each, np.frombuffer(draft.data(name), "<f4").byteswap().tobytes()) for name, each in draft.tensors.items())
+    swapped = (
+        held(each, np.frombuffer(draft.data(name), "<f4").byteswap().tobytes()) for name, each in draft.tensors.items()
+    )
     return draft.with_tensor(*swapped)
 
 
@@ -221,7 +223,9 @@ def test_the_command_reports_each_change(sound, tmp_path):
     assert (dry.exit_code, out.exists()) == (0, False)
     assert "would mend tensors.unexpected" in dry.output
     assert f"dropped the tensor {BUFFER.name}" in dry.output
-    [result] = from_dict(json.loads(CliRunner().invoke(app, ["repair", str(path), str(out), "--json", "-"]).output)).results
+    [result] = from_dict(
+        json.loads(CliRunner().invoke(app, ["repair", str(path), str(out), "--json", "-"]).output)
+    ).results
     assert [(each.rule, each.subject) for each in result.changes] == [("tensors.unexpected", BUFFER.name)]
     assert result.written == (str(out),)
     assert BUFFER.name not in open_model(out).tensors
@@ -231,7 +235,12 @@ def test_a_spliced_file_reads_as_its_bytes(tmp_path):
     chance = random.Random(0)
     data = chance.randbytes(300)
     pieces = [data[start : start + 7] for start in range(100, 240, 7)]
-    parts = [literal(data[:100]), literal(b""), computed(140, lambda: pieces), stretch(put(tmp_path / "a", data), 240, 60)]
+    parts = [
+        literal(data[:100]),
+        literal(b""),
+        computed(140, lambda: pieces),
+        stretch(put(tmp_path / "a", data), 240, 60),
+    ]
     with SplicedFile("a", parts).open("rb") as spliced:
         plain = io.BytesIO(data)
         for _ in range(300):
@@ -240,3 +249,28 @@ def test_a_spliced_file_reads_as_its_bytes(tmp_path):
                 assert spliced.seek(place) == plain.seek(place)
             count = chance.randrange(150)
             assert spliced.read(count) == plain.read(count)
+
+
+def test_a_source_settles_what_the_file_cannot(sound, tmp_path):
+    source = put(tmp_path / "source.gguf", sound)
+    assert repaired(tmp_path / "key", with_key_twice(sound, u32(1)), source=source) is not None
+    assert open_model(tmp_path / "key/out.gguf").metadata == sound.metadata
+    other = zeros(UP, sound.tensors[UP].shape)
+    assert repaired(tmp_path / "tensor", with_tensor_twice(sound, other), source=source) is not None
+    assert open_model(tmp_path / "tensor/out.gguf").tensor_hashes == open_model(source).tensor_hashes
+    # What is set aside and does not come back would be lost.
+    vendors = with_tensor_twice(sound.with_tensor(zeros("acme", (4,))), zeros("acme", (8,)))
+    assert repaired(tmp_path / "vendor", vendors, source=source) is None
+
+
+def test_another_model_lends_nothing(sound, tmp_path):
+    source = put(tmp_path / "source.gguf", Draft.of("llama/plain", seed=1))
+    assert repaired(tmp_path / "key", sound.keys({EPSILON: None}), source=source) is None
+    assert repaired(tmp_path / "tensor", sound.without(UP), source=source) is None
+
+
+@pytest.mark.parametrize(("changes", "needs_source"), [({EPSILON: None}, True), ({BLOCKS: f32(2)}, None)])
+def test_check_says_when_a_mend_needs_the_source(sound, tmp_path, changes, needs_source):
+    report = check(put(tmp_path / "in.gguf", sound.keys(changes)), source=put(tmp_path / "source.gguf", sound))
+    [finding] = report.results[0].findings
+    assert (finding.repairable, finding.needs_source) == (True, needs_source)
