@@ -6,7 +6,9 @@ from typing import Any
 
 from ...architectures import Key, KeyFault, ModelView
 from ...architectures import keys as k
+from ...architectures.blocks import never
 from ...architectures.blocks.latent import has_latent_heads
+from ...architectures.families.granite import USES_ROPE, uses_rope
 from ...architectures.key import Form
 from ...rules.rule import Problem
 
@@ -23,6 +25,10 @@ def differing_hparams(source: ModelView, model: ModelView, ignoring: Iterable[Ke
     if has_latent_heads(source) != has_latent_heads(model):
         ignored |= {key.name for key in LATENT_HEADS}
     keys, blocks = source.architecture.keys.values(), min(source.block_count, model.block_count)
+    if _has_rope(source) != _has_rope(model):
+        yield Problem(source.full_name(USES_ROPE), _has_rope(source), _has_rope(model), detail="here it turns RoPE on")
+    if not _has_rope(source):
+        ignored |= {key.name for key in keys if key.name.startswith("rope.")}
     for key in keys:
         if key.name in ignored or key.name.startswith("tokenizer.") or key.spells or not key.has_effect:
             continue
@@ -40,6 +46,12 @@ def differing_hparams(source: ModelView, model: ModelView, ignoring: Iterable[Ke
         if None not in (expected, actual) and not _close(expected, actual):
             detail = None if model.stored(key) else "not in the file, so llama.cpp assumes this"
             yield Problem(source.full_name(key), expected, actual, detail=detail)
+
+
+def _has_rope(model: ModelView) -> bool:
+    """For Granite, whose key decides, and for architectures that never have it."""
+    rotates = model.architecture.rotates
+    return bool(model[USES_ROPE]) if rotates is uses_rope else rotates is not never
 
 
 def _meaning(model: ModelView, key: Key[Any], blocks: int) -> Any:
