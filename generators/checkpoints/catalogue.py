@@ -6,13 +6,13 @@ from gguf_conformance.errors import ConformanceError
 from gguf_conformance.globs import matches
 
 from .case import CheckpointCase
+from .decoders import DECODER_CASES
 from .encoders import ENCODER_CASES
 from .families import FAMILY_CASES
 from .forms import FORM_CASES
 
-CHECKPOINTS = {
-    case.id: case for case in sorted((*FAMILY_CASES, *ENCODER_CASES, *FORM_CASES), key=lambda case: case.architecture)
-}
+_CASES = (*FAMILY_CASES, *DECODER_CASES, *ENCODER_CASES, *FORM_CASES)
+CHECKPOINTS = {case.id: case for case in sorted(_CASES, key=lambda case: case.architecture)}
 
 
 def select_checkpoints(globs: Sequence[str]) -> list[CheckpointCase]:

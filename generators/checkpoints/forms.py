@@ -11,6 +11,7 @@ import numpy as np
 from gguf_conformance.reference.floats import DECODERS, numpy_type
 
 from .case import CheckpointCase, Contents, tiny_weights, write_weights
+from .decoders import GPT_OSS_MXFP4
 from .families import DEEPSEEK_V3, FALLBACK, GPT2, LLAMA, LLAMA_BPE, QWEN35
 from .tokenizers import VOCAB_SIZE, added_token
 
@@ -178,6 +179,7 @@ FORM_CASES = (
     _form("hub-cache", _set(cached=True)),
     _form("mtp-absent", _without("mtp."), QWEN35),
     _form("mtp-absent", _without("model.layers.2."), DEEPSEEK_V3),
+    GPT_OSS_MXFP4,
     _bad("no-weights", "no weights", _without("")),
     _bad("missing-shard", "00002-of", _set(shards=3, afterwards=lambda to: next(to.glob("*-00002-of-*")).unlink())),
     _bad("missing-tensor", _QUERY, _without(_QUERY)),

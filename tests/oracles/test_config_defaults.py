@@ -30,7 +30,7 @@ def filled_in(transformers, document):
 
     try:
         config = transformers.CONFIG_MAPPING[document["model_type"]].from_dict(deepcopy(document))
-    except (StrictDataclassError, ValueError, KeyError, TypeError):
+    except (StrictDataclassError, ValueError, KeyError, TypeError, ZeroDivisionError):
         return None
     return json.loads(config.to_json_string(use_diff=False)) | {"model_type": document["model_type"]}
 

@@ -72,7 +72,7 @@ def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool
 def with_mtp(hparams: Hparams, count: int) -> Hparams:
     if not count:
         return hparams
-    extended = {k.BLOCK_COUNT: hparams[k.BLOCK_COUNT] + count, k.NEXTN_PREDICT_LAYERS: count}
+    extended: Hparams = {k.BLOCK_COUNT: hparams[k.BLOCK_COUNT] + count, k.NEXTN_PREDICT_LAYERS: count}
     # An MTP block has both attention and an FFN, where a main block may have a size of 0 for either.
     for key in (k.HEAD_COUNT_KV, k.FEED_FORWARD_LENGTH):
         if isinstance(sizes := hparams.get(key), list):

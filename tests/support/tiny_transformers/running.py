@@ -23,6 +23,8 @@ def pretrained(source, architecture):
     import transformers
 
     loader = transformers.AutoModel if architecture.run.gives == "embeddings" else transformers.AutoModelForCausalLM
+    if "vision_config" in (source / "config.json").read_text():
+        loader = transformers.AutoModelForImageTextToText
     if architecture.run.process == "encode-decode":
         loader = transformers.AutoModelForSeq2SeqLM
     if "ForSequenceClassification" in (source / "config.json").read_text():
@@ -32,7 +34,7 @@ def pretrained(source, architecture):
     model, loading = loader.from_pretrained(
         source, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
-    assert not [name for name in loading["missing_keys"] if not name.startswith("pooler.")]
+    assert not [name for name in loading["missing_keys"] if not name.startswith(("pooler.", "model.visual."))]
     return model.eval()
 
 

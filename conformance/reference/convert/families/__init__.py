@@ -6,13 +6,39 @@ from typing import Any
 from ....errors import UnsupportedCheckpoint
 from ..config import Config
 from ..family import Family
-from . import bert, deepseek, gemma, layer_norm, llama, mamba, qwen, t5
+from . import (
+    bert,
+    command_r,
+    deepseek,
+    ernie,
+    falcon_h1,
+    gemma,
+    glm,
+    gpt_oss,
+    gptneox,
+    granite,
+    jamba,
+    layer_norm,
+    lfm2,
+    llama,
+    llama4,
+    llama_like,
+    mamba,
+    mistral3,
+    nemotron_h,
+    olmo,
+    qwen,
+    qwen_experts,
+    qwen_vl,
+    t5,
+)
 
-FAMILIES: dict[str, Family] = {
-    name: family
-    for module in (llama, qwen, gemma, deepseek, layer_norm, bert, t5, mamba)
-    for name, family in module.TYPES.items()
-}
+_MODULES = (
+    *(llama, qwen, gemma, deepseek, layer_norm, bert, t5, mamba),
+    *(gpt_oss, llama4, mistral3, llama_like, qwen_experts, qwen_vl, glm, ernie, olmo, command_r, gptneox),
+    *(granite, nemotron_h, lfm2, jamba, falcon_h1),
+)
+FAMILIES: dict[str, Family] = {name: family for module in _MODULES for name, family in module.TYPES.items()}
 
 # Multimodal models that pass text to their text model unchanged, and its type where `text_config` names none.
 WRAPPERS = {

@@ -23,7 +23,7 @@ from .shared import (
 _LONGROPE: dict[str, Origin] = {f"rope_factors_{end}": longrope_factors(f"{end}_factor") for end in ("long", "short")}
 
 
-def _paired(name: str) -> Callable[[Request], Weights]:
+def paired(name: str) -> Callable[[Request], Weights]:
     """transformers turns a head's two halves against each other, and llama.cpp turns neighbours."""
 
     def origin(request: Request) -> Weights:
@@ -75,8 +75,8 @@ _LLAMA = Family(
         **DECODER,
         **_LONGROPE,
         "rope_freqs": llama3_factors,
-        "attn_q": _paired("self_attn.q_proj"),
-        "attn_k": _paired("self_attn.k_proj"),
+        "attn_q": paired("self_attn.q_proj"),
+        "attn_k": paired("self_attn.k_proj"),
         "ffn_gate_inp": _router,
         **{
             f"ffn_{part}_exps": experts(part, f"block_sparse_moe.experts.{{}}.w{number}")
