@@ -8,10 +8,11 @@ from huggingface_hub import constants
 
 from gguf_conformance import ConformanceError, check, verify
 from gguf_conformance.generators.faults.companions import adapter
+from tests.support.checkpoints import converted, edit_json, tiny, with_modules
 from tests.support.command import command, strict_json
 from tests.support.drafts import Draft
 from tests.support.findings import subjects
-from tests.support.server import serving
+from tests.support.server import COMMIT, serving
 
 MODEL = Draft.of("llama/minimal").keys({"tokenizer.chat_template": None})
 GOOD = MODEL.encode()
@@ -19,7 +20,7 @@ FILE = "hf://org/repo/good.gguf"
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, tmp_path):
     """The library reads HF_ENDPOINT on import, so in this process what it made of it is replaced too."""
     with serving({"good.gguf": GOOD}) as server:
         monkeypatch.setenv("HF_ENDPOINT", server.url)
@@ -27,6 +28,7 @@ def hub(monkeypatch):
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         for name in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_IMPLICIT_TOKEN"):
             monkeypatch.delenv(name, raising=False)
@@ -169,3 +171,46 @@ def test_a_token_goes_to_the_hub_alone_in_spite_of_netrc_and_into_no_report(hub,
     assert hub.seen[0] == ("/org/repo/resolve/v1/sub/good.gguf", "Bearer hf_secret")
     assert ({token for _, token in hub.seen}, {token for _, token in storage.seen}) == ({"Bearer hf_secret"}, {None})
     assert not any(secret in finished.stdout + finished.stderr for secret in ("hf_secret", "hush"))
+
+
+def publish(hub, folder):
+    hub.files |= {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def downloaded(hub):
+    return {path.partition("/resolve/")[2].partition("/")[2] for path, _ in hub.seen if "/resolve/" in path}
+
+
+def test_a_source_is_downloaded_at_one_commit_without_what_is_not_read(hub, tmp_path):
+    source = tiny("qwen3/base", tmp_path)
+    with_modules(source, 64, 40)
+    model, hub.files = converted(source), {}
+    publish(hub, source)
+    needed = set(hub.files)
+    hub.files |= dict.fromkeys(["pytorch_model.bin", "consolidated.safetensors", "onnx/config.json", "q4.gguf"], b"x")
+    report = check(model, source="hf://org/repo", certificate=tmp_path / "certificate.json")
+    assert (report.exit_code, report.results[0].blocked, report.scope["source"]) == (0, None, "hf://org/repo")
+    assert downloaded(hub) == needed
+    assert {path for path, _ in hub.seen if "/resolve/" in path and COMMIT not in path} == {
+        "/org/repo/resolve/main/config.json"
+    }
+
+
+def test_the_weights_of_an_unsupported_source_stay_on_the_hub(hub, tmp_path):
+    model = converted(source := tiny("llama/base", tmp_path))
+    edit_json(source / "config.json", {"model_type": "newcomer"})
+    publish(hub, source)
+    assert "newcomer" in check(model, source="hf://org/repo").results[0].blocked["source.hparam"]
+    assert downloaded(hub) == {"config.json"}
+
+
+def test_a_source_may_be_a_shard_set_on_the_hub(repository, tmp_path):
+    model = MODEL.write(tmp_path / "model.gguf")
+    [result] = check(model, source="hf://org/repo/Q8/model-00002-of-00003.gguf").results
+    assert result.tensors.identical == len(MODEL.tensors)
+    assert downloaded(repository) == {f"Q8/{name}" for name in MODEL.shards([0, 4])}
+    for address, words in (("Q8", "2 GGUF models"), ("absent.gguf", "no such file"), ("docs", "no config.json")):
+        with pytest.raises(ConformanceError, match=words):
+            check(model, source=f"hf://org/repo/{address}")

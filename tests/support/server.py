@@ -1,5 +1,6 @@
 """A file server on the loopback interface that can misbehave, and can stand in for the Hugging Face Hub."""
 
+import hashlib
 import json
 import re
 import threading
@@ -9,6 +10,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 _LISTING = re.compile(r"/api/\w+/[^/]+/[^/]+/tree/[^/]+/?(?P<folder>.*)")
 _PAGE = 3
+COMMIT = "c0" * 20
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -28,13 +30,15 @@ class Handler(BaseHTTPRequestHandler):
         data = server.files.get(in_repository, server.files.get(path.rpartition("/")[2]))
         if data is None:
             return self.answer(404)
-        if not server.ranges:
+        if not server.ranges or "Range" not in self.headers:
             return self.answer(200, body=data)
         first, last = map(int, re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"]).groups())
         if first >= len(data):
             return self.answer(416, {"Content-Range": f"bytes */{len(data)}"})
         last = min(last, len(data) - 1, first + server.longest_range - 1)
         return self.answer(206, {"Content-Range": f"bytes {first}-{last}/{len(data)}"}, data[first : last + 1])
+
+    do_HEAD = do_GET  # noqa: N815 - the base class looks for this name
 
     def list_files(self, path, folder):
         names = [name for name in self.server.files if name.startswith(f"{folder}/") or not folder]
@@ -51,11 +55,14 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         self.send_response(status)
         versions = {"ETag": next(server.tags, "same"), "Last-Modified": next(server.dates, None)}
+        if self.command == "HEAD":
+            # The Hub's library keeps a download under these two.
+            versions = {"ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": COMMIT}
         for name, value in {"Content-Length": len(body), **versions, **(headers or {})}.items():
             if value is not None:
                 self.send_header(name, str(value))
         self.end_headers()
-        body = body[: next(server.cuts, None)]
+        body = b"" if self.command == "HEAD" else body[: next(server.cuts, None)]
         server.sent += len(body)
         with suppress(OSError):
             self.wfile.write(body)

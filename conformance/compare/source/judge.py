@@ -17,7 +17,7 @@ from ...rules.subject import Subject
 from . import parent_rules, tokenizer_rules
 from . import rules as model_rules
 from .derivation import Derivation
-from .mends import Comparison, Mends
+from .mends import Comparison, Mends, together
 from .original import Original, read_original
 from .restoring import Changes, hparam_keys, key_changes, with_keys
 from .rules import architecture_is_the_sources, companions_are_not_compared, values_are_the_sources
@@ -38,10 +38,8 @@ def judge_against(
         return judgement.run([companions_are_not_compared], model)
     if judge_files(model).findings:
         return judgement.block((architecture_is_the_sources, *rules), "the container is damaged")
-    # A file may leave out the MTP blocks, and its keys then do not count them.
-    has_mtp = subject.effective(k.NEXTN_PREDICT_LAYERS) != 0 or any("nextn." in name for name in model.tensors)
     try:
-        original = read_original(source, mtp=has_mtp, vocabulary=vocabulary)
+        original = _original_for(subject, source, vocabulary)
     except Blocked as reason:
         return judgement.block((architecture_is_the_sources, *rules), str(reason))
     derived = Derivation(subject, original, reads_data and not vocabulary)
@@ -69,6 +67,15 @@ def judge_against(
     return judgement
 
 
+def _original_for(subject: Subject, source: Source, vocabulary: bool) -> Original:
+    """A file may leave out the MTP blocks, and its keys then do not count them."""
+    if subject.effective(k.NEXTN_PREDICT_LAYERS) == 0 and not any("nextn." in name for name in subject.model.tensors):
+        trunk = read_original(source, mtp=False, vocabulary=vocabulary)
+        if vocabulary or not trunk.slots or (subject.effective(k.BLOCK_COUNT) or 0) <= trunk.view.block_count:
+            return trunk
+    return read_original(source, vocabulary=vocabulary)
+
+
 def _mends_of_faults(model: Model, source: Original, reads_data: bool) -> Callable[[str], Mend | None]:
     """Whether the two are one model is settled as if the faulty keys were the source's already."""
     changes: Changes = {ARCHITECTURE_KEY: source.metadata[ARCHITECTURE_KEY]}
@@ -79,7 +86,13 @@ def _mends_of_faults(model: Model, source: Original, reads_data: bool) -> Callab
     keys += k.TOKENIZER if faults & {k.TOKENIZER_MODEL.name, k.TOKENS.name} else ()
     changes |= key_changes(model, source, keys)
     restored = Subject(with_keys(model, changes))
-    mend = Mends(model, Derivation(restored, source, reads_data)).changing(changes)
+    # A loader may insist on a key whose absence would mean the same. It names one such key at a time.
+    while left := {each.subject for each in restored.key_faults} - changes.keys():
+        changes |= {name: source.metadata.get(name) for name in left}
+        restored = Subject(with_keys(model, changes))
+    mends = Mends(model, Derivation(restored, source, reads_data))
+    # A key that is the source's and still contradicts the tensors is not what went wrong.
+    mend = together(mends.changing(changes), mends.lost_tensors() if restored.key_faults else None)
     return lambda subject: mend if subject in faults or subject in changes else None
 
 

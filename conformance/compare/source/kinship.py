@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from gguf_conformance.reports import Severity
 
 from ...architectures import keys as k
 from ...container import Model
+from ...container.edits import PutTensor
 from ...container.scan import scan
 from ...rules.judge import judge
+from ...rules.mend import Unmendable
 from ...rules.rendering import render_template
 from .derivation import Derivation
 
@@ -45,9 +48,17 @@ def _blocks(names: Iterable[str]) -> set[int]:
 
 
 def doubts_about(parent: Model) -> set[str] | None:
-    """The subjects of a GGUF source's own warnings. None if it has an error."""
+    """What a GGUF source's own warnings are about, or would mend. None if it has an error."""
     scans = {name: each for file in parent.files for name, each in scan(file, hashing=False).tensors.items()}
-    findings = judge(parent, scans=scans, render=render_template).findings
-    if any(each.severity is Severity.ERROR for each in findings):
+    judgement = judge(parent, scans=scans, render=render_template)
+    if any(each.severity is Severity.ERROR for each in judgement.findings):
         return None
-    return {item.subject for each in findings if each.severity is Severity.WARNING for item in each.items}
+    # That llama.cpp lacks a graph for a model is no fault of the model.
+    warnings = (
+        each for each in judgement.findings if each.severity is Severity.WARNING and each.rule != "graph.unsupported"
+    )
+    doubts = {item.subject.partition("[")[0] for each in warnings for item in each.items}
+    for offer in judgement.offers:
+        with suppress(Unmendable):
+            doubts |= {edit.name for edit in offer.mend.make() if not isinstance(edit, PutTensor)}
+    return doubts

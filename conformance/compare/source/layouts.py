@@ -6,6 +6,7 @@ from ...architectures import Fusion
 from ...container import TensorInfo
 from ...reference.convert.store import are_equal
 from ...reference.convert.weights import Weights, fused
+from ...reference.floats import Floats
 from .original import Original
 
 
@@ -25,8 +26,22 @@ def expected_tensors(source: Original, present: Mapping[str, TensorInfo]) -> dic
                 if pieces := _split(fusion, expected[whole], shapes):
                     del expected[whole]
                     expected |= zip(parts, pieces, strict=True)
+    for name, slot in source.slots.items():
+        if slot.any_shape and name in expected and name in present and slot.fits(present[name].shape):
+            expected[name] = _in_shape(expected[name], present[name].shape[::-1] or (1,))
     _settle_copies(source, expected, present)
     return expected
+
+
+def _in_shape(weights: Weights, shape: tuple[int, ...]) -> Weights:
+    """For tensors of which the loader only counts the elements. Rows are read as they are needed."""
+
+    def rows(start: int, stop: int) -> Floats:
+        first, skipped = divmod(start * shape[-1], weights.width)
+        flat = weights.rows(first, -(-stop * shape[-1] // weights.width)).ravel()
+        return flat[skipped : skipped + (stop - start) * shape[-1]].reshape(-1, shape[-1])
+
+    return weights if shape == weights.shape else Weights(shape, rows)
 
 
 def _fuse(fusion: Fusion, parts: list[Weights]) -> Weights:

@@ -62,10 +62,10 @@ class Mends:
         keys = hparam_keys(self.model, self.derived.source)
         return self.keys(*(key for key in keys if key.name != k.CONTEXT_LENGTH.name))
 
-    def with_hparams(self, mend: Mend) -> Mend:
-        """For tensors whose sizes are keys."""
-        hparams = self.hparams
-        return Mend(mend.says, lambda: (*hparams.make(), *mend.make())) if hparams else mend
+    def lost_tensors(self) -> Mend | None:
+        if self._doubts is None:
+            return None
+        return self.tensors(*(name for name in self.derived.expected if name not in self.model.tensors))
 
     def tensors(self, *names: str) -> Mend | None:
         if not names or self._doubts is None or self._doubts.intersection(names):
@@ -107,6 +107,10 @@ class Mends:
         derived = self.derived
         misfits = {name for name in derived.expected if not derived.fits(name)}
         return misfits | {each.name for each in derived.measures if each.is_different}
+
+
+def together(first: Mend | None, second: Mend | None) -> Mend | None:
+    return Mend(first.says, lambda: (*first.make(), *second.make())) if first and second else first or second
 
 
 @dataclass(frozen=True)

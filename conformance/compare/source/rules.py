@@ -12,7 +12,7 @@ from ...rules.companions import role_of
 from ...rules.rule import Problem, rule
 from .derivation import Derivation
 from .hparams import differing_hparams
-from .mends import Comparison
+from .mends import Comparison, together
 
 
 @rule("source.not-a-model", Severity.INFO)
@@ -70,7 +70,7 @@ def modules_are_the_sources(compared: Comparison) -> Iterator[Problem]:
         message = "the source's Dense module is lost, so the embeddings are not the source's; convert again with it"
         mend = compared.mends.tensors(*(name for name in derived.expected if name.startswith(stem)))
         yield Problem(
-            tail.dense[stem].path, f"{stem}.weight", None, message, mend=mend and compared.mends.with_hparams(mend)
+            tail.dense[stem].path, f"{stem}.weight", None, message, mend=mend and together(compared.mends.hparams, mend)
         )
     for loss in tail.losses:
         message = (
