@@ -42,6 +42,15 @@ def test_a_key_is_named_once(pair, name, value, rule):
     assert pair.of_source(LLAMA.keys({name: value}), LLAMA) == {f"source.{rule}": [name]}
 
 
+def test_requantizing_to_a_finer_type_is_told_from_noise_of_the_same_size(pair):
+    [result] = pair.check(quantized(quantized(LLAMA, "Q4_0"), "Q8_0"), LLAMA).results
+    assert result.status == "pass"
+    assert any(each.message.startswith("requantized from Q4_0") for each in result.findings)
+    rows = weights(LLAMA, DOWN)
+    noisy = rows + np.random.default_rng(0).normal(0, 0.08 * rows.std(), rows.shape)
+    assert pair.of_source(holding(LLAMA, DOWN, noisy, "Q8_0"), LLAMA) == {"source.tensor-values": [DOWN]}
+
+
 def zeroed(rows):
     rows[40] = 0
 

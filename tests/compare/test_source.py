@@ -187,6 +187,8 @@ def test_the_older_latent_layout(bench):
     sizes = {"key_length_mla": None, "value_length_mla": None, "head_count_kv": 4, "key_length": 20, "value_length": 24}
     keys = {f"deepseek2.attention.{name}": size and u32(size) for name, size in sizes.items()}
     assert tested.errors(tested.draft.keys(keys)) == {}
+    for model, parent in ((tested.path, tested.out), (tested.out, tested.path)):
+        assert check(model, source=parent, strict=True).exit_code == 0
 
 
 def test_a_tied_head_written_out_and_mtp_left_out(bench):

@@ -38,7 +38,7 @@ class Handler(BaseHTTPRequestHandler):
         last = min(last, len(data) - 1, first + server.longest_range - 1)
         return self.answer(206, {"Content-Range": f"bytes {first}-{last}/{len(data)}"}, data[first : last + 1])
 
-    do_HEAD = do_GET  # noqa: N815 - the base class looks for this name
+    do_HEAD = do_GET
 
     def list_files(self, path, folder):
         names = [name for name in self.server.files if name.startswith(f"{folder}/") or not folder]

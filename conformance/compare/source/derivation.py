@@ -1,10 +1,10 @@
 """A model beside the plan that its source implies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...architectures import keys as k
-from ...architectures.inventory import absent_parts, part_of
+from ...architectures.inventory import absent_parts, is_read, part_of
 from ...architectures.keys.tokenizer_defaults import UNUSED
 from ...architectures.slot import significant
 from ...container import TensorInfo, TensorType
@@ -17,7 +17,7 @@ from .layouts import expected_tensors
 from .limits import allowance
 from .original import Original
 from .probes import PROBES, ids_by_checkpoint, ids_by_keys
-from .values import Measure, measure
+from .values import Measure, earlier_type, measure
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,11 @@ class Derivation:
         if own and own.type == stored_as and own.byte_order == "little" and _have_the_same_data(own, stored):
             return Measure(stored.name, stored_as.name, True, 0.0, allowance(stored_as.name).relative)
         theirs = [own.type_name] if own else self._types_behind(stored.name)
-        return measure(stored, stored_as, weights, allowance(stored_as.name, *theirs))
+        found = measure(stored, stored_as, weights, allowance(stored_as.name, *theirs))
+        if found.is_different and stored_as.is_quantized and (earlier := earlier_type(stored, weights)):
+            found = measure(stored, stored_as, weights, allowance(stored_as.name, earlier, *theirs))
+            return replace(found, earlier_type=earlier)
+        return found
 
     def counterpart(self, name: str) -> TensorInfo | None:
         """The tensor of a GGUF source, if it is in the file's layout as it stands."""
@@ -116,6 +120,14 @@ class Derivation:
         names = moved or [each for each in ("token_embd.weight", "output.weight") if each in tensors]
         types = (tensors[each].type_name for each in names if each.endswith(".bias") == name.endswith(".bias"))
         return [max(types, key=lambda each: allowance(each).relative, default="F32")]
+
+    def is_idle(self, name: str) -> bool:
+        """The loader accepts the tensor and no graph reads it, so converters differ in whether they keep it."""
+        try:
+            slot = self.subject.slots.get(name)
+        except Blocked:
+            return False
+        return slot is not None and not slot.mtp and not is_read(self.subject.view, slot)
 
     def has_a_place_for(self, name: str) -> bool:
         """True as well where that cannot be told."""

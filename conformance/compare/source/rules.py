@@ -86,7 +86,7 @@ def _dropped_stems(derived: Derivation) -> list[str]:
 
 @rule("source.tensor-set", Severity.ERROR)
 def tensors_are_the_sources(compared: Comparison) -> Iterator[Problem]:
-    """The model has the source's tensors, in their shapes, and no others.
+    """The model has the source's tensors, in their shapes, and no others that llama.cpp would use.
 
     Any layout that llama.cpp loads will do. Without its own output head, a model silently uses the embedding.
     """
@@ -104,8 +104,7 @@ def tensors_are_the_sources(compared: Comparison) -> Iterator[Problem]:
             message = "not of the shape that the source gives it"
             yield Problem(name, weights.shape[::-1], stored[name].shape, message, mend=mends.tensors(name))
     for name in stored:
-        # The first T5 checkpoints have a table that nothing reads, and llama.cpp's converter keeps it.
-        if name not in derived.expected and not name.startswith(of_lost_modules) and ".cross_attn_rel_b." not in name:
+        if name not in derived.expected and not name.startswith(of_lost_modules) and not derived.is_idle(name):
             yield Problem(name, None, stored[name].shape, "not in the source", mend=mends.dropping(name))
 
 
@@ -115,8 +114,9 @@ def values_are_the_sources(compared: Comparison) -> Iterator[Problem]:
 
     The measure is the RMS of the difference over the RMS of the source. Above 1, the weights are unrelated: another
     layer or model, or rows in the wrong order. Below, look for a fine-tune or a wrong norm shift. A quantized row is
-    judged without the worst sixteenth of its columns, which an importance matrix may give up. A file that was
-    requantized to a finer type has the error of the coarser one: give the file that it was made from as the source.
+    judged without the worst sixteenth of its columns, which an importance matrix may give up. Weights that were
+    requantized from a coarser type may have its error; if that step used an importance matrix, it cannot be
+    recognized, so give the file that it made as the source.
     """
     derived = compared.derived
     for each in derived.measures:
@@ -142,4 +142,6 @@ def matching_tensors_are_listed(compared: Comparison) -> Iterator[Problem]:
             yield Problem(each.name, message="identical to the source", detail=each.type_name)
         elif not each.is_different:
             message = "within the quantization error of their type"
+            if each.earlier_type:
+                message = f"requantized from {each.earlier_type}, and so no nearer to the source than that type is"
             yield Problem(each.name, f"at most {each.limit:.2g}", float(f"{each.error:.3g}"), message, each.type_name)

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...container import TensorInfo, TensorType
+from ...container import TENSOR_TYPES, TensorInfo, TensorType
 from ...reference.convert.weights import Weights
 from ...reference.floats import Floats
 from ...reference.quantize.dequantize import dequantize
 from ...reference.quantize.encode import ENCODERS
-from .limits import Allowance
+from .limits import Allowance, allowance
 
 _FLOATS = ("F32", "F16", "BF16")
 # An expert this much weaker than the average is measured against that, since its scales may underflow.
@@ -24,6 +24,7 @@ _ONE_SPARED_IN = 16
 _MOVED_SHARE_OF_LIMIT = 0.8
 _UNRELATED = 0.9
 _PIECE_WEIGHTS = 1 << 18
+_SAMPLED_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Measure:
     looks_retrained: bool = False
     # Where the two differ, it is the source that holds zeros or numbers that are not finite.
     blames_source: bool = False
+    # A coarser type that the weights were in before they got this one, if it takes that to explain the error.
+    earlier_type: str | None = None
 
     @property
     def is_over_limit(self) -> bool:
@@ -89,6 +92,24 @@ def measure(stored: TensorInfo, stored_as: TensorType, expected: Weights, allowe
             looks_retrained=bool(is_moved and not is_shifted),
             blames_source=not np.isfinite(energies).all() or not energies[is_wrong].all(),
         )
+
+
+def earlier_type(stored: TensorInfo, expected: Weights) -> str | None:
+    """The coarser type from which a quantized tensor was made, if our encoder repeats that step on its first rows.
+
+    The error alone would not tell it from a fine-tune. A step that used an importance matrix cannot be repeated.
+    """
+    own = allowance(stored.type_name).relative
+    wanted = expected.rows(0, min(_SAMPLED_ROWS, expected.height))
+    sample = replace(stored, shape=wanted.shape[::-1])
+    actual = dequantize(b"".join(sample.chunks()), stored.type_name)
+    with np.errstate(all="ignore"):
+        most = min(own * np.linalg.norm(wanted), np.linalg.norm(actual - wanted.ravel()) / 2)
+        for name, encode in ENCODERS.items():
+            is_possible = allowance(name).relative > own and expected.width % TENSOR_TYPES[name].block_size == 0
+            if is_possible and np.linalg.norm(actual - dequantize(encode(wanted), name)) < most:
+                return name
+    return None
 
 
 def _squares(rows: Floats) -> NDArray[np.float64]:
