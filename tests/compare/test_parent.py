@@ -106,6 +106,7 @@ def test_either_side_may_be_fused(pair, recipe, whole, parts):
     assert names[0] in pair.of_source(apart, wrong)["source.tensor-values"]
 
 
+@pytest.mark.slow
 def test_a_file_without_its_mtp_blocks(pair, tmp_path):
     source = tiny("glm4moe/base", tmp_path)
     whole = Draft.read(converted(source))
@@ -151,6 +152,7 @@ def test_a_parent_with_a_faulty_key_blocks(pair):
     assert result.blocked["source.tensor-values"] == "the source's llama.block_count is faulty"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"model_type": "newcomer"}, {"quantization_config": {"quant_method": "gptq"}}])
 def test_an_unsupported_checkpoint_blocks_only_the_source_rules(tmp_path, change):
     source, certificate = tiny("llama/base", tmp_path), tmp_path / "certificate.json"

@@ -46,7 +46,7 @@ FAULTS = {
     "shape": lambda: QUANT.with_tensor(zeros(DOWN, (32, 3), "Q8_0")),
     "lost block": lambda: QUANT.without(*(name for name in QUANT.tensors if name.startswith("blk.1."))),
 }
-_FAST = ("keys", "blocking keys", "tensors")
+_FAST = ("blocking keys",)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,8 @@ STRANGERS = {
 }
 
 
-@pytest.mark.parametrize("lost", [{}, pytest.param({"llama.embedding_length": None}, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("lost", [{}, {"llama.embedding_length": None}])
 @pytest.mark.parametrize("kind", STRANGERS)
 def test_another_or_a_faulty_model_offers_nothing(tmp_path, kind, lost):
     model, source = STRANGERS[kind]()
