@@ -11,7 +11,7 @@ from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
 from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.reference.convert import weights
 from gguf_conformance.reference.convert.families import family_of
-from tests.support.checkpoints import converted, tiny
+from tests.support.checkpoints import converted, edit_json, tiny
 from tests.support.findings import subjects
 
 
@@ -109,6 +109,26 @@ def test_rope_is_held_against_the_source_where_a_model_has_it(tmp_path, case_id,
     source, key = tiny(case_id, tmp_path), f"{case_id.partition('/')[0]}.{name}"
     path = Draft.read(converted(source)).keys({key: value}).write(tmp_path / "changed.gguf")
     assert subjects(check(path, source=source)).get("source.hparam", []) == [key] * found
+
+
+def test_heads_that_do_not_fill_a_fused_projection_are_refused(tmp_path):
+    source = tiny("falcon/base", tmp_path)
+    edit_json(source / "config.json", {"num_attention_heads": 3})
+    with pytest.raises(ConformanceError, match="num_attention_heads is 3"):
+        converted(source)
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "case_id"), [("llama4", "llama4/base"), ("mistral3", "mistral3/base"), ("lfm2_vl", "lfm2/base")]
+)
+def test_a_multimodal_checkpoint_gives_its_text_model(tmp_path, wrapper, case_id):
+    def wrap(contents):
+        contents.files["config.json"] = {"model_type": wrapper, "text_config": contents.config}
+        contents.tensors = {f"language_model.{name}": each for name, each in contents.tensors.items()}
+        contents.tensors["vision_model.patch.weight"] = np.ones(4, np.float32)
+
+    wrapped = replace(CHECKPOINTS[case_id], change=wrap).write(tmp_path / "wrapped" / "base")
+    assert converted(wrapped).read_bytes() == converted(tiny(case_id, tmp_path)).read_bytes()
 
 
 def one_by_one(contents):

@@ -77,6 +77,8 @@ def _ungrouped(name: str) -> Callable[[Request], Weights]:
 
     def origin(request: Request) -> Weights:
         model = request.model
+        if model.heads * model.key_length != model.embd:
+            request.config.reject("num_attention_heads", f"a divisor of the width, {model.embd}, with no head_dim")
         if model.heads % model.kv_heads:
             request.config.reject("num_kv_heads", f"a divisor of the {model.heads} heads")
         rows = np.arange(request.shape[0]).reshape(model.kv_heads, -1, model.key_length)
