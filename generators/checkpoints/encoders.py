@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from .case import CheckpointCase, Contents
-from .tokenizers import VOCAB_SIZE, Files, spiece, unigram, vocab_txt, wordpiece, wrapped_byte_level
+from .tokenizers import VOCAB_SIZE, Files, spiece, vocab_txt, wordpiece, wrapped_byte_level, wrapped_unigram
 
 _BERT = {
     "hidden_size": 64,
@@ -32,7 +32,8 @@ _MODERN = {
     "local_attention": 6,
     "global_rope_theta": 500.0,
     "local_rope_theta": 200.0,
-    "norm_eps": 3e-5,
+    # Published configs have both. transformers reads the first, and llama.cpp's converter the second.
+    **dict.fromkeys(("norm_eps", "layer_norm_eps"), 3e-5),
     "pad_token_id": 0,
     **dict.fromkeys(("bos_token_id", "cls_token_id"), 1),
     **dict.fromkeys(("eos_token_id", "sep_token_id"), 2),
@@ -66,7 +67,6 @@ _T5 = {
     "decoder_start_token_id": 3,
 }
 _LATER_T5 = {**_T5, "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
-_WRAPPED_UNIGRAM = partial(unigram, first="<s>")
 
 
 def _case(
@@ -93,7 +93,7 @@ ENCODER_CASES = (
     _case("vocab-txt", "bert", "BertModel", vocab_txt, _POST_NORM),
     _case("classifier", "bert", "BertForSequenceClassification", wordpiece, _POST_NORM | _LABELS),
     _case("roberta", "roberta", "RobertaModel", wrapped_byte_level, _ROBERTA),
-    _case("xlm-roberta", "xlm-roberta", "XLMRobertaForSequenceClassification", _WRAPPED_UNIGRAM, _ROBERTA | _LABELS),
+    _case("xlm-roberta", "xlm-roberta", "XLMRobertaForSequenceClassification", wrapped_unigram, _ROBERTA | _LABELS),
     _case("distilbert", "distilbert", "DistilBertForSequenceClassification", wordpiece, _DISTILBERT | _LABELS),
     _case("base", "nomic_bert", "NomicBertModel", wordpiece, _NOMIC),
     _case("base", "modernbert", "ModernBertModel", wrapped_byte_level, _MODERN),

@@ -1,5 +1,6 @@
 """Small working tokenizers, as the files that transformers saves."""
 
+import base64
 import string
 from typing import Any
 
@@ -7,7 +8,7 @@ from gguf_conformance.architectures.keys.tokenizer_defaults import BYTE, CONTROL
 from gguf_conformance.reference.convert.vocabulary.pre_tokenizers import KNOWN
 from gguf_conformance.reference.convert.vocabulary.vocabulary import SPACE
 
-from ..vocabularies import CHAT_TEMPLATE, learn_merges
+from ..vocabularies import CHAT_TEMPLATE, learn_merges, tiny_charsmap
 
 Files = dict[str, Any]
 
@@ -153,6 +154,14 @@ def spiece() -> Files:
     proto.trainer_spec.model_type = proto.trainer_spec.UNIGRAM
     proto.normalizer_spec.name, proto.normalizer_spec.remove_extra_whitespaces = "identity", False
     return files | {"spiece.model": proto.SerializeToString()}
+
+
+def wrapped_unigram() -> Files:
+    """XLM-RoBERTa's, with a token at each end of a text and a normalizer."""
+    files, charsmap = unigram(first="<s>"), base64.b64encode(bytes(tiny_charsmap())).decode()
+    files["tokenizer.json"]["normalizer"] = {"type": "Precompiled", "precompiled_charsmap": charsmap}
+    files["tokenizer_config.json"] = {**files["tokenizer_config.json"], "add_prefix_space": True}
+    return files
 
 
 def vocab_txt() -> Files:
