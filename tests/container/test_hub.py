@@ -6,7 +6,8 @@ import time
 import pytest
 from huggingface_hub import constants
 
-from gguf_conformance import ConformanceError, check, verify
+from gguf_conformance import ConformanceError, check, convert, verify
+from gguf_conformance.container import open_model
 from gguf_conformance.generators.faults.companions import adapter
 from tests.support.checkpoints import converted, edit_json, tiny, with_modules
 from tests.support.command import command, strict_json
@@ -196,6 +197,15 @@ def test_a_source_is_downloaded_at_one_commit_without_what_is_not_read(hub, tmp_
     assert {path for path, _ in hub.seen if "/resolve/" in path and COMMIT not in path} == {
         "/org/repo/resolve/main/config.json"
     }
+
+
+def test_convert_takes_an_address_and_names_the_model_for_it(hub, tmp_path):
+    source, out = tiny("llama/base", tmp_path), tmp_path / "out.gguf"
+    (source / "README.md").write_text("---\nlicense: mit\n---\n")
+    publish(hub, source)
+    convert("hf://org/repo", out)
+    assert [open_model(out).metadata[f"general.{key}"].data for key in ("name", "license")] == ["repo", "mit"]
+    assert check(out, source=source).exit_code == 0
 
 
 def test_the_weights_of_an_unsupported_source_stay_on_the_hub(hub, tmp_path):
