@@ -89,14 +89,24 @@ class CheckpointCase:
 
 
 def _borrow_tokenizer(files: Files, folder: Path) -> None:
+    wrapping = files["tokenizer.json"]["post_processor"] or {}
+    ends = {role: wrapping[role][0] for role in ("cls", "sep") if role in wrapping}
     files["tokenizer.json"] = document = read_json(folder / "tokenizer.json")
     files |= {name: read_json(folder / name) for name in _TOKENIZER_FILES[1:] if (folder / name).exists()}
     # Under a model's own class, transformers may swap in another pre-tokenizer than the one in tokenizer.json.
     files["tokenizer_config.json"]["tokenizer_class"] = "PreTrainedTokenizerFast"
     ids = document["model"]["vocab"] | {token["content"]: token["id"] for token in document["added_tokens"]}
-    lacking, count = [token for token in _GLM_TOKENS if token not in ids], max(ids.values()) + 1
+    lacking, count = [token for token in (*_GLM_TOKENS, *ends.values()) if token not in ids], max(ids.values()) + 1
     document["added_tokens"] += [added_token(count + at, token) for at, token in enumerate(lacking)]
     files["config.json"]["vocab_size"] = count + len(lacking)
+    if ends:
+        # An encoder keeps the tokens at the ends of a text, which converters count on.
+        ids |= {token: count + at for at, token in enumerate(lacking)}
+        document["post_processor"] = wrapping | {role: [token, ids[token]] for role, token in ends.items()}
+        files.pop("special_tokens_map.json", None)
+        for name, role in (("bos", "cls"), ("cls", "cls"), ("eos", "sep"), ("sep", "sep")):
+            files["tokenizer_config.json"][f"{name}_token"] = ends[role]
+            files["config.json"][f"{name}_token_id"] = ids[ends[role]]
 
 
 @dataclass
