@@ -7,10 +7,11 @@ from gguf_conformance.reports import Quality, Severity
 
 from ..rules.rule import Blocked, Problem, rule
 
-# docs/quality.md has the figures of honest quants and of broken models, between which these lie.
+# docs/quality.md has the figures of honest quants and of broken models, between which these limits lie.
 _SHARE_OF_UNIFORM = 0.5
+_ALWAYS_DESTROYED_BELOW = 0.6
 # In a text that repeats itself, one embedding is near to all, and an honest quant may be further.
-_HIGHEST_COSINE_FLOOR = 0.8
+_NEVER_DESTROYED_FROM = 0.8
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def the_model_is_not_destroyed(measured: Measurement) -> Iterator[Problem]:
     """On a text, the model's outputs are finite and still resemble its source's.
 
     A model is destroyed if its KL divergence is over half that of guessing every token alike. One that gives embeddings
-    is destroyed if they are no nearer to the source's than one fixed embedding would be.
+    is destroyed under a cosine similarity of 0.6, or up to 0.8 where one fixed embedding would be as near.
     """
     quality, advice = measured.quality, "check that this is its source, and make the file again, with more bits if low"
     if quality is None:
@@ -47,7 +48,7 @@ def the_model_is_not_destroyed(measured: Measurement) -> Iterator[Problem]:
             message = f"the model's predictions have little to do with its source's; {advice}"
             yield Problem("kl_divergence", f"at most {most:.3g}", quality.kl_divergence, message)
     elif quality.cosine_similarity is not None:
-        least = min(1 - measured.blind_distance, _HIGHEST_COSINE_FLOOR)
+        least = min(max(1 - measured.blind_distance, _ALWAYS_DESTROYED_BELOW), _NEVER_DESTROYED_FROM)
         if quality.cosine_similarity < least:
             message = f"the model's embeddings have little to do with its source's; {advice}"
             yield Problem("cosine_similarity", f"at least {least:.3g}", quality.cosine_similarity, message)

@@ -28,6 +28,8 @@ from .text import Text
 _TIMEOUT = 120.0
 # What one slow core manages on a chunk, in weights a second.
 _SLOW_CORE = 1e6
+# With less to do, ggml's threads mostly wait for one another, and on a busy machine they wait for long.
+_WEIGHTS_FOR_A_THREAD = 150_000_000
 
 
 class RunFailed(Exception):
@@ -103,7 +105,8 @@ class Yardstick:
     def _run(self, subject: Subject) -> Generator[Iterator[tuple[Row, int]], None, None]:
         """The rows of each chunk in turn. Close it to end the worker."""
         outputs = self._scratch / "chunk-outputs"
-        with self._session(subject.model, LoadOptions(threads=usable_cores())) as session:
+        threads = min(usable_cores(), 1 + subject.model.parameter_count // _WEIGHTS_FOR_A_THREAD)
+        with self._session(subject.model, LoadOptions(threads=threads)) as session:
             for passage in self.passages:
                 if failure := session.call("write_outputs", passage, subject.view.vocab, str(outputs)):
                     raise Blocked(failure.message) if failure.kind == "unsupported" else RunFailed(failure)

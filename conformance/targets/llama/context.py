@@ -58,6 +58,11 @@ class Context:
             batch.embd = embeddings
         succeed((lib.llama_encode if encode else lib.llama_decode)(self.handle, batch))
 
+    def feed_prompt(self, tokens: Sequence[int]) -> None:
+        """With an output for the last position only. chameleon's graph aborts on a batch that has none."""
+        ids = self.lib.ffi.new("int32_t[]", list(tokens))
+        succeed(self.lib.llama_decode(self.handle, self.lib.llama_batch_get_one(ids, len(tokens))))
+
     def feed_with_states(self, tokens: Sequence[int], states: Sequence[Any], width: int, position: int) -> None:
         lib, ffi = self.lib, self.lib.ffi
         batch = lib.llama_batch_ext_init(self.handle)

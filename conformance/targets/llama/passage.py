@@ -22,7 +22,7 @@ def write_outputs(lib: Library, model: Any, passage: Passage, threads: int, path
             tokens[first] = max(lib.llama_model_decoder_start_token(model), 0)
         else:
             for start in range(0, first, size):
-                context.feed(tokens[start : min(start + size, first)], outputs=False)
+                context.feed_prompt(tokens[start : min(start + size, first)])
         step = length if embeds else _BATCH_SIZE
         for start in range(first, length, step):
             batch = tokens[start : start + step]
