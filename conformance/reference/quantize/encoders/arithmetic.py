@@ -15,7 +15,7 @@ NEGLIGIBLE = np.float32(1e-15)
 
 # Adding 1.5 * 2**23 rounds to an integer, and leaves it in the mantissa with a bias.
 _ROUNDER = np.float32(3 << 22)
-_BIAS = 1 << 22
+WRAPS_AT = _BIAS = 1 << 22
 _ROUNDER_EXPONENT = 0x4B000000
 
 
@@ -36,10 +36,15 @@ def largest_magnitudes(blocks: Floats) -> Floats:
     return np.maximum.reduceat(flat, np.arange(0, flat.size, blocks.shape[1])).view(np.float32)[:, None]
 
 
-def extreme(values: Floats, axis: int) -> Floats:
-    """The first value of the largest magnitude, with its sign. The axis is kept."""
+def extreme(x: Floats) -> Floats:
+    """Each column's first value of the largest magnitude, with its sign."""
+    high, low = x.max(axis=0), x.min(axis=0)
+    peaks = np.where(high > -low, high, low)
+    # `argmax` is ten times slower, so it settles only the ties and NaNs.
+    unsettled = np.flatnonzero(~(np.abs(high + low) > 0))
+    peaks[unsettled] = x[np.abs(x[:, unsettled]).argmax(axis=0), unsettled]
     # Adding zero turns -0.0 into 0.0, the extreme that ggml finds in a block of zeros.
-    return np.take_along_axis(values, np.abs(values).argmax(axis=axis, keepdims=True), axis=axis) + ZERO
+    return peaks + ZERO
 
 
 def odd_multiples(scales: Floats, top: int) -> tuple[Floats, Bytes]:
@@ -67,6 +72,11 @@ def nearest(values: Floats, lowest: int = -_BIAS, highest: int = _BIAS) -> Float
     bits |= _ROUNDER_EXPONENT
     values -= _ROUNDER
     return values
+
+
+def nearest_small(values: Floats, lowest: int, highest: int) -> Floats:
+    """`nearest` in half the time, for magnitudes below `WRAPS_AT`. Overwrites `values`."""
+    return np.rint(values.clip(np.float32(lowest), np.float32(highest), out=values), out=values)
 
 
 def round_away(values: Floats) -> Floats:
@@ -106,5 +116,5 @@ def pack(codes: NDArray[Any], bits: int, stride: int) -> Bytes:
     fields = codes.reshape(len(codes), -1, 8 // bits, stride) & np.uint8((1 << bits) - 1)
     packed: Bytes = fields[:, :, 0]
     for place in range(1, 8 // bits):
-        packed = packed | fields[:, :, place] << np.uint8(place * bits)
+        packed = packed | fields[:, :, place] * np.uint8(1 << place * bits)
     return packed.reshape(len(codes), -1)

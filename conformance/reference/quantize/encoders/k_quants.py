@@ -101,7 +101,7 @@ def q3_k(weights: Floats, activations: Floats | None = None) -> Bytes:
     if activations is None:
         fitted, searched = fit_by_descent(x, 4)
         rows = fitted.reshape(-1, 16)
-        inverse = quotient(-32, extreme(rows, 1))
+        inverse = quotient(-32, extreme(rows.T)[:, None])
         unit, multiples = quotient(1, inverse), low_byte(nearest(inverse * rows)).view(np.int8).clip(-32, 31)
         scales = np.where(inverse != 0, multiples + 32, 0).astype(np.uint8)
     else:
@@ -119,7 +119,7 @@ def q6_k(weights: Floats, activations: Floats | None = None) -> Bytes:
     x = columns(weights, 16)
     fitted, searched = fit_by_stretching(x, x * x if activations is None else columns(activations, 16), 32)
     rows = fitted.reshape(-1, 16)
-    peak = extreme(rows, 1)
+    peak = extreme(rows.T)[:, None]
     inverse = quotient(-128, peak)
     unit, multiples = quotient(1, inverse), nearest(inverse * rows, highest=127)
     codes = _recode(x, unit, multiples, searched, -32, 31)

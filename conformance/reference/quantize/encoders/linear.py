@@ -31,16 +31,16 @@ def q8_0(weights: Floats) -> Bytes:
 
 
 def _nibbles(codes: Bytes, bits: int) -> list[Bytes]:
-    fifth_bits = [np.packbits(codes & 16, bitorder="little").reshape(-1, 4)] if bits == 5 else []
+    fifth_bits = [pack(codes >> 4, 1, 1)] if bits == 5 else []
     return [*fifth_bits, pack(codes, 4, 16)]
 
 
 def centred(weights: Floats, bits: int) -> Bytes:
     """Q4_0 and Q5_0. The extreme weight takes the lowest level, which has no positive twin."""
-    blocks, middle = weights.reshape(-1, 32), 1 << (bits - 1)
-    scales = extreme(blocks, 1) / np.float32(-middle)
-    codes = np.minimum(low_byte(blocks * quotient(1, scales) + np.float32(middle + 0.5)), np.uint8(2 * middle - 1))
-    return np.hstack([half(scales), *_nibbles(codes, bits)])
+    x, middle = columns(weights, 32), 1 << (bits - 1)
+    scales = extreme(x) / np.float32(-middle)
+    codes = low_byte(x * quotient(1, scales) + np.float32(middle + 0.5)).clip(np.uint8(0), np.uint8(2 * middle - 1))
+    return np.hstack([half(scales), *_nibbles(codes.T, bits)])
 
 
 def offset(weights: Floats, bits: int) -> Bytes:

@@ -22,7 +22,7 @@ def _halves(values: Floats) -> NDArray[np.intp]:
 
 
 def _iq4_scales(x: Floats, importance: Floats) -> Floats:
-    peak, lowest = extreme(x, 0)[0], _IQ4_LEVELS[0]
+    peak, lowest = extreme(x), _IQ4_LEVELS[0]
 
     def sums(inverse: Floats) -> tuple[Floats, Floats]:
         levels = _LEVEL_BY_HALF.take(_halves(inverse * x))
@@ -51,7 +51,7 @@ def iq4_nl(weights: Floats, activations: Floats | None = None) -> Bytes:
 def iq4_xs(weights: Floats, activations: Floats | None = None) -> Bytes:
     x, fitted = _iq4_sub_blocks(weights, activations, 256)
     rows = fitted.reshape(-1, 8)
-    unit = -extreme(rows, 1) / np.float32(32)
+    unit = -extreme(rows.T)[:, None] / np.float32(32)
     multiples = nearest(quotient(1, unit) * rows, -32, 31)
     scales, codes = (multiples + 32).astype(np.uint8), _iq4_codes(x, unit * multiples)
     return np.hstack([half(unit), pack(scales >> 4, 2, 1), pack(scales, 4, 1), codes.reshape(len(rows), -1)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .arithmetic import NEGLIGIBLE, ONE, ZERO, Floats, extreme, low_byte, nearest, quotient, total
+from .arithmetic import NEGLIGIBLE, ONE, WRAPS_AT, ZERO, Floats, extreme, low_byte, nearest, nearest_small, quotient, total
 
 _TENTH = np.float32(0.1)
 
@@ -38,13 +38,14 @@ class AffineSearch:
     # Whether a huge or infinite code stops at the top, and does not wrap as in `nearest`.
     saturates: bool = False
 
-    def codes(self, values: Floats) -> Floats:
-        """Overwrites `values`."""
-        if not self.saturates:
-            return nearest(values, 0, self.top)
+    def codes(self, x: Floats, low: Floats, inverse: Floats, peak: Floats) -> Floats:
+        """`peak` is each column's largest magnitude."""
+        values = x - low
+        values *= inverse
+        if np.abs(inverse * (peak - low)).max() < WRAPS_AT / 2:
+            return nearest_small(values, 0, self.top)
         # fmax sends NaN to 0.
-        np.fmax(values, ZERO, out=values)
-        return np.rint(np.minimum(values, np.float32(self.top), out=values), out=values)
+        return nearest_small(np.fmax(values, ZERO), 0, self.top) if self.saturates else nearest(values, 0, self.top)
 
 
 def fine_search(top: int) -> AffineSearch:
@@ -65,7 +66,7 @@ def fit_affine(x: Floats, importance: Floats, search: AffineSearch) -> tuple[Flo
         return total(misses)
 
     low, high = _at_most_zero(_first_lowest(x)), x.max(axis=0)
-    is_flat = high == low
+    is_flat, peak = high == low, np.maximum(high, -low)
     sum_w, sum_x = total(importance), total(importance * x)
     best_inverse, best_origin = top / (high - low), low
     scale, first_codes = ONE / best_inverse, nearest(best_inverse * (x - low), 0, search.top)
@@ -73,7 +74,7 @@ def fit_affine(x: Floats, importance: Floats, search: AffineSearch) -> tuple[Flo
     for step in range(search.steps):
         # Each step starts from the best offset so far, so they cannot be taken all at once.
         inverse = (np.float32(search.first_stretch) + np.float32(search.stride) * np.float32(step) + top) / (high - low)
-        codes = search.codes(inverse * (x - low))
+        codes = search.codes(x, low, inverse, peak)
         weighted = importance * codes
         sum_l, sum_ll, sum_lx = total(weighted), total(weighted * codes), total(weighted * x)
         determinant = sum_w * sum_ll - sum_l * sum_l
@@ -83,8 +84,9 @@ def fit_affine(x: Floats, importance: Floats, search: AffineSearch) -> tuple[Flo
         new_error = error(new_scale, new_low, codes)
         wins = (determinant > 0) & (new_error < least) & ~is_flat
         best_inverse, best_origin = np.where(wins, inverse, best_inverse), np.where(wins, low, best_origin)
-        least, scale, low = np.where(wins, (new_error, new_scale, new_low), (least, scale, low))
-    codes = np.where(least < first_error, search.codes(best_inverse * (x - best_origin)), first_codes)
+        least = np.where(wins, new_error, least)
+        scale, low = np.where(wins, new_scale, scale), np.where(wins, new_low, low)
+    codes = np.where(least < first_error, search.codes(x, best_origin, best_inverse, peak), first_codes)
     return np.where(is_flat, ZERO, scale), -low, np.where(is_flat, ZERO, codes)
 
 
@@ -125,11 +127,15 @@ def best_scale(inverses: Sequence[Floats], sums: Callable[[Floats], Sums]) -> tu
 
 def fit_by_stretching(x: Floats, importance: Floats, middle: int) -> tuple[Floats, Floats]:
     """For levels on both sides of zero: the scales, and the codes from 0."""
-    peak, weighted = extreme(x, 0)[0], importance * x
+    peak, weighted = extreme(x), importance * x
 
     def sums(inverse: Floats) -> Sums:
-        levels = nearest(inverse * x, -middle, middle - 1)
-        return total(weighted * levels), total(importance * levels * levels)
+        # Only a negligible peak gives a huge inverse, and that column is cleared.
+        levels = nearest_small(inverse * x, -middle, middle - 1)
+        squares = importance * levels
+        squares *= levels
+        levels *= weighted
+        return total(levels), total(squares)
 
     stretches = (0, *range(-9, 0), *range(1, 10))
     scale, inverse = best_scale([-(np.float32(middle) + _TENTH * np.float32(step)) / peak for step in stretches], sums)
@@ -138,7 +144,7 @@ def fit_by_stretching(x: Floats, importance: Floats, middle: int) -> tuple[Float
 
 def fit_by_descent(x: Floats, middle: int) -> tuple[Floats, Floats]:
     """Q3_K's search without an importance matrix: the scales, and the codes from 0."""
-    peak = extreme(x, 0)[0]
+    peak = extreme(x)
     levels = nearest(np.float32(-middle) / peak * x, -middle, middle - 1)
     scale, levels = _descend(x, x * x, levels, middle - 1, is_signed=True)
     return _unless_negligible(peak, scale, levels + np.float32(middle))
