@@ -15,7 +15,6 @@ from gguf_conformance.reports import (
     Verdict,
 )
 
-from ..catalogue import all_rules
 from ..version import VERSION
 
 
@@ -35,16 +34,26 @@ class _Details(TypedDict, total=False):
 def make_report(
     command: str, results: Sequence[Result], *, strict: bool, has_gaps: bool = False, **details: Unpack[_Details]
 ) -> Report:
-    rules, used = all_rules(), sorted({finding.rule for result in results for finding in result.findings})
+    used = sorted({finding.rule for result in results for finding in result.findings})
     return Report(
         command=command,
         verdict=verdict_of(command, results, strict, has_gaps=has_gaps),
         tool={"name": "gguf-conformance", "version": VERSION},
         strict=strict,
-        rules={rule_id: {"summary": rules[rule_id].summary} for rule_id in used},
+        rules=_summaries(used),
         results=tuple(results),
         **details,
     )
+
+
+def _summaries(rule_ids: Sequence[str]) -> dict[str, dict[str, str]]:
+    if not rule_ids:
+        return {}
+    # The catalogue imports every suite, which a command that only writes a file has no use for.
+    from ..catalogue import all_rules
+
+    rules = all_rules()
+    return {rule_id: {"summary": rules[rule_id].summary} for rule_id in rule_ids}
 
 
 def verdict_of(command: str, results: Sequence[Result], strict: bool, *, has_gaps: bool = False) -> Verdict:
