@@ -3,9 +3,14 @@
 import filecmp
 import subprocess
 
+import numpy as np
 import pytest
 
 from gguf_conformance import check, diff, merge, quantize, split
+from gguf_conformance.container import TENSOR_TYPES, open_model
+from gguf_conformance.generators.imatrices import imatrix_for
+from gguf_conformance.reference.quantize.dequantize import dequantize
+from gguf_conformance.reference.quantize.encode import CALIBRATED_ENCODERS
 
 pytestmark = pytest.mark.slow
 
@@ -24,6 +29,26 @@ def test_the_whole_file_is_llama_cpps(f16, oracle, tmp_path, mix):
     quantize(f16, ours, mix, jobs=2)
     assert oracle.ask("quantize", str(f16), str(theirs), mix, 2, timeout=600) is None
     assert filecmp.cmp(ours, theirs, shallow=False)
+
+
+def test_the_whole_file_is_llama_quantizes_under_a_matrix(f16, llama_tools, tmp_path):
+    shapes = {name: each.shape for name, each in open_model(f16).tensors.items()}
+    matrix, ours, theirs = imatrix_for(shapes).write(tmp_path / "matrix.gguf"), tmp_path / "a.gguf", tmp_path / "b.gguf"
+    quantize(f16, ours, "Q4_K_M", imatrix=matrix, jobs=2)
+    # b9222 stores the matrix's path as it was given, and later builds store its name.
+    tool = [llama_tools / "llama-quantize", "--imatrix", matrix.name, f16, theirs, "Q4_K_M", "2"]
+    subprocess.run(tool, cwd=tmp_path, check=True, capture_output=True)
+    assert filecmp.cmp(ours, theirs, shallow=False)
+
+
+@pytest.mark.parametrize("name", CALIBRATED_ENCODERS)
+def test_real_rows_have_ggmls_bytes_under_a_matrix(smollm2, oracle, name):
+    """Weights from Q4_1 repeat, so these rows also have the ties that IQ1's sort must order."""
+    stored = open_model(smollm2).tensors["blk.7.ffn_down.weight"]
+    rows = dequantize(next(stored.chunks()), stored.type_name)[: 32 * stored.shape[0]].reshape(32, -1)
+    columns = np.random.default_rng(0).lognormal(0, 2, stored.shape[0]).astype(np.float32)
+    theirs = oracle.ask("quantized", TENSOR_TYPES[name].id, rows.tobytes(), columns.tobytes(), timeout=300)
+    assert CALIBRATED_ENCODERS[name](rows, np.broadcast_to(columns, rows.shape)) == theirs
 
 
 @pytest.mark.parametrize(

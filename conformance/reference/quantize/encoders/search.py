@@ -6,7 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .arithmetic import NEGLIGIBLE, ONE, WRAPS_AT, ZERO, Floats, extreme, low_byte, nearest, nearest_small, quotient, total
+from .arithmetic import (
+    NEGLIGIBLE,
+    ONE,
+    WRAPS_AT,
+    ZERO,
+    Floats,
+    extreme,
+    low_byte,
+    nearest,
+    nearest_small,
+    quotient,
+    total,
+)
 
 _TENTH = np.float32(0.1)
 
