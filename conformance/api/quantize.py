@@ -11,7 +11,7 @@ from ..inputs import PathLike, existing_file
 from ..reference.quantize.calibration import uncovered
 from ..reference.quantize.imatrix import read_imatrix
 from ..reference.quantize.mixes import mix_named
-from ..reference.quantize.model import describe, idle_overrides, little_endian_tensors, save_quantized
+from ..reference.quantize.model import describe, garbled_blocks, idle_overrides, little_endian_tensors, save_quantized
 from ..reference.quantize.overrides import parse_overrides
 from ..rewriting.files import destinations, files_of, report_of, source_model
 from ..rules.companions import role_of
@@ -63,7 +63,9 @@ def quantize(
                 processes=jobs,
                 progress=progress,
             )
-    notes = [*describe(choices), *idle_overrides(choices, overrides), *(uncovered(choices, matrix) if matrix else ())]
+            notes = [*describe(choices), *idle_overrides(choices, overrides), *garbled_blocks(choices)]
+    if matrix:
+        notes += uncovered(choices, matrix)
     if name not in architectures():
         notes.append(f"the architecture '{name}' is not known, so tensors that it needs as floats may be quantized")
     return report_of("quantize", paths, notes)

@@ -14,6 +14,7 @@ from gguf_conformance.reference.quantize.imatrix import read_imatrix
 from gguf_conformance.targets.driver import QuantizeOptions
 from tests.support.command import command
 from tests.support.drafts import Draft, held, zeros
+from tests.support.quantizers import weights_of
 
 DENSE, EXPERTS = "blk.0.attn_q.weight", "blk.0.ffn_up_exps.weight"
 SHAPES = {"token_embd.weight": (256, 2), DENSE: (256, 3), "blk.0.attn_k.weight": (96, 2), EXPERTS: (256, 5, 6)}
@@ -106,6 +107,19 @@ def test_what_had_no_effect_is_noted(model, tmp_path):
         "--output-tensor-type decided nothing",
         "the importance matrix lacks 2 of 3 tensors, quantized without it",
     ]
+
+
+@pytest.mark.parametrize(("zeros_at", "is_garbled"), [(32, True), (224, False)])
+def test_the_blocks_that_iq3_s_garbles_are_noted(draft, tmp_path, zeros_at, is_garbled):
+    weights = weights_of(draft.tensors[DENSE]).copy()
+    weights[zeros_at : zeros_at + 32] = 0
+    model = draft.with_data(DENSE, weights.tobytes()).write(tmp_path / "model.gguf")
+    report = quantize(model, tmp_path / "out.gguf", "Q8_0", tensor_type="attn_q=iq3_s")
+    misses = (weights_of(Draft.read(tmp_path / "out.gguf").tensors[DENSE]) - weights)[:256]
+    assert (misses.std() > 0.8) == is_garbled
+    assert [note.partition(",")[0] for note in report.notes[2:]] == [
+        f"{DENSE} is damaged in 1 of its blocks"
+    ] * is_garbled
 
 
 def spoilt(**parts):

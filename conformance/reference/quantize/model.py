@@ -13,11 +13,12 @@ from ...container.file_types import FILE_TYPE_IDS, FILE_TYPE_KEY, QUANTIZATION_V
 from ...container.model import SPLIT_KEYS
 from ...errors import ConformanceError
 from .calibration import activations_for
+from .dequantize import dequantize
 from .fallback import describe_fallback
 from .imatrix import Imatrix
 from .mixes import Choice, choose_types
 from .overrides import NO_OVERRIDES, Overrides
-from .transcode import save_transcoded
+from .transcode import pieces, save_transcoded
 
 
 def save_quantized(
@@ -100,3 +101,17 @@ def idle_overrides(choices: Sequence[Choice], overrides: Overrides) -> Iterator[
         yield "--token-embedding-type decided nothing: there is no token_embd.weight to quantize"
     if overrides.output and "output" not in used:
         yield "--output-tensor-type decided nothing: there is no output.weight, nor a tied embedding left to the mix"
+
+
+def garbled_blocks(choices: Sequence[Choice]) -> Iterator[str]:
+    """A sentence for each tensor that meets the defect of ggml's IQ3_S encoder, which ours shares."""
+    for tensor in (each.tensor for each in choices if each.type.name == "IQ3_S" != each.tensor.type.name):
+        count = 0
+        for piece in pieces(tensor):
+            is_filled = abs(dequantize(piece, tensor.type.name)).reshape(-1, 8, 32).max(axis=2) > 0
+            count += int((is_filled[:, 1:] & ~is_filled[:, :-1]).any(axis=1).sum())
+        if count:
+            yield (
+                f"{tensor.name} is damaged in {count} of its blocks, as llama-quantize would leave it: IQ3_S garbles "
+                "the weights after 32 zeros; give it another type with --tensor-type"
+            )

@@ -39,7 +39,7 @@ def largest_magnitudes(blocks: Floats) -> Floats:
 def extreme(x: Floats) -> Floats:
     """Each column's first value of the largest magnitude, with its sign."""
     high, low = x.max(axis=0), x.min(axis=0)
-    peaks = np.where(high > -low, high, low)
+    peaks: Floats = np.where(high > -low, high, low)
     # `argmax` is ten times slower, so it settles only the ties and NaNs.
     unsettled = np.flatnonzero(~(np.abs(high + low) > 0))
     peaks[unsettled] = x[np.abs(x[:, unsettled]).argmax(axis=0), unsettled]
