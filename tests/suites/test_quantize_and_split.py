@@ -142,9 +142,12 @@ def test_a_build_with_fused_multiply_add_is_equivalent(llama_source, tmp_path):
     folder = installed_package()[0] / "llama_cpp" / "lib"
     rest = ["-lm", f"-L{folder}", "-lggml-base", f"-Wl,-rpath,{folder},-Bsymbolic"]
     subprocess.run(["gcc", *flags, f"-I{ggml}/src", ggml / "src/ggml-quants.c", "-o", library, *rest], check=True)
-    cases = ["*/f16-wide/q[2-6]_*", "*/iq4_xs-imatrix", "*/plain/*", "*/q8_0/*"]
+    cases = ["*/f16-wide/q[2-6]_*", "*/*-imatrix*", "*/plain/*", "*/q8_0/*"]
     results = run(
-        target=target_of(RebuiltEncoders, str(library)), suites="quantize", architectures="llama", cases=cases
+        target=target_of(RebuiltEncoders, str(library)),
+        suites="quantize",
+        cases=cases,
+        architectures=["llama", "deepseek2"],
     ).results
     assert {result.id: subjects(result) for result in results if result.status != "pass"} == {}
     noted = {result.id for result in results for each in result.findings if each.rule == "quantize.equivalent"}

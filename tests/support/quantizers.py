@@ -110,12 +110,20 @@ class RebuiltEncoders(ReferenceDriver):
         for tensor in [each for each in draft.tensors.values() if each.type.is_quantized]:
             name, ffi = f"quantize_{tensor.type.name.lower().replace('_k', '_K')}", cffi.FFI()
             ffi.cdef(f"size_t {name}(void *, void *, int64_t, int64_t, void *);")
+            ffi.cdef("void iq2xs_init_impl(int); void iq3xs_init_impl(int);")
             weights = np.ascontiguousarray(weights_of(original.tensors[tensor.name]))
-            data = bytearray(tensor.type.byte_count(tensor.shape))
+            data = np.zeros(tensor.type.byte_count(tensor.shape), np.uint8)
             library = ffi.dlopen(self.library, ffi.RTLD_LAZY)
-            columns = ffi.from_buffer(activations[tensor.name]) if tensor.name in activations else ffi.NULL
-            rows, width = weights.size // tensor.shape[0], tensor.shape[0]
-            getattr(library, name)(ffi.from_buffer(weights), ffi.from_buffer(data), rows, width, columns)
+            if tensor.type.name.startswith("IQ2"):
+                library.iq2xs_init_impl(tensor.type.id)
+            if tensor.type.name.startswith("IQ3"):
+                library.iq3xs_init_impl(512 if tensor.type.name == "IQ3_S" else 256)
+            width, rows = tensor.shape[:2]
+            experts = weights.reshape(-1, rows * width)
+            for number, (own, encoded) in enumerate(zip(experts, data.reshape(len(experts), -1), strict=True)):
+                columns = activations.get(tensor.name, b"")[4 * number * width :]
+                given = ffi.from_buffer(columns) if columns else ffi.NULL
+                getattr(library, name)(ffi.from_buffer(own), ffi.from_buffer(encoded), rows, width, given)
             draft = draft.with_tensor(held(tensor, bytes(data)))
         draft.write(Path(out))
 
