@@ -13,6 +13,12 @@ Part = Literal["trunk", "mtp", "shared"]
 
 # The loader reads these itself, whether or not it drafts.
 CACHE_SCALES = ("attn_k.k_scale", "attn_v.v_scale")
+_OWN_HEAD = "nextn.shared_head_head.weight"
+_STAND_INS = {
+    "token_embd.weight": ("nextn.embed_tokens.weight",),
+    "output_norm.weight": ("nextn.shared_head_norm.weight", "layer_output_norm.weight"),
+    "output.weight": (_OWN_HEAD,),
+}
 # Weights that may come with a `.scale` and an `.input_scale`, as in NVFP4 and FP8 models.
 _SCALED = frozenset(
     f"{stem}.weight"
@@ -66,7 +72,16 @@ def is_read(model: ModelView, slot: Slot) -> bool:
         return True
     never_drafted = slot.mtp and mtp is not None and not mtp.drafts
     is_idle = never_drafted or not slot.loaded or slot.need is TOLERATED or slot.takes is ANY_TYPE
-    return not (is_idle or (unread and matches(slot.name, unread)))
+    return not (is_idle or (unread and matches(slot.name, unread)) or _has_stand_in(model, slot))
+
+
+def _has_stand_in(model: ModelView, slot: Slot) -> bool:
+    """Without main blocks, the model's ends serve only an MTP block that lacks its own."""
+    if slot.name not in _STAND_INS or has_trunk(model):
+        return False
+    block = model.block(model.main_block_count)
+    is_head = slot.name == "token_embd.weight" and not (model.has("output.weight") or block.has(_OWN_HEAD))
+    return not is_head and any(block.has(name) for name in _STAND_INS[slot.name])
 
 
 def types_taken(model: ModelView, slot: Slot) -> Types:

@@ -48,6 +48,12 @@ KNOWN = (
         "blk.2.attn_q.scale added",
     ),
     Known(
+        "A graph skips this weight in some blocks or files only, and the slot keeps the type that the others need.",
+        r"^(kimi-linear/.*attn_output\.scale|qwen4exp/(mtp-only|zero-main): (per_layer|output_hc)\S+) as .*runs it",
+        "kimi-linear/all-tensors",
+        "blk.0.attn_output.scale as F16",
+    ),
+    Known(
         "An assistant reads its main model's cache, so the right number of KV heads is in another file.",
         r"^gemma4-assistant/.*: attention\.head_count(_kv)? ",
         "gemma4-assistant/plain",

@@ -60,7 +60,7 @@ def _clef_blocks(model: ModelView, width: int) -> Iterator[Slot]:
     ],
     mtp=Mtp(drafts=0),
     run=Run(process="encode", gives="embeddings", fed="alone"),
-    unread=("output.*", "cls.output.*"),
+    unread=("output.scale", "cls.output.*"),
 )
 def clef(model: ModelView) -> Iterator[Slot]:
     head, width = Namespace(model, "decision.", None, mtp=False), _head_width(model, "decision.proj_memory.weight")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from .. import (
+    ANY_TYPE,
     OPTIONAL,
     RARE,
     REQUIRED,
@@ -53,12 +54,13 @@ def _attention(block: Block) -> Iterator[Slot]:
     embd, queries = block.embd, block.heads * block.key_length
     keys, values = block.kv_heads * block.key_length, block.kv_heads * block.value_length
     own_cache = REQUIRED if block.index in _cache_blocks(block.model) else RARE
+    takes = ANY_TYPE if own_cache is RARE else None
     fusion = b.qkv_fusion(queries, keys, values)
     if block.chooses("fused-qkv", "attn_qkv.weight"):
         yield block.weight("attn_qkv", embd, queries + keys + values, fusion=fusion)
     else:
         yield block.weight("attn_q", embd, queries, fusion=fusion)
-        yield block.weight("attn_k", embd, keys, need=own_cache, fusion=fusion)
+        yield block.weight("attn_k", embd, keys, need=own_cache, fusion=fusion, takes=takes)
         # Without it, the keys serve as values.
         yield block.weight(
             "attn_v",
@@ -66,11 +68,12 @@ def _attention(block: Block) -> Iterator[Slot]:
             values,
             need=max(own_cache, OPTIONAL),
             fusion=fusion,
-            uneven=own_cache is RARE or not block.sliding,
+            takes=takes,
+            uneven=not block.sliding,
         )
     yield block.weight("attn_output", queries, embd)
     yield block.weight("attn_q_norm", block.key_length)
-    yield block.weight("attn_k_norm", block.key_length, need=own_cache)
+    yield block.weight("attn_k_norm", block.key_length, need=own_cache, takes=takes)
 
 
 @architecture(

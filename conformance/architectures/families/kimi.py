@@ -52,8 +52,16 @@ _UNSPLIT_KV = Variant(
     {k.KEY_LENGTH_MLA: 0, k.VALUE_LENGTH_MLA: 0, k.HEAD_COUNT_KV: cycled(0, 4), k.KEY_LENGTH: 18},
     layouts=("unsplit-kv",),
 )
-_UNREAD = ("*.attn_*.scale", "*.ssm_beta.scale", "output.scale")
-_K3_UNREAD = (*_UNREAD, "*_gate.scale", "*_up.scale", "*_down.scale", "*_shexp.scale", "blk.0.attn_res_score.weight")
+_UNREAD = ("*.attn_[qkv].scale", "*.ssm_beta.scale", "output.scale")
+_K3_UNREAD = (
+    "*.attn_*.scale",
+    *_UNREAD,
+    "*_gate.scale",
+    "*_up.scale",
+    "*_down.scale",
+    "*_shexp.scale",
+    "blk.0.attn_res_score.weight",
+)
 _NO_SHARED_COUNT = Variant("no-shared-count", {k.EXPERT_SHARED_COUNT: 0})
 _K3_VARIANTS = (v.UNUSED_FUSED_QKV, _NO_SHARED_COUNT, Variant("plain-residuals", {RESIDUAL_BLOCK_SIZE: 0}))
 

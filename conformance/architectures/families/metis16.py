@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .. import F32_ONLY, REQUIRED, Block, ModelView, Slot, Variant, architecture
+from .. import ANY_TYPE, F32_ONLY, REQUIRED, Block, ModelView, Slot, Variant, architecture
 from .. import blocks as b
 from .. import keys as k
 from ..key import cycled, f32, sized, u32, zero_means
@@ -110,7 +110,6 @@ def _block(block: Block) -> Iterator[Slot]:
         Variant("one-pass", {PASSES: 1}),
     ],
     per_block=True,
-    unread=("*.attn_*.scale", "*.ffn_*.scale"),
     rotates=b.never,
 )
 def metis16(model: ModelView) -> Iterator[Slot]:
@@ -121,4 +120,7 @@ def metis16(model: ModelView) -> Iterator[Slot]:
     attention_blocks = sum(map(bool, model[k.HEAD_COUNT_KV][:stored]))
     # llama-quantize leaves these alone, and the graph uses some of them element by element.
     yield from (slot.but(full_precision=True) for slot in _depth_memory(model, attention_blocks))
-    yield from b.looped(model, _block, stored, model.main_block_count)
+    for slot in b.looped(model, _block, stored, model.main_block_count):
+        # Only the Mamba mixer looks for a later pass's own scales.
+        is_unread = (slot.block or 0) >= stored and not slot.local_name.startswith("ssm_")
+        yield slot.but(takes=ANY_TYPE) if is_unread else slot

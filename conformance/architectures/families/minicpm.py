@@ -35,7 +35,7 @@ def _default_residual_scale(model: ModelView) -> float:
     "refact",
     keys=[k.RMS_EPSILON],
     variants=[v.MOE, v.LONGROPE],
-    unread=("*.attn_output.bias", "*.ffn_*.bias", "*_exps.*", "*.ffn_gate_inp.weight", "rope_*"),
+    unread=("*.attn_output.bias", "*.ffn_*.bias", "*_exps.*", "*.ffn_gate_inp.weight"),
     rotates=b.never,
 )
 def minicpm(model: ModelView) -> Iterator[Slot]:

@@ -6,7 +6,6 @@ from .. import (
     ANY_FLOAT,
     OPTIONAL,
     RARE,
-    REQUIRED,
     TOLERATED,
     UNCHECKED,
     Block,
@@ -194,7 +193,7 @@ def qwen4exp(model: ModelView) -> Iterator[Slot]:
         else:
             yield from b.gated_attention(block)
             b.lacks_fused_qkv(block)
-            yield from _indexer(block)
+            yield from _indexer(block) if block[POOLS] else b.unread(_indexer(block))
         if block.index in model[k.NGRAM_LAYERS]:
             yield from _hashed_input(block)
         yield from _experts(block, block.ff)
@@ -204,4 +203,5 @@ def qwen4exp(model: ModelView) -> Iterator[Slot]:
             yield _stream_norm(block, "nextn.hnorm")
             yield from _mixer(block, "nextn.hc_head")
     # The last mixer stands in for the output norm, and an MTP-only file can do without it.
-    yield from b.with_need(OPTIONAL if "trunk" in absent_parts(model) else REQUIRED, _mixer(model, "output_hc"))
+    last = _mixer(model, "output_hc")
+    yield from b.unread(b.with_need(OPTIONAL, last)) if "trunk" in absent_parts(model) else last
