@@ -102,8 +102,8 @@ def _other_integers(number, key):
 
 
 def _other_types(stored):
-    kind, is_array = stored.item_type or stored.type, stored.item_type is not None
-    items = stored.data if is_array else (stored.data,)
+    is_array = stored.item_type is not None
+    kind, items = (stored.item_type, stored.data) if is_array else (stored.type, (stored.data,))
     others = {
         ValueType.U32: ((ValueType.I32, int), (ValueType.U64, int), (ValueType.F32, float)),
         ValueType.I32: ((ValueType.U32, abs), (ValueType.I64, int)),
