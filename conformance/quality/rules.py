@@ -36,7 +36,7 @@ def the_model_is_not_destroyed(measured: Measurement) -> Iterator[Problem]:
     A model is destroyed if its KL divergence is over half that of guessing every token alike. One that gives embeddings
     is destroyed under a cosine similarity of 0.6, or up to 0.8 where one fixed embedding would be as near.
     """
-    quality, advice = measured.quality, "check that this is its source, and make the file again, with more bits if low"
+    quality, advice = measured.quality, "if the source is the right one, make the file again or use more bits"
     if quality is None:
         yield Problem(
             "outputs", "finite", "NaN or infinity", f"the model's outputs on the text are not finite; {advice}"

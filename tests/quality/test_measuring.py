@@ -154,3 +154,23 @@ def test_a_command_that_gives_logits_gives_the_same_figures(measure, tmp_path):
     [(_, actual)] = measure(source, model, target=find_target(str(tmp_path / "target.toml"), tmp_path))
     for figure in ("tokens", "kl_divergence", "perplexity", "source_perplexity"):
         assert getattr(actual, figure) == pytest.approx(getattr(expected, figure), rel=1e-3)
+
+
+def test_a_crash_on_the_text_is_a_failure_to_run(measure, tmp_path):
+    script = 'case $2 in *source.gguf) exec "$1" -m tests.support.logits exact "$2" "$3" "$4";; esac; kill -SEGV $$'
+    command = ["sh", "-c", script, "sh", "{python}", "{model}", "{tokens}", "{out}"]
+    (tmp_path / "target.toml").write_text(f"[commands]\nlogits = {json.dumps(command)}")
+    target = find_target(str(tmp_path / "target.toml"), tmp_path)
+    [(judgement, quality)] = measure(*[Draft.of("llama/plain")] * 2, target=target)
+    assert (subjects(judgement), list(judgement.blocked), quality) == (
+        {"load.run": ["text"]},
+        ["quality.destroyed"],
+        None,
+    )
+
+
+def test_a_file_that_changes_after_it_was_judged_is_not_measured(llama, text, tmp_path):
+    source, model = (Draft.of("llama/plain").write(tmp_path / name) for name in ("source.gguf", "model.gguf"))
+    report = check(model, source=source, target=TARGET, text=text, progress=lambda *_: model.touch())
+    assert (report.exit_code, report.results[0].quality) == (2, None)
+    assert "changed while it was being read" in report.results[0].reason

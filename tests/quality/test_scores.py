@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from gguf_conformance import ConformanceError, check
+from gguf_conformance.quality.rules import Limits, Measurement, the_model_is_not_destroyed
 from gguf_conformance.quality.scores import EmbeddingScores, LogitScores
 from gguf_conformance.quality.text import open_text
+from gguf_conformance.reports import Quality
 
 
 def scored(kind, source, model, token=0):
@@ -84,3 +86,20 @@ def test_what_is_no_text_is_refused_before_any_work(tmp_path, data, words):
 def test_options_that_could_not_take_effect_are_refused(options, words):
     with pytest.raises(ConformanceError, match=words):
         check("absent.gguf", **{"source": "absent", "target": "absent", **options})
+
+
+@pytest.mark.parametrize(
+    ("figures", "blind_distance", "is_destroyed"),
+    [
+        ({"kl_divergence": 1.16, "kl_standard_error": 0.04}, 8.43, False),
+        ({"kl_divergence": 4.5, "kl_standard_error": 0.1}, 8.43, True),
+        ({"kl_divergence": 4.5, "kl_standard_error": 1.0}, 8.43, False),
+        ({"cosine_similarity": 0.42}, 0.66, True),
+        ({"cosine_similarity": 0.77}, 0.66, False),
+        ({"cosine_similarity": 0.77}, 0.21, True),
+        ({"cosine_similarity": 0.94}, 0.01, False),
+    ],
+)
+def test_what_is_destroyed_depends_on_the_source(figures, blind_distance, is_destroyed):
+    quality = Quality(tokens=765, chunk_length=512, text_sha256="0" * 64, **figures)
+    assert bool(the_model_is_not_destroyed(Measurement(quality, blind_distance, Limits()))) == is_destroyed
