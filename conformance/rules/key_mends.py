@@ -103,7 +103,9 @@ def _arrays_for(view: ModelView, key: Key[Any]) -> list[Value]:
         # A flag marks a kind of main block, and the loader's own default says what an MTP block is.
         endings = [key.effective(view, None)[main:]]
     else:
-        endings = [(each,) * (wanted - main) for each in dict.fromkeys(reversed(held))]
+        # A hybrid's sizes are 0 in the blocks without attention or a feed-forward part, and an MTP block has both.
+        sizes = [each for each in reversed(held) if each or key.type is ValueType.F32]
+        endings = [(each,) * (wanted - main) for each in dict.fromkeys(sizes or held)]
     return [replace(stored, data=(*held, *map(type(held[0]), ending))) for ending in endings]
 
 

@@ -37,6 +37,9 @@ def retyped(name: str, stored: Value, scalar: ValueType | None, item: ValueType 
     if stored.item_type is not None and item is not None:
         items = [_exactly(each, item) for each in stored.data]
         return None if None in items else Mend(_RETYPED, (SetKey(name, Value.array(item, items)),))
+    if ValueType.BOOL in (stored.type, stored.item_type) and scalar is not ValueType.BOOL:
+        # "True" is no size or id, though it is stored as 1.
+        return None
     # An array that says the same of every block stands for a scalar.
     found = {_exactly(each, scalar) for each in items_of(stored)} if scalar is not None else set()
     if scalar is None or len(found) != 1 or None in found:

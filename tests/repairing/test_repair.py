@@ -100,6 +100,7 @@ def changed_in_the_middle(draft):
         pytest.param(lambda d: joined(d, (0, 1)), id="joined-without-the-last"),
         pytest.param(lambda d: joined(d, (0, 2, 2)), id="joined-with-one-twice"),
         pytest.param(lambda d: d.keys({BLOCKS: f32(2.5)}), id="fraction"),
+        pytest.param(lambda d: d.keys({"llama.context_length": Value(ValueType.BOOL, True)}), id="flag-for-a-size"),
         pytest.param(lambda d: d.keys({"llama.context_length": Value(ValueType.I32, -1)}), id="negative"),
         pytest.param(lambda d: d.keys({EPSILON: Value(ValueType.F64, 1e-60)}), id="too-small-for-f32"),
         pytest.param(lambda d: d.keys({HEADS: Value.array(ValueType.U32, [4, 2, 4])}), id="pruned-unlike-blocks"),
@@ -135,6 +136,14 @@ def test_an_mtp_entry_that_the_tensors_do_not_tell_is_not_made_up(tmp_path):
     key = "qwen35.feed_forward_length"
     width = mtp.metadata[key].data
     assert repaired(tmp_path / "unlike", mtp.keys({key: Value.array(ValueType.U32, [width, 2 * width])})) is None
+
+
+def test_a_hybrids_arrays_are_extended_together(tmp_path):
+    hybrid = Draft.of("nemotron_h_moe/mtp")
+    arrays = {name: hybrid.metadata[name] for name in hybrid.metadata if name.endswith(("kv", ".feed_forward_length"))}
+    short = hybrid.keys({name: replace(array, data=array.data[:-1]) for name, array in arrays.items()})
+    assert len(arrays) == 2
+    assert repaired(tmp_path, short) == hybrid.encode()
 
 
 def test_a_tail_is_dropped_only_by_leave(sound, tmp_path):
