@@ -17,7 +17,7 @@ from ..rules.judgement import Judgement, Offer
 from ..rules.layout_mends import SWAPPED
 from ..rules.mend import Unmendable
 from ..rules.rule import SPEC, rules_of
-from .draft import Draft, apply, draft_of
+from .revision import Revision, apply, revision_of
 from .salvage import salvage
 from .staging import renamed, staged
 
@@ -40,7 +40,7 @@ class Repair:
     judgement: Judgement
     changes: tuple[Change, ...] = ()
     # Both are None if the files cannot even be rewritten. Without changes, `model` has the bytes of the input.
-    draft: Draft | None = None
+    revision: Revision | None = None
     model: Model | None = None
 
 
@@ -74,17 +74,17 @@ class _Progress:
             Change(rule=offer.rule, subject=offer.subject, description=offer.mend.says, edits=tuple(lines))
         )
 
-    def apply(self, draft: Draft, offers: Sequence[Offer]) -> Draft:
+    def apply(self, revision: Revision, offers: Sequence[Offer]) -> Revision:
         self.tries.update({(offer.rule, offer.subject, offer.mend.says) for offer in offers})
         for offer in _one_for_each_mend(offers):
             try:
-                draft, lines = apply(draft, offer.mend.make())
+                revision, lines = apply(revision, offer.mend.make())
             except Unmendable as reason:
                 self.obstacles[offer.rule, offer.subject] = str(reason)
                 continue
             if lines:
                 self.note(offer, lines)
-        return draft
+        return revision
 
     def explained(self, judgement: Judgement) -> Judgement:
         """With the reason beside each item whose mend could not be made."""
@@ -99,7 +99,9 @@ class _Progress:
         return replace(judgement, findings=list(map(detailed, judgement.findings)), offers=[])
 
 
-def plan_repair(given: Model, scope: Scope, waivers: Baseline, names_for: Callable[[Draft], Sequence[str]]) -> Repair:
+def plan_repair(
+    given: Model, scope: Scope, waivers: Baseline, names_for: Callable[[Revision], Sequence[str]]
+) -> Repair:
     """`names_for` gives the names that the files are to have, since some rules judge those."""
     progress = _Progress(str(given.path), waivers)
     origin, layout = _found_again(given, scope, progress)
@@ -115,31 +117,31 @@ def plan_repair(given: Model, scope: Scope, waivers: Baseline, names_for: Callab
     for offer in _one_for_each_mend(by_rewriting):
         progress.note(offer)
     origin = salvaged.model if salvaged else origin
-    draft = draft_of(origin, little_endian=any(offer.mend is SWAPPED for offer in by_rewriting))
-    draft = _merged(draft) if len(origin.files) > len(given.files) else draft
-    draft = progress.apply(draft, salvaged.offers if salvaged else ())
+    revision = revision_of(origin, little_endian=any(offer.mend is SWAPPED for offer in by_rewriting))
+    revision = _merged(revision) if len(origin.files) > len(given.files) else revision
+    revision = progress.apply(revision, salvaged.offers if salvaged else ())
 
-    draft, model, judgement = _in_rounds(draft, origin, names_for(draft), scope, progress)
-    if salvaged and not salvaged.is_restored_in(draft):
+    revision, model, judgement = _in_rounds(revision, origin, names_for(revision), scope, progress)
+    if salvaged and not salvaged.is_restored_in(revision):
         return as_it_is
     judgement = progress.explained(judgement)
     if progress.changes:
         _account_for_tails(layout, judgement, progress)
-    return Repair(judgement, tuple(progress.changes), draft, model)
+    return Repair(judgement, tuple(progress.changes), revision, model)
 
 
 def _in_rounds(
-    draft: Draft, origin: Model, names: Sequence[str], scope: Scope, progress: _Progress
-) -> tuple[Draft, Model, Judgement]:
+    revision: Revision, origin: Model, names: Sequence[str], scope: Scope, progress: _Progress
+) -> tuple[Revision, Model, Judgement]:
     """Until no mend is on offer. One fault blocks the rules that would find the next."""
-    model = staged(draft, names, origin) if progress.changes else renamed(origin, names)
+    model = staged(revision, names, origin) if progress.changes else renamed(origin, names)
     # The header's mends cost no pass over the data, so they go first. A source needs the data to vouch for its own.
     of_header = replace(scope, depth="header", source=None), _PRECEDENCE[:1] if scope.source else _PRECEDENCE
     for asked, groups in dict.fromkeys([of_header, (scope, _PRECEDENCE)]):
         while offers := _most_urgent(progress.offers(judgement := judge_model(model, asked)), groups):
-            draft = progress.apply(draft, offers)
-            model = staged(draft, names, origin) if progress.changes else model
-    return draft, model, judgement
+            revision = progress.apply(revision, offers)
+            model = staged(revision, names, origin) if progress.changes else model
+    return revision, model, judgement
 
 
 def _found_again(model: Model, scope: Scope, progress: _Progress) -> tuple[Model, Judgement]:
@@ -164,10 +166,10 @@ def _most_urgent(offers: Sequence[Offer], groups: Sequence[Callable[[Offer], boo
     return next(filter(None, (list(filter(is_in, offers)) for is_in in groups)), [])
 
 
-def _merged(draft: Draft) -> Draft:
-    entries = tuple(entry for entry in draft.files[0].entries if entry[0] not in SPLIT_KEYS)
-    tensors = tuple(tensor for file in draft.files for tensor in file.tensors)
-    return Draft((replace(draft.files[0], entries=entries, tensors=tensors),))
+def _merged(revision: Revision) -> Revision:
+    entries = tuple(entry for entry in revision.files[0].entries if entry[0] not in SPLIT_KEYS)
+    tensors = tuple(tensor for file in revision.files for tensor in file.tensors)
+    return Revision((replace(revision.files[0], entries=entries, tensors=tensors),))
 
 
 def _account_for_tails(layout: Judgement, judgement: Judgement, progress: _Progress) -> None:

@@ -19,8 +19,8 @@ from ..errors import ConformanceError
 from ..inputs import PathLike
 from ..judging import Scope, judge_model
 from ..rules.unreadable import judge_unreadable
-from .draft import Draft
 from .mending import plan_repair
+from .revision import Revision
 from .writing import Progress, output_paths, write
 
 # The kinds of rule whose faults a source may put right.
@@ -54,11 +54,11 @@ def repair_model(job: Job, path: Path, out: PathLike | None, among_others: Seque
         return _refused(job, _settled(job, judge_unreadable(error).result(str(first_shard(path)))))
     paths: list[Path] = []
 
-    def names_for(draft: Draft) -> list[str]:
+    def names_for(revision: Revision) -> list[str]:
         if out is None:
             return own_names(given)
         # An output that cannot be used is named before the data is read.
-        paths.extend(output_paths(draft, out, job.inputs, job.force or job.dry_run))
+        paths.extend(output_paths(revision, out, job.inputs, job.force or job.dry_run))
         return [each.name for each in paths]
 
     repair = plan_repair(given, job.scope, job.waivers, names_for)
@@ -69,11 +69,11 @@ def repair_model(job: Job, path: Path, out: PathLike | None, among_others: Seque
         return _refused(job, result)
     if job.dry_run:
         return replace(result, reason=_remarks(result, "a dry run, so nothing was written"))
-    if repair.draft is None or not repair.changes:
+    if repair.revision is None or not repair.changes:
         _copy(given, paths, replace=job.force)
     else:
         accept = partial(_require_passing, job, given)
-        write(repair.draft, paths, replace=job.force, accept=accept, progress=job.progress)
+        write(repair.revision, paths, replace=job.force, accept=accept, progress=job.progress)
     reason = _remarks(result, None if repair.changes else "nothing was mended, so the output is a copy")
     return replace(result, reason=reason, written=tuple(map(str, paths)))
 

@@ -14,9 +14,9 @@ from ..container import Model, ValueType
 from ..container.edits import DropTensor, Edit, SetItem, SetKey
 from ..errors import ConformanceError
 from . import token_edits
-from .draft import Draft, apply, draft_of, rename
 from .key_edits import KeyEditor, Place
 from .near import did_you_mean
+from .revision import Revision, apply, rename, revision_of
 from .token_edits import Token
 from .typed_values import typed_item
 from .value_files import value_in
@@ -44,7 +44,7 @@ class Edited:
     """The edits so far."""
 
     original: Model
-    draft: Draft
+    revision: Revision
     lines: list[str] = field(default_factory=list)
     # The keys and tensors that were named, and the new texts of tokens.
     subjects: set[str] = field(default_factory=set)
@@ -55,19 +55,19 @@ class Edited:
     def model(self) -> Model:
         """For judging before any copy is made. Its tensors are the input's, so its layout says nothing."""
         files = []
-        for file, drafted in zip(self.original.files, self.draft.files, strict=True):
+        for file, revised in zip(self.original.files, self.revision.files, strict=True):
             kept = (each for each in file.tensors if each.name not in self.dropped)
             tensors = tuple(replace(each, name=self.renamed.get(each.name, each.name)) for each in kept)
-            files.append(replace(file, entries=drafted.entries, tensors=tensors))
+            files.append(replace(file, entries=revised.entries, tensors=tensors))
         return replace(self.original, files=tuple(files))
 
     def make(self, edits: Iterable[Edit]) -> None:
-        self.draft, lines = apply(self.draft, edits)
+        self.revision, lines = apply(self.revision, edits)
         self.lines += lines
 
 
 def carry_out(request: Request, model: Model, *, insists: bool) -> Edited:
-    edited = Edited(model, draft_of(model))
+    edited = Edited(model, revision_of(model))
     _edit_keys(request, edited, insists)
     _edit_tokens(request, edited)
     _edit_tensors(request, edited)
@@ -95,7 +95,7 @@ def _edit_keys(request: Request, edited: Edited, insists: bool) -> None:
 
 
 def _edit_tokens(request: Request, edited: Edited) -> None:
-    metadata = edited.draft.metadata
+    metadata = edited.revision.metadata
     for what, changes in (("text", request.token_texts), ("type", request.token_types)):
         _require_once(f"the {what} of token {token_edits.token_id(metadata, token)}" for token, _ in changes)
     for token, kind in request.token_types:
@@ -111,13 +111,13 @@ def _edit_tokens(request: Request, edited: Edited) -> None:
 
 def _set_token_type(edited: Edited, index: int, number: int) -> None:
     """Its line names the token and the types, where that of `SetItem` would give three numbers."""
-    types = token_edits.types_of(edited.draft.metadata)
-    if TOKEN_TYPES.name not in edited.draft.metadata:
+    types = token_edits.types_of(edited.revision.metadata)
+    if TOKEN_TYPES.name not in edited.revision.metadata:
         edited.make([SetKey(TOKEN_TYPES.name, types)])
-    edited.draft, changed = apply(edited.draft, [SetItem(TOKEN_TYPES.name, index, number)])
+    edited.revision, changed = apply(edited.revision, [SetItem(TOKEN_TYPES.name, index, number)])
     if changed:
         old, new = (_TYPE_NAMES.get(each, each) for each in (types.data[index], number))
-        text = show(edited.draft.metadata[TOKENS.name].data[index])
+        text = show(edited.revision.metadata[TOKENS.name].data[index])
         edited.lines.append(f"set the type of token {index}, {text}: {old} -> {new}")
 
 
@@ -132,7 +132,7 @@ def _edit_tensors(request: Request, edited: Edited) -> None:
     _require_once([*dropped, *(name for name, _ in request.renames)])
     edited.make(map(DropTensor, dropped))
     edited.dropped, edited.renamed = frozenset(dropped), dict(request.renames)
-    edited.draft, lines = rename(edited.draft, edited.renamed)
+    edited.revision, lines = rename(edited.revision, edited.renamed)
     edited.lines += map(printable, lines)
     edited.subjects |= {*dropped, *edited.renamed, *edited.renamed.values()}
 

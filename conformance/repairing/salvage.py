@@ -10,7 +10,7 @@ from ..container.edits import DropTensor, UnsetKey
 from ..rules import container
 from ..rules.judgement import Offer
 from ..rules.mend import Mend
-from .draft import Draft
+from .revision import Revision
 
 _OF_KEYS = (container.keys_are_named_once.id,)
 _OF_TENSORS = (
@@ -25,12 +25,14 @@ _SAYS = "removed, for the source to restore"
 
 @dataclass(frozen=True)
 class Salvage:
-    # Fit to be drafted: a tensor that is about to go has a known type.
+    # Fit to be revised: a tensor that is about to go has a known type.
     model: Model
     offers: Sequence[Offer]
 
-    def is_restored_in(self, draft: Draft) -> bool:
-        return all(each.subject in (draft.metadata if each.rule in _OF_KEYS else draft.tensors) for each in self.offers)
+    def is_restored_in(self, revision: Revision) -> bool:
+        return all(
+            each.subject in (revision.metadata if each.rule in _OF_KEYS else revision.tensors) for each in self.offers
+        )
 
 
 def salvage(model: Model, faults: Sequence[Finding]) -> Salvage | None:

@@ -1,4 +1,4 @@
-"""Write a draft: streaming, all or nothing, and judged before it takes its name."""
+"""Write a revision: streaming, all or nothing, and judged before it takes its name."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from ..inputs import PathLike
 from ..outputs import named_place
 from ..reference.shards import shard_names
 from ..rewriting.files import destinations
-from .draft import Draft
+from .revision import Revision
 
 Progress = Callable[[int, int], None]
 
@@ -27,18 +27,18 @@ class _Refused(Exception):
     """Leaves `atomic_set` without its renames."""
 
 
-def output_paths(draft: Draft, out: PathLike, inputs: Iterable[PathLike], force: bool) -> list[Path]:
+def output_paths(revision: Revision, out: PathLike, inputs: Iterable[PathLike], force: bool) -> list[Path]:
     """One for each file. For shards, `NAME`, `NAME.gguf` and a shard's name all give `NAME-0000N-of-0000M.gguf`."""
-    if len(draft.files) == 1:
+    if len(revision.files) == 1:
         return destinations([out], inputs, force)
     place = named_place(out, "shards")
     if place.is_dir() or os.fspath(out).endswith(os.sep) or is_stream(place) or not _SUFFIX.sub("", place.name):
-        raise ConformanceError(f"{os.fspath(out)} cannot name {len(draft.files)} shards; give one such as NAME.gguf")
-    return destinations(shard_names(place.with_name(_SUFFIX.sub("", place.name)), len(draft.files)), inputs, force)
+        raise ConformanceError(f"{os.fspath(out)} cannot name {len(revision.files)} shards; give one such as NAME.gguf")
+    return destinations(shard_names(place.with_name(_SUFFIX.sub("", place.name)), len(revision.files)), inputs, force)
 
 
 def write(
-    draft: Draft,
+    revision: Revision,
     paths: Sequence[Path],
     *,
     replace: bool = False,
@@ -53,9 +53,9 @@ def write(
     """
     with suppress(_Refused), atomic_set(paths, replace=replace) as partials:
         if accept is None:
-            _save(draft, partials, progress)
+            _save(revision, partials, progress)
         else:
-            _save_if(accept, draft, [path.name for path in paths], partials, progress)
+            _save_if(accept, revision, [path.name for path in paths], partials, progress)
         for file in sources:
             file.confirm_unchanged()
         return True
@@ -64,7 +64,7 @@ def write(
 
 def _save_if(
     accept: Callable[[Path], bool],
-    draft: Draft,
+    revision: Revision,
     names: Sequence[str],
     partials: Sequence[Path],
     progress: Progress | None,
@@ -75,7 +75,7 @@ def _save_if(
         for link, partial in zip(named, partials, strict=True):
             if not is_stream(partial):
                 link.symlink_to(partial)
-        _save(draft, [link.readlink() if link.is_symlink() else link for link in named], progress)
+        _save(revision, [link.readlink() if link.is_symlink() else link for link in named], progress)
         if not accept(named[0]):
             raise _Refused
         for waiting, partial in zip(named, partials, strict=True):
@@ -84,9 +84,9 @@ def _save_if(
                     shutil.copyfileobj(source, stream)
 
 
-def _save(draft: Draft, paths: Sequence[Path], progress: Progress | None) -> None:
-    done, total = 0, sum(each.type.byte_count(each.shape) for file in draft.files for each in file.tensors)
-    for file, path in zip(draft.files, paths, strict=True):
+def _save(revision: Revision, paths: Sequence[Path], progress: Progress | None) -> None:
+    done, total = 0, sum(each.type.byte_count(each.shape) for file in revision.files for each in file.tensors)
+    for file, path in zip(revision.files, paths, strict=True):
         with atomic_write(path) as stream:
             for piece in encode_entries(file.entries, file.tensors, version=file.version, byte_order=file.byte_order):
                 stream.write(piece)

@@ -9,7 +9,7 @@ from gguf_conformance import ConformanceError, check, edit
 from gguf_conformance.container import Value, ValueType, open_model
 from gguf_conformance.container.edits import PutTensor, SetKey
 from gguf_conformance.container.saver import encode_entries
-from gguf_conformance.repairing.draft import apply, draft_of
+from gguf_conformance.repairing.revision import apply, revision_of
 from gguf_conformance.repairing.writing import output_paths, write
 from tests.support.command import command
 from tests.support.drafts import Draft, f32, text, u32, zeros
@@ -289,7 +289,7 @@ def test_shards_keep_their_division(shards, out):
 @pytest.mark.parametrize("answer", [True, False])
 def test_a_written_set_is_judged_before_it_takes_its_names(shards, out, answer):
     draft, _ = apply(
-        draft_of(open_model(shards[0])), [SetKey("general.name", text("x")), PutTensor(zeros("new", (4,)))]
+        revision_of(open_model(shards[0])), [SetKey("general.name", text("x")), PutTensor(zeros("new", (4,)))]
     )
     paths = output_paths(draft, out, shards, False)
 

@@ -19,7 +19,7 @@ _CONTEXT = 12
 
 
 @dataclass(frozen=True)
-class DraftFile:
+class RevisedFile:
     """One file or shard. A repeated key or tensor stays repeated until an edit names it."""
 
     entries: tuple[tuple[str, Value], ...]
@@ -29,8 +29,8 @@ class DraftFile:
 
 
 @dataclass(frozen=True)
-class Draft:
-    files: tuple[DraftFile, ...]
+class Revision:
+    files: tuple[RevisedFile, ...]
 
     @cached_property
     def metadata(self) -> dict[str, Value]:
@@ -42,16 +42,16 @@ class Draft:
         return {tensor.name: tensor for file in self.files for tensor in file.tensors}
 
 
-def draft_of(model: Model, *, little_endian: bool = False) -> Draft:
+def revision_of(model: Model, *, little_endian: bool = False) -> Revision:
     """With `little_endian`, a big-endian file's numbers are swapped as it is written."""
     if model.missing:
         raise ConformanceError(f"the shard {model.missing[0].name} is missing")
-    return Draft(tuple(_draft_file(file, little_endian) for file in model.files))
+    return Revision(tuple(_draft_file(file, little_endian) for file in model.files))
 
 
-def _draft_file(file: GgufFile, little_endian: bool) -> DraftFile:
+def _draft_file(file: GgufFile, little_endian: bool) -> RevisedFile:
     copy = little_endian_copy if little_endian else Tensor.copy_of
-    return DraftFile(
+    return RevisedFile(
         file.entries, tuple(map(copy, file.tensors)), file.version, "little" if little_endian else file.byte_order
     )
 
@@ -69,41 +69,43 @@ def _swapped(stored: TensorInfo) -> Iterator[bytes]:
     return (bytes(stored.little_endian(chunk)) for chunk in stored.chunks())
 
 
-def apply(draft: Draft, edits: Iterable[Edit]) -> tuple[Draft, list[str]]:
-    """The draft after the edits, in their order, and a line for each that changed something.
+def apply(revision: Revision, edits: Iterable[Edit]) -> tuple[Revision, list[str]]:
+    """The revision after the edits, in their order, and a line for each that changed something.
 
     `SetKey` and `PutTensor` leave one entry of their name, in the place of the first. What is new goes last.
     """
     lines = []
     for edit in edits:
-        changed, line = _applied(draft, edit)
+        changed, line = _applied(revision, edit)
         if line:
-            draft = _recounted(changed, draft)
+            revision = _recounted(changed, revision)
             lines.append(printable(line))
-    return draft, lines
+    return revision, lines
 
 
-def _applied(draft: Draft, edit: Edit) -> tuple[Draft, str | None]:
+def _applied(revision: Revision, edit: Edit) -> tuple[Revision, str | None]:
     match edit:
         case SetKey(name, value):
-            return _with_key(draft, name, value), _key_line(draft, name, value)
+            return _with_key(revision, name, value), _key_line(revision, name, value)
         case UnsetKey(name):
-            return _unset(draft, name)
+            return _unset(revision, name)
         case SetItem(name, index, item):
-            return _set_item(draft, name, index, item)
+            return _set_item(revision, name, index, item)
         case DropTensor(name):
-            return _with_tensor(draft, name, None), f"dropped the tensor {name}" if name in draft.tensors else None
+            return _with_tensor(
+                revision, name, None
+            ), f"dropped the tensor {name}" if name in revision.tensors else None
         case RenameTensor(name, to):
-            renamed, lines = rename(draft, {name: to})
+            renamed, lines = rename(revision, {name: to})
             return renamed, next(iter(lines), None)
         case PutTensor(tensor):
-            return _put(draft, tensor)
+            return _put(revision, tensor)
 
 
-def _with_key(draft: Draft, name: str, value: Value) -> Draft:
+def _with_key(revision: Revision, name: str, value: Value) -> Revision:
     """A later shard that repeats the key must go on agreeing with the first. Its number is its own."""
     files = []
-    for number, file in enumerate(draft.files):
+    for number, file in enumerate(revision.files):
         places = [place for place, (each, _) in enumerate(file.entries) if each == name]
         if number == 0 or (places and name != SPLIT_NO):
             entries = [entry for entry in file.entries if entry[0] != name]
@@ -111,11 +113,11 @@ def _with_key(draft: Draft, name: str, value: Value) -> Draft:
             files.append(replace(file, entries=tuple(entries)))
         else:
             files.append(file)
-    return Draft(tuple(files))
+    return Revision(tuple(files))
 
 
-def _key_line(draft: Draft, name: str, value: Value) -> str | None:
-    held = [each for key, each in draft.files[0].entries if key == name]
+def _key_line(revision: Revision, name: str, value: Value) -> str | None:
+    held = [each for key, each in revision.files[0].entries if key == name]
     if not held:
         return f"added {name}: {value.type_label} {_shown(value.plain())}"
     if len(held) > 1:
@@ -127,26 +129,26 @@ def _key_line(draft: Draft, name: str, value: Value) -> str | None:
     return None if same(old.plain(), value.plain()) else f"set {name}: {before} -> {after}"
 
 
-def _unset(draft: Draft, name: str) -> tuple[Draft, str | None]:
-    held = [value for file in draft.files for each, value in file.entries if each == name]
-    files = (replace(file, entries=tuple(each for each in file.entries if each[0] != name)) for file in draft.files)
-    return Draft(tuple(files)), f"removed {name}, which was {_shown(held[0].plain())}" if held else None
+def _unset(revision: Revision, name: str) -> tuple[Revision, str | None]:
+    held = [value for file in revision.files for each, value in file.entries if each == name]
+    files = (replace(file, entries=tuple(each for each in file.entries if each[0] != name)) for file in revision.files)
+    return Revision(tuple(files)), f"removed {name}, which was {_shown(held[0].plain())}" if held else None
 
 
-def _set_item(draft: Draft, name: str, index: int, item: object) -> tuple[Draft, str | None]:
-    old = draft.metadata.get(name)
+def _set_item(revision: Revision, name: str, index: int, item: object) -> tuple[Revision, str | None]:
+    old = revision.metadata.get(name)
     if old is None or old.type is not ValueType.ARRAY or not 0 <= index < len(old.data):
         raise ConformanceError(f"{name} has no entry {index}")
     if same(old.data[index], item):
-        return draft, None
+        return revision, None
     value = replace(old, data=(*old.data[:index], item, *old.data[index + 1 :]))
-    return _with_key(draft, name, value), f"set {name}[{index}]: {_shown(old.data[index])} -> {_shown(item)}"
+    return _with_key(revision, name, value), f"set {name}[{index}]: {_shown(old.data[index])} -> {_shown(item)}"
 
 
-def _with_tensor(draft: Draft, name: str, tensor: Tensor | None) -> Draft:
+def _with_tensor(revision: Revision, name: str, tensor: Tensor | None) -> Revision:
     """`tensor` takes the place of the first of that name, and any others go."""
     waiting, files = [tensor] if tensor else [], []
-    for file in draft.files:
+    for file in revision.files:
         kept = []
         for each in file.tensors:
             if each.name != name:
@@ -155,27 +157,29 @@ def _with_tensor(draft: Draft, name: str, tensor: Tensor | None) -> Draft:
                 kept.append(waiting.pop())
         files.append(replace(file, tensors=tuple(kept)))
     files[-1] = replace(files[-1], tensors=(*files[-1].tensors, *waiting))
-    return Draft(tuple(files))
+    return Revision(tuple(files))
 
 
-def rename(draft: Draft, new_names: Mapping[str, str]) -> tuple[Draft, list[str]]:
+def rename(revision: Revision, new_names: Mapping[str, str]) -> tuple[Revision, list[str]]:
     """All at once, so that two tensors can exchange their names."""
-    taken = draft.tensors.keys() - new_names.keys()
+    taken = revision.tensors.keys() - new_names.keys()
     for name, to in new_names.items():
-        if name not in draft.tensors:
+        if name not in revision.tensors:
             raise ConformanceError(f"there is no tensor {name} to rename")
         if to in taken:
             raise ConformanceError(f"{name} cannot be renamed to {to}, since another tensor has that name")
         taken.add(to)
     files = (
         replace(file, tensors=tuple(replace(each, name=new_names.get(each.name, each.name)) for each in file.tensors))
-        for file in draft.files
+        for file in revision.files
     )
-    return Draft(tuple(files)), [f"renamed the tensor {name} to {to}" for name, to in new_names.items() if name != to]
+    return Revision(tuple(files)), [
+        f"renamed the tensor {name} to {to}" for name, to in new_names.items() if name != to
+    ]
 
 
-def _put(draft: Draft, tensor: Tensor) -> tuple[Draft, str]:
-    held = [each for file in draft.files for each in file.tensors if each.name == tensor.name]
+def _put(revision: Revision, tensor: Tensor) -> tuple[Revision, str]:
+    held = [each for file in revision.files for each in file.tensors if each.name == tensor.name]
     if not held:
         line = f"added the tensor {tensor.name}: {_form(tensor)}"
     elif len(held) > 1:
@@ -184,15 +188,15 @@ def _put(draft: Draft, tensor: Tensor) -> tuple[Draft, str]:
         line = f"replaced the data of the tensor {tensor.name}"
     else:
         line = f"replaced the tensor {tensor.name}: {_form(held[0])} -> {_form(tensor)}"
-    return _with_tensor(draft, tensor.name, tensor), line
+    return _with_tensor(revision, tensor.name, tensor), line
 
 
-def _recounted(draft: Draft, before: Draft) -> Draft:
+def _recounted(revision: Revision, before: Revision) -> Revision:
     """llama.cpp holds a shard set's tensors against this key. A count that was wrong is not ours to change."""
-    stored = draft.metadata.get(SPLIT_TENSOR_COUNT)
-    if stored and stored.data == len(before.tensors) != len(draft.tensors):
-        return _with_key(draft, SPLIT_TENSOR_COUNT, replace(stored, data=len(draft.tensors)))
-    return draft
+    stored = revision.metadata.get(SPLIT_TENSOR_COUNT)
+    if stored and stored.data == len(before.tensors) != len(revision.tensors):
+        return _with_key(revision, SPLIT_TENSOR_COUNT, replace(stored, data=len(revision.tensors)))
+    return revision
 
 
 def _form(tensor: Tensor) -> str:
