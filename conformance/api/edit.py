@@ -55,7 +55,7 @@ def edit(
         model = open_editable(path)
         edited = carry_out(request, model, insists=allow_errors)
         inputs = [*files_of(model), *(file for _, file in request.files), *plugin_files]
-        paths = output_paths(edited.draft, out, inputs, force)
+        paths = output_paths(edited.revision, out, inputs, force)
         found = consequences(model, edited.model, edited.subjects)
         notes = [*(edited.lines or ["nothing changes: the file already is as asked"]), *caveats(model, edited.model)]
     refusing = [each for each in found.added if (not allow_errors if each.severity is Severity.ERROR else strict)]
@@ -70,7 +70,7 @@ def edit(
         results = [Result(id=str(each), status=Status.PASS) for each in paths]
     if not (refusing or dry_run):
         try:
-            write(edited.draft, paths, replace=force, sources=model.files, progress=progress)
+            write(edited.revision, paths, replace=force, sources=model.files, progress=progress)
         except FormatError as error:
             raise ConformanceError(f"{path} changed while it was being read: {error}") from None
     return make_report("edit", results, strict=strict, notes=tuple(notes), plugins=plugged)

@@ -58,7 +58,7 @@ OTHER_VOCABULARY = ("cased-vocabulary-lowercased", "turn-does-not-stop", "spm-la
 ROUNDING = 1e-6
 
 IN_FILES = [each for each in FAULTS if each.name not in ("altered-blob", "ollama-store")]
-revision_of = cache(Draft.of)
+draft_of = cache(Draft.of)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def outputs(worker, path, recipe_id, main_model=None, vocabulary_only=False):
 @pytest.fixture(scope="module")
 def healthy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("healthy")
-    return cache(lambda base: revision_of(base).write(folder / f"{base.replace('/', '-')}.gguf"))
+    return cache(lambda base: draft_of(base).write(folder / f"{base.replace('/', '-')}.gguf"))
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def assert_healthy(fault, out, worker, expected, *, is_exact):
 
 @pytest.mark.parametrize("fault", IN_FILES, ids=lambda fault: fault.name)
 def test_the_corpus_is_mended_or_refused(fault, worker, expected, tmp_path):
-    path, scope = fault.write(revision_of(fault.base), tmp_path), {"profile": fault.profile, "kind": fault.kind}
+    path, scope = fault.write(draft_of(fault.base), tmp_path), {"profile": fault.profile, "kind": fault.kind}
     out = tmp_path / f"out-{path.name}"
     report = repair(path, out, strict=True, **scope)
     if fault.expect == "valid":
@@ -139,7 +139,7 @@ def test_the_corpus_is_mended_or_refused(fault, worker, expected, tmp_path):
 
 @pytest.mark.parametrize("fault", [each for each in IN_FILES if each.expect != "valid"], ids=lambda fault: fault.name)
 def test_the_corpus_with_the_healthy_model_as_its_source(fault, worker, healthy, expected, tmp_path):
-    path = fault.write(revision_of(fault.base), tmp_path)
+    path = fault.write(draft_of(fault.base), tmp_path)
     out, scope = tmp_path / f"out-{path.name}", {"profile": fault.profile, "kind": fault.kind, "strict": True}
     report = repair(path, out, source=healthy(fault.base), **scope)
     if fault.name in NOT_FROM_THEIR_BASE or fault.name not in (*MENDED, *ONLY_FROM_A_SOURCE):
