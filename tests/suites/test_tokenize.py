@@ -72,7 +72,9 @@ def test_a_setting_changes_the_ids_of_the_same_tokens(tmp_path, one, other):
     assert any(first.encode(text) != second.encode(text) for text in probe_texts("").values())
 
 
-@pytest.mark.parametrize(("name", "written"), [("inkling2", "gpt-4o"), ("bailingmoe", "qwen2"), ("falcon", None)])
+@pytest.mark.parametrize(
+    ("name", "written"), [("inkling2", "gpt-4o"), ("bailingmoe", "qwen2"), ("falcon", "falcon"), ("viking", None)]
+)
 def test_the_converter_writes_only_the_names_that_it_recognizes(name, written):
     steps = [{"type": "Split", "pattern": {"Regex": each}, "behavior": "Isolated"} for each in KNOWN[name].patterns]
     assert identify({"type": "Sequence", "pretokenizers": steps}, KNOWN[name].ignores_merges, "llama") == written
