@@ -1,6 +1,7 @@
 """Read a key's value from a file, such as a chat template in any of the forms in which it is published."""
 
 import json
+import re
 from pathlib import Path
 
 from ..container.text_file import read_text
@@ -30,7 +31,7 @@ def _template(path: Path, text: str, name: str) -> str:
         parsed = json.loads(text)
     except (ValueError, RecursionError) as error:
         # Jinja opens with two braces, or with a brace and a sign; a config, with a brace and a quote.
-        if text.lstrip().startswith("{") and text.lstrip()[1:].lstrip().startswith('"'):
+        if path.suffix.lower() == ".json" or re.match(r'\s*\{\s*"', text):
             raise ConformanceError(f"{path} is not valid JSON: {error}") from None
         return text
     stated = parsed.get("chat_template") if isinstance(parsed, dict) else parsed

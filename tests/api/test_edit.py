@@ -247,6 +247,12 @@ def test_a_file_without_a_template_is_refused(model, out, saved, said):
         edit(model, out, set_file=f"{TEMPLATE_KEY}={file}")
 
 
+def test_a_config_that_is_not_json_is_not_taken_for_jinja(model, out):
+    (file := model.with_name("tokenizer_config.json")).write_text('// mine\n{"chat_template": "a"}')
+    with pytest.raises(ConformanceError, match="not valid JSON"):
+        edit(model, out, set_file={TEMPLATE_KEY: file})
+
+
 def test_no_input_is_replaced_and_an_output_only_by_force(model, out):
     out.write_text("mine")
     for target, asked in ((model, {"set": "general.name=x"}), (out, {"set_file": {"general.name": out}})):
