@@ -116,7 +116,7 @@ def _scaling(inputs):
 
 
 def _ratios(cost, base):
-    return f"{cost.seconds / base.seconds:.2f}", f"{cost.mebibytes / base.mebibytes:.2f}"
+    return cost.time_ratio(base), f"{cost.mebibytes / base.mebibytes:.2f}"
 
 
 def _show(rows, *headers):
@@ -128,7 +128,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", help="such as convert or scale-convert; by default, all")
     parser.add_argument("--archs", type=lambda given: Path(given).resolve(), help="llama.cpp's test-llama-archs")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="gguf-bench-") as scratch:
         inputs, out = Inputs(Path(scratch)), Path(tempfile.mkdtemp(dir=scratch))

@@ -16,11 +16,17 @@ _POLL_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class Cost:
-    seconds: float
+    # One for each round.
+    seconds: tuple[float, ...]
     mebibytes: float
 
     def __str__(self):
-        return f"{self.seconds:.2f} s, {self.mebibytes:.0f} MiB"
+        return f"{statistics.median(self.seconds):.2f} s, {self.mebibytes:.0f} MiB"
+
+    def time_ratio(self, base):
+        """The median over the rounds, with their range."""
+        ratios = [own / other for own, other in zip(self.seconds, base.seconds, strict=True)]
+        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def ours(*arguments):
@@ -58,8 +64,8 @@ def _run(command, out, *, watched):
 
 
 def measure(commands, out, repeats):
-    """A watched run of each, which also warms the page cache; then the median of timed runs that take turns."""
+    """A watched run of each, which also warms the page cache; then timed runs that take turns."""
     peaks = [_run(command, out, watched=True)[1] for command in commands]
     rounds = [[_run(command, out, watched=False)[0] for command in commands] for _ in range(repeats)]
     times = zip(*rounds, strict=True)
-    return [Cost(statistics.median(seconds), peak / 2**20) for seconds, peak in zip(times, peaks, strict=True)]
+    return [Cost(seconds, peak / 2**20) for seconds, peak in zip(times, peaks, strict=True)]
