@@ -1,16 +1,26 @@
 """The one way from a model's files to a judgement, for `check` and for whatever a target wrote."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .compare.source.judge import judge_against
 from .compare.source.sources import Source
 from .container import Model
 from .container.scan import FileScan, scan
+from .errors import ConformanceError
 from .rules.judge import judge, judge_format
 from .rules.judgement import Judgement
 from .rules.rendering import render_template
 from .rules.rule import LLAMA_CPP, SPEC
+
+_CHOICES = {"profile": (LLAMA_CPP, SPEC), "depth": ("header", "data"), "kind": ("model", "vocab")}
+
+
+def require_choices(asked: Mapping[str, str]) -> None:
+    """For the options that make a `Scope`, by their names."""
+    for name, value in asked.items():
+        if value not in _CHOICES[name]:
+            raise ConformanceError(f"there is no {name} '{value}'; use {' or '.join(_CHOICES[name])}")
 
 
 @dataclass(frozen=True)

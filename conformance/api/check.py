@@ -19,16 +19,13 @@ from ..checking.ladder.judge import with_ladders
 from ..checking.measuring import measuring_of, with_quality
 from ..compare.source.original import vetted
 from ..compare.source.sources import find_source, source_name
-from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, names, paths_of
-from ..judging import Scope
+from ..judging import Scope, require_choices
 from ..outputs import require_separate, require_writable, write_text
 from ..plugin_loading import plugged_in
 from ..quality.rules import Limits
 from ..reporting.verdict import make_report
 from ..targets.discovery import find_target
-
-CHOICES = {"profile": ("llama.cpp", "spec"), "depth": ("header", "data"), "kind": ("model", "vocab")}
 
 
 def check(
@@ -54,9 +51,7 @@ def check(
 ) -> Report:
     """Judge models, and the files that go with them. The arguments are those of the command."""
     asked = {"profile": profile, "depth": depth, "kind": kind}
-    for name, value in asked.items():
-        if value not in CHOICES[name]:
-            raise ConformanceError(f"there is no {name} '{value}'; use {' or '.join(CHOICES[name])}")
+    require_choices(asked)
     limits = Limits(max_kl_divergence, min_cosine_similarity)
     measuring = measuring_of(source is not None and target is not None, text, limits)
     asked |= measuring.scope if measuring else {}

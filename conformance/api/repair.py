@@ -11,13 +11,12 @@ from ..compare.source.original import vetted
 from ..compare.source.sources import find_source, source_name
 from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file, expand, names, paths_of
-from ..judging import Scope
+from ..judging import Scope, require_choices
 from ..plugin_loading import plugged_in
 from ..repairing.folders import folder_files, repair_folder
 from ..repairing.models import Job, repair_model
 from ..reporting.verdict import make_report
 from ..rewriting.files import require_not_inputs
-from .check import CHOICES
 
 
 def repair(
@@ -41,9 +40,7 @@ def repair(
     Each result has the `changes`, the files `written`, and the findings that remain. A model that fails is not written.
     """
     asked = {"profile": profile, "kind": kind}
-    for name, value in asked.items():
-        if value not in CHOICES[name]:
-            raise ConformanceError(f"there is no {name} '{value}'; use {' or '.join(CHOICES[name])}")
+    require_choices(asked)
     if out is None and not dry_run:
         raise ConformanceError("name the output, or pass --dry-run")
     given, plugin_files = expand(path), paths_of(plugins)

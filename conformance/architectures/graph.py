@@ -50,15 +50,14 @@ def _length_key(block: Block, key: Key[int]) -> Key[int]:
 
 def layers_of(model: ModelView, slots: Iterable[Slot]) -> list[Layer]:
     """The blocks that some graph runs. Those of an encoder and of its decoder are apart."""
-    drafts, by_block = model.architecture.mtp and model.architecture.mtp.drafts, defaultdict[str, dict[str, Slot]](dict)
-    indexes = {}
+    drafts = model.architecture.mtp and model.architecture.mtp.drafts
+    by_block: dict[tuple[str, int], dict[str, Slot]] = defaultdict(dict)
     for slot in slots:
         if slot.block is not None and slot.need is not TOLERATED and (drafts or not slot.mtp):
-            prefix, _, name = slot.name.partition(f".{slot.block}.")
+            prefix, name = slot.place
             if prefix.endswith("blk") and name.endswith(".weight") and slot.block < model.block_count:
-                indexes[f"{prefix}.{slot.block}"] = slot.block
-                by_block[f"{prefix}.{slot.block}"][name.removesuffix(".weight")] = slot
-    return [Layer(model.block(indexes[name]), weights) for name, weights in by_block.items()]
+                by_block[prefix, slot.block][name.removesuffix(".weight")] = slot
+    return [Layer(model.block(index), weights) for (_, index), weights in by_block.items()]
 
 
 def breaches(model: ModelView, slots: Iterable[Slot]) -> list[Breach]:

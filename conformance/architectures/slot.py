@@ -146,6 +146,12 @@ class Slot:
         return self.is_matrix and not self.full_precision
 
     @property
+    def place(self) -> tuple[str, str]:
+        """For a slot in a block: what comes before the block's number, such as `dec.blk`, and what comes after it."""
+        stack, _, name = self.name.partition(f".{self.block}.")
+        return stack, name
+
+    @property
     def local_name(self) -> str:
         """The name without its `blk.N.`."""
         return self.name.removeprefix(f"blk.{self.block}.")

@@ -107,19 +107,20 @@ class Namespace:
     def assume(self, holds: object, key: Key[Any], expected: str) -> bool:
         """State a condition without which the graph fails, though the loader accepts the file."""
         if not holds:
-            stored = self.model.stored(key)
-            self.model.breaches.append(Breach(self.model.full_name(key), expected, stored and stored.data, self.mtp))
+            self._breach(key, expected)
         return bool(holds)
 
     def lacks_graph(self, when: object, subject: Key[Any] | str, why: str) -> None:
         """State a sound form of the model that llama.cpp loads and cannot run, and the key or tensor that marks it."""
-        if when and isinstance(subject, str):
-            self.model.breaches.append(Breach(self.prefix + subject, None, None, self.mtp, why))
-        elif when and isinstance(subject, Key):
-            stored = self.model.stored(subject)
-            self.model.breaches.append(
-                Breach(self.model.full_name(subject), None, stored and stored.data, self.mtp, why)
-            )
+        if when:
+            self._breach(subject, None, why)
+
+    def _breach(self, subject: Key[Any] | str, expected: str | None, limit: str | None = None) -> None:
+        if isinstance(subject, str):
+            name, stored = self.prefix + subject, None
+        else:
+            name, stored = self.model.full_name(subject), self.model.stored(subject)
+        self.model.breaches.append(Breach(name, expected, stored and stored.data, self.mtp, limit))
 
     @property
     def embd(self) -> int:

@@ -19,7 +19,7 @@ def _alike(subject: Subject) -> list[list[Slot]]:
     for slot in slots.values():
         is_even = slot.need in (Need.OPTIONAL, Need.RARE) and not (slot.uneven or slot.only_for) and all(slot.shape)
         if is_even and slot.block is not None and part_of(slot) not in left_out and is_read(subject.view, slot):
-            prefix, _, name = slot.name.partition(f".{slot.block}.")
+            prefix, name = slot.place
             # Only weights of a type that is scaled come with a scale.
             scaled = subject.model.tensors.get(slot.name.removesuffix("scale") + "weight")
             if name not in CACHE_SCALES and not name.startswith("nextn."):
