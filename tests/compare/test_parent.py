@@ -42,6 +42,12 @@ def test_a_key_is_named_once(pair, name, value, rule):
     assert pair.of_source(LLAMA.keys({name: value}), LLAMA) == {f"source.{rule}": [name]}
 
 
+@pytest.mark.parametrize("name", ["sensenova_u1.rope.freq_base", "deepseek2-ocr.rope.scaling.factor"])
+def test_rope_keys_count_where_the_graph_has_a_length_of_its_own(pair, name):
+    parent = Draft.of(f"{name.partition('.')[0]}/plain")
+    assert pair.of_source(parent.keys({name: f32(4.0)}), parent) == {"source.hparam": [name]}
+
+
 def test_requantizing_to_a_finer_type_is_told_from_noise_of_the_same_size(pair):
     [result] = pair.check(quantized(quantized(LLAMA, "Q4_0"), "Q8_0"), LLAMA).results
     assert result.status == "pass"

@@ -75,6 +75,11 @@ def never(block: Block) -> bool:
     return False
 
 
+def by_own_length(block: Block) -> bool:
+    """For `rotates`, where the graph has RoPE and does not take its length from the key."""
+    return False
+
+
 def if_sliding(block: Block) -> bool:
     """For `rotates`, where blocks that attend to everything have no positions."""
     return block.sliding

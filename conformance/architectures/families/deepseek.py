@@ -40,7 +40,7 @@ def deepseek(model: ModelView) -> Iterator[Slot]:
         k.gating(k.SOFTMAX),
     ],
     unread=("output.scale",),
-    rotates=b.never,
+    rotates=b.by_own_length,
 )
 def deepseek2_ocr(model: ModelView) -> Iterator[Slot]:
     yield from b.embeddings(model)

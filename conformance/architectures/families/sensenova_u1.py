@@ -22,7 +22,7 @@ _NEEDS_SEPARATE = "the graph's reshape needs contiguous queries"
         k.EMBEDDING_LENGTH.but(sample=sized(96, 256)),
     ],
     variants=[Variant("fused-qkv", layouts=("fused-qkv",), cannot_run=_NEEDS_SEPARATE)],
-    rotates=b.never,
+    rotates=b.by_own_length,
 )
 def sensenova_u1(model: ModelView) -> Iterator[Slot]:
     model.require(model.key_length % 4 == 0, k.KEY_LENGTH, "a multiple of 4")
