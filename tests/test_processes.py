@@ -16,10 +16,11 @@ from gguf_conformance.architectures import KeyFault
 from gguf_conformance.processes.ordered import ordered_map
 from gguf_conformance.processes.pools import Processes, Threads
 from gguf_conformance.processes.worker import Died, TimedOut, Worker
-from tests.support.jobs import Counting, act
+from tests.support.jobs import Counting, act, pid_after
 from tests.support.waiting import is_gone, wait_until
 
-every_pool = pytest.mark.parametrize("pool", [Threads(1), Threads(3), Processes(1), Processes(2)], ids=repr)
+POOLS = [Threads(1), Threads(3), Processes(1), Processes(2), Processes(2, joins_in=True)]
+every_pool = pytest.mark.parametrize("pool", POOLS, ids=repr)
 
 
 @every_pool
@@ -54,6 +55,11 @@ def test_each_process_keeps_its_function():
         calls = sorted(number for pid, number in seen if pid == process)
         assert calls == list(range(1, len(calls) + 1))
     assert os.getpid() not in dict(seen)
+
+
+def test_this_process_can_be_one_of_the_workers():
+    pids = set(ordered_map(pid_after, [0.1] * 6, Processes(2, joins_in=True), ahead=6))
+    assert (len(pids), os.getpid() in pids) == (2, True)
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

@@ -62,6 +62,8 @@ class Processes:
     """
 
     count: int
+    # Whether this process is one of them. Its share cannot be cut short, so this is for short, plain functions.
+    joins_in: bool = False
 
     @contextmanager
     def running(self, function: Callable[[T], R]) -> Iterator[Submit[T, R]]:
@@ -73,10 +75,12 @@ class Processes:
             # A process that is killed cannot remove its own temporary files.
             scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gguf-conformance-"))
             making = (f"{__name__}:Mapper", (function, gc.get_threshold()), {"TMPDIR": scratch})
-            workers, idle = [Worker(*making) for _ in range(self.count)], LifoQueue[Worker]()
+            workers, idle = [Worker(*making) for _ in range(self.count - self.joins_in)], LifoQueue[Callable[[T], R]]()
             for worker in workers:
-                idle.put(worker)
+                idle.put(partial(worker.call, "function"))
                 cleanup.callback(worker.close)
+            if self.joins_in:
+                idle.put(function)
             submit = cleanup.enter_context(Threads(self.count).running(partial(_call_one_of, idle)))
             # Cleanup goes in reverse: the threads can be joined only once their calls have been cut short.
             for worker in workers:
@@ -88,16 +92,16 @@ def _context_of(function: object) -> AbstractContextManager[object]:
     return function if isinstance(function, AbstractContextManager) else nullcontext()
 
 
-def _call_one_of(idle: LifoQueue[Worker], item: Any) -> Any:
-    worker = idle.get()
+def _call_one_of(idle: LifoQueue[Callable[[T], R]], item: T) -> R:
+    call = idle.get()
     try:
-        return worker.call("function", item)
+        return call(item)
     except (Died, TimedOut) as error:
         raise ConformanceError(
             f"a worker process was killed, perhaps for memory, or could not start ({error}); try --jobs 1"
         ) from None
     finally:
-        idle.put(worker)
+        idle.put(call)
 
 
 class Mapper:

@@ -34,13 +34,28 @@ def _cast(name: str, data: bytes | memoryview) -> Floats:
 
 
 @cache
-def _every_value(name: str, code_type: str) -> Floats:
-    return _cast(name, np.arange(np.iinfo(code_type).max + 1, dtype=code_type).tobytes())
+def _every_value(name: str) -> Floats:
+    return _cast(name, bytes(range(256)))
 
 
-def _looked_up(name: str, code_type: str, data: bytes | memoryview) -> Floats:
-    """A table is twice as fast as a cast for F16, and four times for FP8."""
-    return _every_value(name, code_type).take(np.frombuffer(data, code_type))
+def _fp8(name: str, data: bytes | memoryview) -> Floats:
+    """A table is four times as fast as a cast."""
+    return _every_value(name).take(np.frombuffer(data, np.uint8))
+
+
+def _f16(data: bytes | memoryview) -> Floats:
+    """Move the fields to where float32 has them, and multiply away the exponents' bias. A cast is five times slower."""
+    codes = np.frombuffer(data, "<i2")
+    # Infinity and NaN, of either sign, have no bias.
+    if codes.max(initial=0) >= 0x7C00 or codes.view("<u2").max(initial=0) >= 0xFC00:
+        return _cast("F16", data)
+    bits = codes.astype(np.int32)
+    bits <<= 13
+    # Widening copied the sign into the top of the exponent.
+    bits &= ~(7 << 28)
+    values = bits.view(np.float32)
+    values *= np.float32(2.0 ** (127 - 15))
+    return values
 
 
 def _bf16(data: bytes | memoryview) -> Floats:
@@ -52,7 +67,7 @@ def _bf16(data: bytes | memoryview) -> Floats:
 DECODERS: dict[str, Callable[[bytes | memoryview], Floats]] = {
     "F64": partial(_cast, "F64"),
     "F32": partial(_cast, "F32"),
-    "F16": partial(_looked_up, "F16", "<u2"),
+    "F16": _f16,
     "BF16": _bf16,
-    **{name: partial(_looked_up, name, "u1") for name in _FP8_TYPES},
+    **{name: partial(_fp8, name) for name in _FP8_TYPES},
 }

@@ -14,6 +14,13 @@ def test_random_blocks_decode_as_in_ggml(oracle, name):
     np.testing.assert_array_equal(dequantize(data, name), theirs, strict=True)
 
 
+@pytest.mark.parametrize("extra", [[], [0x7C00], [0xFC00], [0x7E01], [0xFFFF]], ids=str)
+def test_every_f16_value_has_the_bits_of_numpys_cast(extra):
+    halves = np.arange(1 << 16, dtype="<u2").view("<f2")
+    halves = np.append(halves[np.isfinite(halves)], np.array(extra, "<u2").view("<f2"))
+    assert dequantize(halves.tobytes(), "F16").tobytes() == halves.astype(np.float32).tobytes()
+
+
 @pytest.mark.parametrize(
     ("name", "data"),
     [

@@ -1,6 +1,7 @@
 """Work for other processes, which must be able to import it."""
 
 import os
+import time
 
 
 def act(call):
@@ -21,3 +22,8 @@ class Counting:
     def __call__(self, _):
         self.calls += 1
         return os.getpid(), self.calls
+
+
+def pid_after(seconds):
+    time.sleep(seconds)
+    return os.getpid()

@@ -1,6 +1,7 @@
 """Encode float32 weights to the bytes that `ggml_quantize_chunk` gives on x86."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from .encoders import k_quants, linear, nonlinear, signed_grids, ternary_grids
 from .encoders.arithmetic import Bytes, Floats
 
 # The searches pass over their arrays hundreds of times, so these should stay in the cache.
-_WEIGHTS_AT_ONCE = 1 << 16
+_WEIGHTS_AT_ONCE = 1 << 17
 
 
 def _bf16(weights: Floats) -> Bytes:
@@ -60,10 +61,21 @@ _CALIBRATED_ENCODERS: dict[str, Callable[[Floats, Floats], Bytes]] = {
 }
 
 
+@contextmanager
+def _encoding() -> Iterator[None]:
+    # numpy copies rows that are shorter than its buffer before it broadcasts over them, which doubles the time.
+    usual = np.setbufsize(1024)
+    try:
+        # Where C branches around a division by zero, the encoders divide and then discard the result.
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        np.setbufsize(usual)
+
+
 def _encode(encoder: Callable[[Floats], Bytes], weights: Floats) -> bytes:
     flat = np.ascontiguousarray(weights, np.float32).ravel()
-    # Where C branches around a division by zero, the encoders divide and then discard the result.
-    with np.errstate(all="ignore"):
+    with _encoding():
         starts = range(0, flat.size, _WEIGHTS_AT_ONCE)
         return b"".join([encoder(flat[start : start + _WEIGHTS_AT_ONCE]).tobytes() for start in starts])
 
@@ -71,7 +83,7 @@ def _encode(encoder: Callable[[Floats], Bytes], weights: Floats) -> bytes:
 def _encode_rows(encoder: Callable[[Floats, Floats], Bytes], rows: Floats, activations: Floats) -> bytes:
     count = max(_WEIGHTS_AT_ONCE // rows.shape[1], 1)
     batches = (slice(start, start + count) for start in range(0, len(rows), count))
-    with np.errstate(all="ignore"):
+    with _encoding():
         return b"".join([encoder(rows[batch], activations[batch]).tobytes() for batch in batches])
 
 

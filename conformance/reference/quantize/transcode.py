@@ -22,9 +22,11 @@ from .encode import CALIBRATED_ENCODERS, ENCODERS
 from .encoders.arithmetic import Floats
 
 # Whole blocks of every type.
-_PIECE_WEIGHTS = 1 << 19
+_PIECE_WEIGHTS = 1 << 20
 # Starting a process costs about as much as searching this many.
 _WEIGHTS_WORTH_A_PROCESS = 1 << 22
+# A piece that is searched takes twenty times as long as one that is rounded. Meanwhile the other workers need work.
+_PIECES_AHEAD_PER_WORKER = 12
 _UNCALIBRATED: Mapping[str, Floats] = MappingProxyType({})
 
 
@@ -144,9 +146,10 @@ def transcoded(
         if tensor.name in activations or _needs_search(tensor.type, target)
     )
     processes = min(workers, searched // _WEIGHTS_WORTH_A_PROCESS)
-    return ordered_map(
-        _transcode_job, jobs, Processes(processes) if processes > 1 else Threads(workers), ahead=4 * workers
-    )
+    if processes > 1:
+        pool = Processes(processes, joins_in=True)
+        return ordered_map(_transcode_job, jobs, pool, ahead=_PIECES_AHEAD_PER_WORKER * processes)
+    return ordered_map(_transcode_job, jobs, Threads(workers), ahead=2 * workers)
 
 
 def _transcode_job(job: tuple[str, bytes, TensorType, TensorType, Columns | None]) -> bytes:

@@ -39,9 +39,10 @@ def largest_magnitudes(blocks: Floats) -> Floats:
 def extreme(x: Floats) -> Floats:
     """Each column's first value of the largest magnitude, with its sign."""
     high, low = x.max(axis=0), x.min(axis=0)
-    peaks: Floats = np.where(high > -low, high, low)
+    lead = high + low
+    peaks: Floats = np.copysign(np.maximum(high, -low), lead)
     # `argmax` is ten times slower, so it settles only the ties and NaNs.
-    unsettled = np.flatnonzero(~(np.abs(high + low) > 0))
+    unsettled = np.flatnonzero(~(np.abs(lead) > 0))
     peaks[unsettled] = x[np.abs(x[:, unsettled]).argmax(axis=0), unsettled]
     # Adding zero turns -0.0 into 0.0, the extreme that ggml finds in a block of zeros.
     return peaks + ZERO

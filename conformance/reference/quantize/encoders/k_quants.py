@@ -30,7 +30,8 @@ _SEARCHES = {
 def _recode(x: Floats, units: Floats, multiples: Floats | Bytes, searched: Floats, lowest: int, highest: int) -> Bytes:
     """Codes under the scales as they are stored, a row for each block. Under a scale of zero the search's stay."""
     scales = (as_stored(units) * multiples).astype(np.float32).ravel()
-    codes = np.where(scales != 0, nearest(x / scales, lowest, highest) - np.float32(lowest), searched)
+    codes, unscaled = nearest(x / scales, lowest, highest) - np.float32(lowest), np.flatnonzero(scales == 0)
+    codes[:, unscaled] = searched[:, unscaled]
     return codes.astype(np.uint8).T.reshape(-1, _BLOCK)
 
 

@@ -70,36 +70,44 @@ def fit_affine(x: Floats, importance: Floats, search: AffineSearch) -> tuple[Flo
     top = np.float32(search.top)
 
     def error(scale: Floats, low: Floats, codes: Floats) -> Floats:
-        misses = scale * codes
+        """Overwrites `codes`."""
+        misses = np.multiply(codes, scale, out=codes)
         misses += low
         misses -= x
         search.loss(misses, out=misses)
         misses *= importance
         return total(misses)
 
-    low, high = _at_most_zero(_first_lowest(x)), x.max(axis=0)
+    low, high = _first_lowest(x), x.max(axis=0)
+    low[low > 0] = ZERO
     is_flat, peak = high == low, np.maximum(high, -low)
     sum_w, sum_x = total(importance), total(importance * x)
-    best_inverse, best_origin = top / (high - low), low
+    best_inverse, best_origin = top / (high - low), low.copy()
     scale, first_codes = ONE / best_inverse, nearest(best_inverse * (x - low), 0, search.top)
-    least = first_error = error(scale, low, first_codes)
+    first_error = error(scale, low, first_codes.copy())
+    # No error is below this, so a flat column keeps its offset.
+    least = np.where(is_flat, -np.float32(np.inf), first_error)
     for step in range(search.steps):
         # Each step starts from the best offset so far, so they cannot be taken all at once.
         inverse = (np.float32(search.first_stretch) + np.float32(search.stride) * np.float32(step) + top) / (high - low)
         codes = search.codes(x, low, inverse, peak)
         weighted = importance * codes
-        sum_l, sum_ll, sum_lx = total(weighted), total(weighted * codes), total(weighted * x)
+        sum_l, sum_ll = total(weighted), total(weighted * codes)
+        sum_lx = total(np.multiply(weighted, x, out=weighted))
         determinant = sum_w * sum_ll - sum_l * sum_l
-        fitted_low = np.divide(sum_ll * sum_x - sum_l * sum_lx, determinant)
-        new_scale = np.where(fitted_low > 0, sum_lx / sum_ll, (sum_w * sum_lx - sum_x * sum_l) / determinant)
-        new_low = _at_most_zero(fitted_low)
+        new_scale = np.divide(sum_w * sum_lx - sum_x * sum_l, determinant)
+        new_low = np.divide(sum_ll * sum_x - sum_l * sum_lx, determinant)
+        # An offset cannot be above zero, so those columns are fitted without one.
+        above = np.flatnonzero(new_low > 0)
+        new_scale[above], new_low[above] = sum_lx[above] / sum_ll[above], ZERO
         new_error = error(new_scale, new_low, codes)
-        wins = (determinant > 0) & (new_error < least) & ~is_flat
-        best_inverse, best_origin = np.where(wins, inverse, best_inverse), np.where(wins, low, best_origin)
-        least = np.where(wins, new_error, least)
-        scale, low = np.where(wins, new_scale, scale), np.where(wins, new_low, low)
-    codes = np.where(least < first_error, search.codes(x, best_origin, best_inverse, peak), first_codes)
-    return np.where(is_flat, ZERO, scale), -low, np.where(is_flat, ZERO, codes)
+        won = np.flatnonzero((determinant > 0) & (new_error < least))
+        best_inverse[won], best_origin[won], least[won] = inverse[won], low[won], new_error[won]
+        scale[won], low[won] = new_scale[won], new_low[won]
+    codes, unbeaten = search.codes(x, best_origin, best_inverse, peak), np.flatnonzero(~(least < first_error))
+    codes[:, unbeaten] = first_codes[:, unbeaten]
+    scale, codes = _cleared(is_flat, scale, codes)
+    return scale, -low, codes
 
 
 def _first_lowest(x: Floats) -> Floats:
@@ -110,22 +118,17 @@ def _first_lowest(x: Floats) -> Floats:
     return lowest
 
 
-def _at_most_zero(values: Floats) -> Floats:
-    return np.where(values > 0, ZERO, values)
-
-
 def best_fit(candidates: Iterable[Sums], scale: Floats, gain: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """The scale of the candidate that takes most off the squared error, and its place.
 
     Where none takes off more than `gain`, the scale stays and the place is -1. Rounding makes the winner depend on the
     order, so this is no `argmax`.
     """
-    winner = np.full(len(scale), -1, np.intp)
+    scale, gain, winner = scale.copy(), gain.copy(), np.full(len(scale), -1, np.intp)
     for place, (sum_lx, sum_ll) in enumerate(candidates):
-        wins = (sum_ll > 0) & (sum_lx * sum_lx > gain * sum_ll)
-        fitted = sum_lx / sum_ll
-        scale, gain = np.where(wins, fitted, scale), np.where(wins, fitted * sum_lx, gain)
-        winner = np.where(wins, place, winner)
+        won = np.flatnonzero((sum_ll > 0) & (sum_lx * sum_lx > gain * sum_ll))
+        fitted = sum_lx[won] / sum_ll[won]
+        scale[won], gain[won], winner[won] = fitted, fitted * sum_lx[won], place
     return scale, winner
 
 
@@ -207,5 +210,11 @@ def _wrapped(levels: Floats) -> Floats:
 
 
 def _unless_negligible(peak: Floats, scale: Floats, codes: Floats) -> tuple[Floats, Floats]:
-    is_zero = np.abs(peak) < NEGLIGIBLE
-    return np.where(is_zero, ZERO, scale), np.where(is_zero, ZERO, codes)
+    return _cleared(np.abs(peak) < NEGLIGIBLE, scale, codes)
+
+
+def _cleared(is_empty: NDArray[np.bool_], scale: Floats, codes: Floats) -> tuple[Floats, Floats]:
+    """Overwrites those columns with zeros."""
+    empty = np.flatnonzero(is_empty)
+    scale[empty], codes[:, empty] = ZERO, ZERO
+    return scale, codes
