@@ -12,7 +12,7 @@ import pytest
 from docs.generate import ROOT
 from gguf_conformance import ConformanceError, check, diff, generate, report, run, verify
 from gguf_conformance.architectures import families
-from gguf_conformance.architectures.registry import architectures
+from gguf_conformance.architectures.registry import architectures, declaration_of
 from gguf_conformance.fixtures import FOLDER
 from gguf_conformance.reports.text import render
 from tests.support.command import command
@@ -57,6 +57,11 @@ def novel(write, tmp_path):
 
 def test_every_family_is_in_the_catalogue():
     assert list(families.FAMILIES) == sorted(module.name for module in pkgutil.iter_modules(families.__path__))
+
+
+def test_an_architecture_alone_is_the_catalogues():
+    assert [name for name, each in architectures().items() if declaration_of(name) is not each] == []
+    assert [declaration_of(name) for name in (None, "", "llama5", "../llama")] == [None] * 4
 
 
 def test_a_new_architecture_reaches_every_worker_and_the_report(write):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from gguf_conformance.reports import Report
 
-from ..architectures.registry import ARCHITECTURE_KEY, architecture_name, architectures
+from ..architectures.registry import ARCHITECTURE_KEY, architecture_name, declaration_of
 from ..container.atomic import atomic_set
 from ..errors import ConformanceError
 from ..inputs import PathLike, existing_file
@@ -66,6 +66,6 @@ def quantize(
             notes = [*describe(choices), *idle_overrides(choices, overrides), *garbled_blocks(choices)]
     if matrix:
         notes += uncovered(choices, matrix)
-    if name not in architectures():
+    if not declaration_of(name):
         notes.append(f"the architecture '{name}' is not known, so tensors that it needs as floats may be quantized")
     return report_of("quantize", paths, notes)

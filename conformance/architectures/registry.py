@@ -1,7 +1,7 @@
 """The catalogue of architectures, built in and from plugins, and the view that it gives of a stored model."""
 
 import importlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -52,11 +52,23 @@ def architectures() -> Mapping[str, Architecture]:
     return _catalogue(active_plugins())
 
 
+def declaration_of(name: str | None) -> Architecture | None:
+    """Most are in a family whose name begins theirs. That spares a command on one model the import of all the rest."""
+    if name is None:
+        return None
+    likely = () if active_plugins() else (family for family in families.FAMILIES if name.startswith(family))
+    return next((each for each in _declared_by(likely) if each.name == name), None) or architectures().get(name)
+
+
+def _declared_by(family_names: Iterable[str]) -> Iterator[Architecture]:
+    for name in family_names:
+        yield from declared_in(importlib.import_module(f"{families.__name__}.{name}"))
+
+
 @cache
 def built_in() -> Mapping[str, Architecture]:
-    modules = (importlib.import_module(f"{families.__name__}.{name}") for name in families.FAMILIES)
     found: dict[str, Architecture] = {}
-    for each in (each for module in modules for each in declared_in(module)):
+    for each in _declared_by(families.FAMILIES):
         if found.setdefault(each.name, each) is not each:
             raise ValueError(f"{each.name} is declared twice")
     return found
@@ -87,13 +99,13 @@ def architecture_name(model: Model) -> str | None:
 
 
 def is_declared(view: ModelView) -> bool:
-    return view.architecture.name in architectures()
+    return declaration_of(view.architecture.name) is not None
 
 
 def view_of(model: Model) -> ModelView:
     """The model under its declaration; an undeclared one has the common keys and no slots."""
     name = architecture_name(model) or ""
-    declared = architectures().get(name) or Architecture(name, _no_slots, {key.name: key for key in COMMON})
+    declared = declaration_of(name) or Architecture(name, _no_slots, {key.name: key for key in COMMON})
     shapes = {tensor.name: tensor.shape for tensor in model.tensors.values()}
     return ModelView(declared, StoredProvider(model.metadata, shapes))
 

@@ -15,7 +15,7 @@ from ..architectures.registry import (
     DESCRIBES,
     active_plugins,
     architecture_name,
-    architectures,
+    declaration_of,
     declaring,
     describe_error,
 )
@@ -167,6 +167,6 @@ def _examine_model(asked: Examination, candidate: Candidate, model: Model) -> Ex
 def why_unknown(model: Model, scope: Scope) -> str | None:
     name = architecture_name(model)
     is_model = scope.profile != SPEC and scope.kind == "model" and role_of(model) == "model"
-    if is_model and name and name not in architectures():
+    if is_model and name and not declaration_of(name):
         return f"architecture '{clip(name, LONGEST_NAME)}' is not one that {DESCRIBES} can load"
     return None

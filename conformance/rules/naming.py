@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gguf_conformance.reports import Severity
 
-from ..architectures.registry import ARCHITECTURE_KEY, architecture_name, architectures
+from ..architectures.registry import ARCHITECTURE_KEY, architecture_name, architectures, declaration_of
 from ..container import Model
 from .rule import Blocked, Problem, rule
 
@@ -33,7 +33,7 @@ def architecture_is_spelled_as_in_llama_cpp(model: Model) -> Iterator[Problem]:
     Ollama's own engine has other names for some, such as `gptoss` for `gpt-oss`, and other keys and tensors with them.
     """
     name = architecture_name(model)
-    if name and name not in architectures():
+    if name and not declaration_of(name):
         alike = (known for known in architectures() if _letters(known) == _letters(name))
         if proper := _OLLAMA_NAMES.get(name) or next(alike, None):
             message = "another runtime's name for the architecture, such as Ollama's; get a file made for llama.cpp"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from gguf_conformance.reports import Severity
 
-from ..architectures.registry import architecture_name, architectures
+from ..architectures.registry import architecture_name, declaration_of
 from ..container.tensor_scan import LARGE_WEIGHT, TensorScan
 from .damage import LEAST_HOLE, find_short_holes
 from .data import Data
@@ -108,7 +108,7 @@ def _zero_norms(data: Data) -> Iterator[tuple[str, bool]]:
     norms = [scan for _, scan in data.each() if is_norm(scan.tensor) and len(scan.tensor.shape) <= _MOST_DIMENSIONS]
     live = {place(scan.tensor)[1] for scan in norms if not _is_dead(scan)}
     # llama.cpp's graphs all multiply by the weight as it is stored. Another program's may add one to it first.
-    if architecture_name(data.model) in architectures():
+    if declaration_of(architecture_name(data.model)):
         for tensor in (scan.tensor for scan in norms if _is_dead(scan)):
             local = place(tensor)[1]
             yield tensor.name, bool(_TRUNK_NORM.fullmatch(tensor.name)) or local in _BLOCK_NORMS - live
