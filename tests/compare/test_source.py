@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from gguf_conformance import ConformanceError, check, verify
 from gguf_conformance.compare.source.probes import ids_by_checkpoint
@@ -189,6 +190,34 @@ def test_the_older_latent_layout(bench):
     assert tested.errors(tested.draft.keys(keys)) == {}
     for model, parent in ((tested.path, tested.out), (tested.out, tested.path)):
         assert check(model, source=parent, strict=True).exit_code == 0
+
+
+def test_the_older_layout_of_qwen3next(bench):
+    bench = bench("qwen3next/base")
+    stored = load_file(bench.source / "model.safetensors")["model.layers.0.linear_attn.in_proj_qkvz.weight"]
+    parts = ["blk.0.attn_qkv.weight", "blk.0.attn_gate.weight"]
+    assert bench.errors(bench.holding("blk.0.ssm_in.weight", stored, instead_of=parts)) == {}
+    in_a_row = bench.holding("blk.0.ssm_in.weight", np.vstack([bench[name] for name in parts]), instead_of=parts)
+    assert bench.errors(in_a_row) == {"source.tensor-values": ["blk.0.ssm_in.weight"]}
+
+
+@pytest.mark.parametrize(
+    ("case_id", "errors"), [("llama/mistral", {}), ("llama/base", {"source.architecture": ["general.architecture"]})]
+)
+def test_mistral_may_have_either_of_its_architectures(bench, case_id, errors):
+    bench = bench(case_id)
+    own = {name: value for name, value in bench.model.metadata.items() if name.startswith("llama.")}
+    renamed = {name.replace("llama.", "mistral3."): value for name, value in own.items()}
+    draft = bench.draft.keys(dict.fromkeys(own) | renamed | {"general.architecture": text("mistral3")})
+    assert bench.errors(draft) == errors
+    altered = bench.errors(draft.keys({"mistral3.rope.freq_base": f32(7)}))
+    assert altered == (errors or {"source.hparam": ["mistral3.rope.freq_base"]})
+
+
+@pytest.mark.parametrize(("variant", "rules"), [("base", []), ("classifier", ["source.hparam"])])
+def test_a_classifiers_keys_count_only_with_a_classifier(bench, variant, rules):
+    bench = bench(f"modern-bert/{variant}")
+    assert list(bench.errors(bench.draft.keys({"modern-bert.classifier.activation": text("tanh")}))) == rules
 
 
 def test_a_tied_head_written_out_and_mtp_left_out(bench):

@@ -181,18 +181,21 @@ def test_token_ids_match_sentencepiece(ask, tmp_path):
     assert [ids for ids, _ in ask(converted(source), "tokenize", list(PROBES))] == expected
 
 
-@pytest.mark.parametrize("name", ["smollm2", "distilgpt2", "minilm", "ms-marco"])
+@pytest.mark.parametrize("name", ["smollm2", "distilgpt2", "minilm", "ms-marco", "flan-t5", "smolvlm", "xlm-roberta"])
 def test_real_checkpoints(transformers, ask, tmp_path, name):
     source, path = real_checkpoint(name), tmp_path / "model.gguf"
     convert(source, path, type="f32")
     [result] = check(path, source=source, strict=True).results
     assert (result.status, result.tensors.identical) == ("pass", result.tensors.expected)
-    assert (result.blocked, "source.tokenizer-limit" in subjects(result, Severity.INFO)) == (None, False)
+    assert (result.blocked, "source.tokenizer-limit" in subjects(result, Severity.INFO)) == (None, name == "flan-t5")
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     texts = [*PROBES, f"one {tokenizer.all_special_tokens[0]} two"]
     if name in ("minilm", "ms-marco"):
         # llama.cpp's WordPiece keeps only the first jamo of a Hangul syllable, and no key changes that.
         texts = [re.sub("[\uac00-\ud7a3]", "", text) for text in texts]
+    if name == "flan-t5":
+        # Its tokenizer.json keeps a space at the end of a text, which sentencepiece and llama.cpp drop.
+        texts = [text.rstrip() for text in texts]
     expected = [tokenizer(text).input_ids for text in texts]
     assert [ids for ids, _ in ask(path, "tokenize", texts)] == expected
     assert llama_cpp_error(ask, source, path, expected[0][:16]) < 1e-5
@@ -212,14 +215,24 @@ def contents(path):
     return {name: (each.type_name, b"".join(each.chunks())) for name, each in open_model(path).tensors.items()}
 
 
-def test_smollm2_is_byte_identical_to_the_scripts(transformers, llama_source, tmp_path):
-    source, ours = real_checkpoint("smollm2"), tmp_path / "ours.gguf"
+@pytest.mark.parametrize(
+    ("name", "count", "dropped", "errors"),
+    [
+        ("smollm2", 272, [], []),
+        ("smolvlm", 273, [], []),
+        # The script writes T5's 100 sentinels as padding.
+        ("flan-t5", 190, [], ["source.vocabulary"]),
+        ("ms-marco", 103, ["cls.weight", "cls.bias"], ["source.tensor-set"]),
+    ],
+)
+def test_f16_tensors_are_the_scripts(transformers, llama_source, tmp_path, name, count, dropped, errors):
+    source, ours = real_checkpoint(name), tmp_path / "ours.gguf"
     convert(source, ours, type="f16")
     theirs = by_the_script(llama_source, source, tmp_path / "theirs.gguf", "--outtype", "f16")
     expected, actual = contents(theirs), contents(ours)
-    assert len(expected) == 272
-    assert [name for name in expected | actual if expected.get(name) != actual.get(name)] == []
-    assert check(theirs, source=source).exit_code == 0
+    assert len(expected) == count
+    assert [each for each in expected | actual if expected.get(each) != actual.get(each)] == dropped
+    assert list(subjects(check(theirs, source=source))) == errors
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,12 @@ pytestmark = pytest.mark.slow
 DEEP = {"num_hidden_layers": 64, "hidden_size": 32, "intermediate_size": 8}
 MINISTRAL_ROPE = CHECKPOINTS["mistral3/base"].config["rope_parameters"]
 UNTRUNCATED = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64, "truncate": False}
+BOTH_WAYS = {"is_causal": False}
 OTHER_SETTINGS = {
+    **{name: [BOTH_WAYS] for name in ("llama/base", "qwen2/base", "qwen3/base", "qwen3moe/base")},
     "gpt-oss/base": [{"layer_types": ["full_attention", "sliding_attention"]}],
     "llama4/base": [{"num_local_experts": 128, "intermediate_size": 4, "use_qk_norm": False}],
-    "mistral3/base": [{"rope_parameters": MINISTRAL_ROPE | {"mscale": 0.7}}],
+    "mistral3/base": [{"rope_parameters": MINISTRAL_ROPE | {"mscale": 0.7}}, BOTH_WAYS],
     "qwen2moe/base": [{"qkv_bias": False, "tie_word_embeddings": True}],
     "qwen2vl/base": [{"model_type": "qwen2_vl", "vision_config": {"depth": 1, "embed_dim": 8, "num_heads": 2}}],
     "granitemoe/base": [{"model_type": "granitemoeshared", "shared_intermediate_size": 80}],

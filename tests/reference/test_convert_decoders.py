@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gguf_conformance import ConformanceError, check
+from gguf_conformance import ConformanceError, check, convert
 from gguf_conformance.container import Value, ValueType, open_model
 from gguf_conformance.generators.checkpoints.catalogue import CHECKPOINTS
 from gguf_conformance.generators.drafts import Draft
 from gguf_conformance.reference.convert import weights
 from gguf_conformance.reference.convert.families import family_of
-from tests.support.checkpoints import converted, edit_json, tiny
+from tests.support.checkpoints import converted, edit_json, tiny, with_modules
 from tests.support.findings import subjects
 
 
@@ -129,6 +129,34 @@ def test_a_multimodal_checkpoint_gives_its_text_model(tmp_path, wrapper, case_id
 
     wrapped = replace(CHECKPOINTS[case_id], change=wrap).write(tmp_path / "wrapped" / "base")
     assert converted(wrapped).read_bytes() == converted(tiny(case_id, tmp_path)).read_bytes()
+
+
+@pytest.mark.parametrize("settings", [{"is_causal": False}, {"use_bidirectional_attention": True}])
+def test_a_decoder_that_attends_both_ways_says_so(tmp_path, settings):
+    source = tiny("qwen3/base", tmp_path)
+    causal = converted(source)
+    edit_json(source / "config.json", settings)
+    assert open_model(converted(source)).metadata["qwen3.attention.causal"].data is False
+    assert subjects(check(causal, source=source)) == {"source.hparam": ["qwen3.attention.causal"]}
+
+
+def test_attention_both_ways_is_refused_where_llama_cpp_would_differ(tmp_path):
+    source = tiny("gemma2/base", tmp_path)
+    edit_json(source / "config.json", {"is_causal": False})
+    with pytest.raises(ConformanceError, match="is_causal is false"):
+        converted(source)
+
+
+@pytest.mark.parametrize("sign", ["class", "pooling"])
+def test_an_embedding_model_needs_no_head(tmp_path, sign):
+    source = tiny("llama/missing-head", tmp_path)
+    if sign == "class":
+        edit_json(source / "config.json", {"architectures": ["LlamaModel"]})
+    else:
+        with_modules(source)
+    report = convert(source, tmp_path / "model.gguf")
+    assert ["no output head" in note for note in report.notes].count(True) == 1
+    assert check(tmp_path / "model.gguf", source=source).exit_code == 0
 
 
 def one_by_one(contents):

@@ -19,6 +19,8 @@ _HUB = {
     "distilgpt2": ("distilbert/distilgpt2", "2290a62682d06624634c1f46a6ad5be0f47f38aa"),
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"),
     "ms-marco": ("cross-encoder/ms-marco-MiniLM-L6-v2", "233902d25c440f23af6f7d6e94d2946bac0bee0a"),
+    "xlm-roberta": ("FacebookAI/xlm-roberta-base", "e73636d4f797dec63c3081bb6ed5c7b0bb3f2089"),
+    "flan-t5": ("google/flan-t5-small", "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab"),
     "t5": ("google-t5/t5-small", "df1b051c49625cf57a3d0d8d3863ed4d13564fe4"),
 }
 
@@ -29,7 +31,7 @@ def real_checkpoint(name):
 
     repository, revision = _HUB[name]
     try:
-        patterns = ["*.json", "*.txt", "spiece.model", "model.safetensors"]
+        patterns = ["*.json", "*.txt", "spiece.model", "sentencepiece.bpe.model", "model.safetensors"]
         return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
     except OSError as error:
         missing_oracle(f"cannot download {repository}: {error}")

@@ -16,6 +16,7 @@ from ...rules.rule import Problem
 _SETTLED_BY_SHAPES = (k.NEXTN_PREDICT_LAYERS, k.FEED_FORWARD_LENGTH, k.EXPERT_FEED_FORWARD_LENGTH, k.STATED_VOCAB_SIZE)
 # Has no part in what the model computes, or in the case of the context length has a rule of its own.
 _DESCRIPTIVE = (k.ROPE_SCALING_FINETUNED, k.CONTEXT_LENGTH, k.CLASSIFIER_LABELS)
+_OF_CLASSIFIER = (k.CLASSIFIER_POOLING_TYPE, k.CLASSIFIER_ACTIVATION)
 _PER_BLOCK = (Form.REPEATED, Form.PADDED, Form.PERIODIC)
 LATENT_HEADS = (k.HEAD_COUNT_KV, k.KEY_LENGTH, k.VALUE_LENGTH, k.KEY_LENGTH_MLA, k.VALUE_LENGTH_MLA)
 
@@ -24,6 +25,8 @@ def differing_hparams(source: ModelView, model: ModelView, ignoring: Iterable[Ke
     ignored = {key.name for key in (*_SETTLED_BY_SHAPES, *_DESCRIPTIVE)} | {key.name for key in ignoring}
     if has_latent_heads(source) != has_latent_heads(model):
         ignored |= {key.name for key in LATENT_HEADS}
+    if not source.has("cls.output.weight") and source[k.POOLING_TYPE] != k.RANK_POOLING:
+        ignored |= {key.name for key in _OF_CLASSIFIER}
     keys, blocks = source.architecture.keys.values(), min(source.block_count, model.block_count)
     if _has_rope(source) != _has_rope(model):
         yield Problem(source.full_name(USES_ROPE), _has_rope(source), _has_rope(model), detail="here it turns RoPE on")

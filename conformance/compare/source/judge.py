@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from gguf_conformance.reports import Finding, Severity, TensorCounts
 
@@ -69,11 +70,12 @@ def judge_against(
 
 def _original_for(subject: Subject, source: Source, vocabulary: bool) -> Original:
     """A file may leave out the MTP blocks, and its keys then do not count them."""
+    read = partial(read_original, source, vocabulary=vocabulary, architecture=architecture_name(subject.model))
     if subject.effective(k.NEXTN_PREDICT_LAYERS) == 0 and not any("nextn." in name for name in subject.model.tensors):
-        trunk = read_original(source, mtp=False, vocabulary=vocabulary)
+        trunk = read(mtp=False)
         if vocabulary or not trunk.slots or (subject.effective(k.BLOCK_COUNT) or 0) <= trunk.view.block_count:
             return trunk
-    return read_original(source, vocabulary=vocabulary)
+    return read()
 
 
 def _mends_of_faults(model: Model, source: Original, reads_data: bool) -> Callable[[str], Mend | None]:

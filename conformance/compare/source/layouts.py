@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from ...architectures import Fusion
+import numpy as np
+
+from ...architectures import Fusion, ModelView
+from ...architectures import keys as k
 from ...container import TensorInfo
 from ...reference.convert.store import are_equal
 from ...reference.convert.weights import Weights, fused
@@ -26,11 +29,24 @@ def expected_tensors(source: Original, present: Mapping[str, TensorInfo]) -> dic
                 if pieces := _split(fusion, expected[whole], shapes):
                     del expected[whole]
                     expected |= zip(parts, pieces, strict=True)
+    if source.view.architecture.name == "qwen3next":
+        _interleave_delta_net(source.view, expected, present)
     for name, slot in source.slots.items():
         if slot.any_shape and name in expected and name in present and slot.fits(present[name].shape):
             expected[name] = _in_shape(expected[name], present[name].shape[::-1] or (1,))
     _settle_copies(source, expected, present)
     return expected
+
+
+def _interleave_delta_net(view: ModelView, expected: dict[str, Weights], present: Collection[str]) -> None:
+    """Qwen3-Next's first files have one projection: each key head's query, key, values and gates in turn."""
+    heads, size, inner = view[k.SSM_GROUP_COUNT], view[k.SSM_STATE_SIZE], view[k.SSM_INNER_SIZE]
+    for block in view.all_blocks:
+        whole, *parts = (f"{block.prefix}{stem}.weight" for stem in ("ssm_in", "attn_qkv", "attn_gate"))
+        if whole in present and parts[0] not in present and all(part in expected for part in parts):
+            rows = fused([expected.pop(part) for part in parts])
+            runs = np.split(np.arange(rows.height), np.cumsum([heads * size, heads * size, inner]))
+            expected[whole] = rows.picked(np.hstack([run.reshape(heads, -1) for run in runs]).ravel())
 
 
 def _in_shape(weights: Weights, shape: tuple[int, ...]) -> Weights:

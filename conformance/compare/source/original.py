@@ -55,15 +55,20 @@ def vetted(source: Source) -> tuple[Source, tuple[str, ...]]:
     return source, (f"nothing was compared with the source: {source.reason}. A GGUF made from it can be the source",)
 
 
-def read_original(source: Source, *, mtp: bool = True, vocabulary: bool = False) -> Original:
-    """Raises `Blocked` for a source that nothing can be held against. With `vocabulary`, only that need be sound."""
+def read_original(
+    source: Source, *, mtp: bool = True, vocabulary: bool = False, architecture: str | None = None
+) -> Original:
+    """Raises `Blocked` for a source that nothing can be held against. With `vocabulary`, only that need be sound.
+
+    `architecture` chooses for a checkpoint that has two.
+    """
     match source:
         case UnsupportedSource(reason):
             raise Blocked(f"the source is not supported: {reason}")
         case SourceGguf(path):
             parent = _of_parent(Subject(open_parent(path)), vocabulary)
             return parent if mtp else _without_mtp(parent)
-    plan = plan_conversion(source.folder, pre_tokenizer=source.pre_tokenizer, mtp=mtp)
+    plan = plan_conversion(source.folder, pre_tokenizer=source.pre_tokenizer, mtp=mtp, architecture=architecture)
     tensors = {slot.name: weights for slot, weights in plan.tensors.items()}
     slots = {slot.name: slot for slot in plan.tensors}
     return Original(plan.view, plan.metadata, tensors, slots, plan.vocabulary, plan.tail, folder=source.folder)

@@ -8,6 +8,7 @@ from pathlib import Path
 from ...architectures import UNCHECKED, KeyFault, ModelView, Slot
 from ...architectures import keys as k
 from ...architectures.keys.tokenizer_defaults import name_quirk
+from ...architectures.registry import architectures
 from ...container import Value, ValueType
 from ...errors import ConformanceError, UnsupportedCheckpoint
 from ..checkpoints.checkpoint import Checkpoint, open_checkpoint
@@ -22,6 +23,8 @@ from .vocabulary.vocabulary import Vocabulary
 from .weights import Weights
 
 NAME_KEY = "general.name"
+# llama.cpp does not follow transformers there with a sliding window, ALiBi, M-RoPE or a short convolution.
+_ATTEND_EITHER_WAY = ("llama", "mistral3", "qwen2", "qwen3", "qwen3moe")
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,19 @@ class Conversion:
     notes: tuple[str, ...]
 
 
-def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool = True) -> Conversion:
+def plan_conversion(
+    folder: Path, *, pre_tokenizer: str | None = None, mtp: bool = True, architecture: str | None = None
+) -> Conversion:
     """Raises `ConformanceError`, with the cause, for a transformer that cannot be converted faithfully.
 
     The modules after it that would be lost are in `tail.losses`, so that a file made without them can be judged.
+    `architecture` is taken if it is the family's twin.
     """
     checkpoint = open_checkpoint(folder)
     family, config = family_of(checkpoint.config)
-    hparams = family.hparams(config)
+    if family.twin and architecture == family.twin:
+        family = replace(family, architecture=family.twin)
+    hparams = family.hparams(config) | _direction(config, family.architecture)
     tail = read_tail(folder, config, family.architecture)
     store = CheckpointStore(replace(checkpoint, tensors={**checkpoint.tensors, **tail.tensors}))
     mtp_prefixes = _mtp_prefixes(family, config, store, hparams[k.BLOCK_COUNT])
@@ -51,7 +59,7 @@ def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool
     if name := _name(checkpoint, vocabulary):
         metadata[NAME_KEY] = Value(ValueType.STRING, name)
     try:
-        view, tensors = fill_slots(family, config, metadata, store)
+        view, tensors = fill_slots(family, config, metadata, store, needs_head=not _only_embeds(config, tail))
         for key in view.architecture.keys.values():
             view[key]
     except KeyFault as fault:
@@ -67,6 +75,23 @@ def plan_conversion(folder: Path, *, pre_tokenizer: str | None = None, mtp: bool
         config.notes.append("the vision and audio tensors are left out: this is the text model alone")
     notes = tuple(dict.fromkeys((*checkpoint.notes, *config.notes)))
     return Conversion(view, metadata, tensors, vocabulary, tail, notes)
+
+
+def _direction(config: Config, architecture: str) -> Hparams:
+    """In transformers, any decoder can be told to attend both ways. Encoders' families see to this themselves."""
+    if architecture in _ATTEND_EITHER_WAY:
+        is_causal = config.flag("is_causal", True) and not config.flag("use_bidirectional_attention")
+        return {} if is_causal else {k.CAUSAL: False}
+    if architectures()[architecture].run.gives == "logits" and not config.flag("is_causal", True):
+        config.reject("is_causal", f"true, except in {', '.join(_ATTEND_EITHER_WAY)}")
+    return {}
+
+
+def _only_embeds(config: Config, tail: Tail) -> bool:
+    """Such a checkpoint is saved without its head, whatever `tie_word_embeddings` says."""
+    classes = config.get("architectures")
+    is_bare = isinstance(classes, list) and any(re.fullmatch(r"\w+(?<!Head)Model", str(each)) for each in classes)
+    return is_bare or k.POOLING_TYPE in tail.hparams
 
 
 def with_mtp(hparams: Hparams, count: int) -> Hparams:
@@ -102,6 +127,8 @@ def _settle_tied_head(config: Config, store: CheckpointStore, tensors: dict[Slot
     """Drop a stored copy of the embedding. Like transformers, keep a head that is not one."""
     by_name = {slot.name: slot for slot in tensors}
     head, embedding = by_name.get("output.weight"), tensors[by_name["token_embd.weight"]]
+    if not (head or store.has("lm_head.weight") or config.flag("tie_word_embeddings", True)):
+        config.notes.append("the checkpoint has no output head, so the file is for embeddings: its logits mean nothing")
     if not store.has("lm_head.weight") or (head and not config.flag("tie_word_embeddings")):
         return
     if are_equal(tensors[head] if head else store.take("lm_head.weight", embedding.shape), embedding):

@@ -92,6 +92,8 @@ class Family:
     respelled: Respelling = lambda stated: {}
     # Another architecture for some checkpoints of this `model_type`, and how their config tells them.
     sibling: "tuple[Callable[[Config], bool], Family] | None" = None
+    # Another architecture that computes the same from the same keys and tensors, and that other converters write.
+    twin: str | None = None
 
     def ignores(self, name: str) -> bool:
         return bool(self.ignored and re.search(self.ignored, name))

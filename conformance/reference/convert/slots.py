@@ -37,14 +37,21 @@ def encode_keys(architecture: str, values: Mapping[Key[Any], Any]) -> dict[str, 
 
 
 def fill_slots(
-    family: Family, config: Config, metadata: Mapping[str, Value], store: Store, *, only_needed: bool = False
+    family: Family,
+    config: Config,
+    metadata: Mapping[str, Value],
+    store: Store,
+    *,
+    only_needed: bool = False,
+    needs_head: bool = True,
 ) -> tuple[ModelView, dict[Slot, Weights]]:
     """Raises `KeyFault` for hparams that the loader refuses, and `ConformanceError` for a missing tensor."""
     shapes: dict[str, tuple[int, ...]] = {}
     model = ModelView(architectures()[family.architecture], _Planned(metadata, shapes, family.layouts(config)))
     filled, missing = {}, []
+    needs_own_head = needs_head and family.has_head and not config.flag("tie_word_embeddings")
     for slot in slots(model):
-        is_untied_head = slot.name == "output.weight" and family.has_head and not config.flag("tie_word_embeddings")
+        is_untied_head = slot.name == "output.weight" and needs_own_head
         is_needed = slot.need <= UNCHECKED or is_untied_head or family.needs(config, slot)
         if only_needed and not is_needed:
             continue

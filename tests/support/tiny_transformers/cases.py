@@ -597,7 +597,7 @@ CASES = [
     case(
         "wavtokenizer-dec",
         "WavTokenizerModel",
-        codebook_size=320,
+        codebook_size=384,
         codebook_dim=64,
         num_filters=4,
         upsampling_ratios=[4, 2],
@@ -607,7 +607,7 @@ CASES = [
         decoder_attention_num_groups=8,
         published=s.named("WavTokenizerDec")
         | {
-            "vocab_size": 320,
+            "vocab_size": 384,
             "hidden_size": 34,
             "n_embd_features": 64,
             "n_ff": 128,

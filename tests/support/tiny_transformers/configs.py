@@ -3,7 +3,8 @@
 import copy
 import dataclasses
 
-VOCABULARY, WIDTH, HEADS, BLOCKS = 320, 64, 4, 4
+# The vocabulary is that of the tiny checkpoints' tokenizers, which can then be lent to these models.
+VOCABULARY, WIDTH, HEADS, BLOCKS = 384, 64, 4, 4
 
 # A config gets each of these that its class has.
 _BY_VALUE = [

@@ -1,6 +1,7 @@
 """DeepSeek V2 and V3, and GLM-4.5, which has their experts and MTP blocks."""
 
 from dataclasses import replace
+from typing import Any
 
 from ....architectures import Slot
 from ....architectures import keys as k
@@ -47,9 +48,9 @@ def _deepseek(config: Config) -> Hparams:
     latent, rotated = config.count("kv_lora_rank", 512), config.count("qk_rope_head_dim", 64)
     if rope.get("rope_type") == "yarn":
         # llama.cpp scales the whole of a latent head, so it cannot follow a config that scales the rotated part alone.
-        whole = rope.positive("mscale_all_dim")
-        if rope.number("mscale", 0) != whole or rope.get("attention_factor", 1) != 1:
-            rope.reject("mscale", "equal to mscale_all_dim, with no attention_factor, as llama.cpp assumes")
+        whole = rope.number("mscale_all_dim", 0)
+        if not whole or rope.number("mscale", 0) != whole or rope.get("attention_factor", 1) != 1:
+            rope.reject("mscale", "above 0 and equal to mscale_all_dim, with no attention_factor, as llama.cpp assumes")
         found |= {k.YARN_LOG_MULTIPLIER: 0.1 * whole, k.ROPE_SCALING_ATTN_FACTOR: None}
     return found | {
         k.STATED_VOCAB_SIZE: config.count("vocab_size"),
@@ -76,6 +77,12 @@ def _up_projections(request: Request) -> tuple[Weights, Weights]:
 def _glm(config: Config) -> Hparams:
     rotated = int(head_length(config) * rope_of(config).number("partial_rotary_factor", 0.5))
     return _routed(config) | {k.ROPE_DIMENSION_COUNT: rotated}
+
+
+def _dense_lead(stated: Config) -> dict[str, Any]:
+    """GLM-4.7-Flash's class lists each block's kind. A dense block after the lead is then refused for its tensors."""
+    kinds = stated.get("mlp_layer_types")
+    return {**_V2.respelled(stated), "first_k_dense_replace": kinds.count("dense") if isinstance(kinds, list) else 1}
 
 
 def _needs(config: Config, slot: Slot) -> bool:
@@ -142,10 +149,24 @@ _GLM_DEFAULTS = {
     "first_k_dense_replace": 1,
     "topk_group": 1,
 }
+_GLM_LITE_DEFAULTS = {
+    **sizes(vocab=154880, width=2048, ffn=10240, blocks=47, heads=20, max_position_embeddings=202752),
+    "head_dim": 64,
+    "qk_nope_head_dim": 192,
+    "v_head_dim": 256,
+    "q_lora_rank": 768,
+    "n_routed_experts": 64,
+    "num_experts_per_tok": 4,
+    "moe_intermediate_size": 1536,
+    "routed_scaling_factor": 1.8,
+    "rms_norm_eps": 1e-5,
+    "topk_group": 1,
+}
 
 TYPES = {
     "deepseek_v2": _V2,
     "deepseek_v3": replace(_V2, defaults=_V3_ROUTING | _V3_DEFAULTS),
+    "glm4_moe_lite": replace(_V2, defaults=_V3_ROUTING | _GLM_LITE_DEFAULTS, respelled=_dense_lead),
     "glm4_moe": replace(
         _V2, architecture="glm4moe", hparams=_glm, tensors=_TENSORS, defaults=_V3_ROUTING | _GLM_DEFAULTS
     ),

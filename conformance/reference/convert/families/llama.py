@@ -91,7 +91,7 @@ _PHI3 = sizes(vocab=32064, width=3072, ffn=8192, blocks=32, heads=32, rms_norm_e
 
 TYPES = {
     "llama": _LLAMA,
-    "mistral": replace(_LLAMA, defaults=_MISTRAL | {"sliding_window": 4096}),
+    "mistral": replace(_LLAMA, defaults=_MISTRAL | {"sliding_window": 4096}, twin="mistral3"),
     "mixtral": replace(
         _LLAMA,
         hparams=lambda config: _llama(config) | expert_hparams(config),

@@ -23,7 +23,6 @@ _USUAL_ROPE = {
 
 def _with_yarn(config: Config) -> Hparams:
     note_lost_window(config)
-    config.only("is_causal", True)
     rope = rope_of(config)
     found = decoder_hparams(config) | rope_hparams(restated_rope(config, beta_fast=32, beta_slow=1), "llama3")
     if rope.get("rope_type") != "yarn":
