@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import shutil
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -98,7 +99,9 @@ def _borrow_tokenizer(files: Files, folder: Path) -> None:
     ids = document["model"]["vocab"] | {token["content"]: token["id"] for token in document["added_tokens"]}
     lacking, count = [token for token in (*_GLM_TOKENS, *ends.values()) if token not in ids], max(ids.values()) + 1
     document["added_tokens"] += [added_token(count + at, token) for at, token in enumerate(lacking)]
-    files["config.json"]["vocab_size"] = count + len(lacking)
+    of_text = files["config.json"].get("text_config", files["config.json"])
+    # Published embeddings are padded, and llama.cpp's converter counts on that for Mamba and its hybrids.
+    of_text["vocab_size"] = math.ceil((count + len(lacking)) / 64) * 64
     if ends:
         # An encoder keeps the tokens at the ends of a text, which converters count on.
         ids |= {token: count + at for at, token in enumerate(lacking)}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .case import CheckpointCase, Contents
-from .families import FALLBACK, LLAMA, SPM
+from .families import LLAMA, SPM
 from .tokenizers import Files, byte_level
 
 _IDS = {name: value for name, value in LLAMA.config.items() if name.endswith(("_token_id", "vocab_size"))}
@@ -285,7 +285,7 @@ DECODER_CASES = (
     _case("bloom", "Bloom*", "bloom", _BLOOM),
     _case("starcoder2", "Starcoder2*", "starcoder", _ROTARY, _TIED, norm_epsilon=_EPSILON),
     _case("mamba", "Mamba*", "olmo", _MAMBA, _TIED),
-    _case("jamba", "Jamba*", FALLBACK, _JAMBA),
+    _case("jamba", "Jamba*", SPM, _JAMBA),
     _case("falcon_h1", "FalconH1*", "falcon-h1", _RMS, _MAMBA2, _FALCON_H1),
     _case("ernie4_5", "Ernie4_5*", SPM, _RMS, _TIED, head_dim=24),
     _case(

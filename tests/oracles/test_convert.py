@@ -258,7 +258,7 @@ def test_mtp_tensors_equal_the_scripts(transformers, llama_source, tmp_path, cas
 
 
 def test_the_suite_finds_the_scripts_silent_failures(transformers, llama_source):
-    cases = ["llama/base", "llama/missing-head", "deepseek2/no-scoring-func"]
+    cases = ["llama/base", "mamba/base", "qwen3vl/base", "llama/missing-head", "deepseek2/no-scoring-func"]
     report = run(
         converter=str(llama_source),
         tokenizer=real_checkpoint("smollm2"),
@@ -266,7 +266,7 @@ def test_the_suite_finds_the_scripts_silent_failures(transformers, llama_source)
         timeout=300,
     )
     assert {result.id: subjects(result) for result in report.results} == {
-        "convert/llama/base": {},
+        **{f"convert/{each}": {} for each in cases[:3]},
         "convert/llama/missing-head": {"convert.accepted": ["missing-head"]},
         "convert/deepseek2/no-scoring-func": {"source.hparam": ["deepseek2.expert_gating_func"]},
     }
