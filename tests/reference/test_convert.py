@@ -81,7 +81,7 @@ def test_a_broken_checkpoint_is_refused_with_its_cause(tmp_path, case_id):
         ("t5/base", {"feed_forward_proj": "gated-silu"}, "feed_forward_proj"),
         ("nomic-bert/base", {"moe_every_n_layers": 2}, "moe_every_n_layers"),
         ("qwen3moe/base", {"norm_topk_prob": False}, "norm_topk_prob"),
-        ("deepseek2/v3", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, "mscale_all_dim is missing"),
+        ("deepseek2/v3", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, "equal to mscale_all_dim"),
         ("gemma2/base", {"num_hidden_layers": 10**9}, "from 1 to 512"),
         ("phi3/base", {"partial_rotary_factor": 10**400}, "partial_rotary_factor"),
     ],
