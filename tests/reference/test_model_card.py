@@ -65,6 +65,19 @@ def test_the_name(tmp_path, options, name):
     assert labels(tmp_path, **options)[0].get("name") == name
 
 
+@pytest.mark.parametrize(
+    ("lstrip", "stated", "name"),
+    [(True, "my-modern-bert", "my-modern-bert"), (True, "ModernBERT", "ModernBERT"), (False, "my-modern-bert", None)],
+)
+def test_a_name_may_say_modern_bert_if_the_mask_takes_spaces(tmp_path, lstrip, stated, name):
+    source = tiny("modern-bert/base", tmp_path).rename(tmp_path / "tmp")
+    edit_json(source / "config.json", {"_name_or_path": stated})
+    edit_json(source / "tokenizer.json", lambda it: it["added_tokens"][-1].update(content="[MASK]", lstrip=lstrip))
+    convert(source, tmp_path / "out.gguf")
+    found = open_model(tmp_path / "out.gguf").metadata.get("general.name")
+    assert (found and found.data) == name
+
+
 def test_a_size_label_counts_the_experts(tmp_path):
     assert labels(tmp_path, "llama/mixtral")[0]["size_label"] == "6x112K"
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...architectures.keys.tokenizer_defaults import name_quirk
 from ...container import Value, ValueType
 from ...container.text_file import read_text
 from .conversion import NAME_KEY, Conversion
@@ -56,12 +55,11 @@ def _texts(field: object) -> list[str]:
 
 
 def _name(conversion: Conversion, folder: Path, card: Mapping[str, Any]) -> str:
-    """llama.cpp tokenizes by some words in the name, so a name must have just those that the tokenizer needs."""
-    is_phi3 = conversion.vocabulary.strips_like_phi3
+    """llama.cpp tokenizes by some words in the name, so a name must suit the tokenizer."""
+    vocabulary = conversion.vocabulary
     names = (name.rpartition("/")[2] for name in _names(conversion, folder, card))
     usable = (name for name in names if name.isprintable() and not _NO_NAME.fullmatch(name))
-    fitting = (name for name in usable if name_quirk(name) == ("phi-3" if is_phi3 else None))
-    return next(fitting, "Phi-3" if is_phi3 else "")
+    return next(filter(vocabulary.suits, usable), "Phi-3" if vocabulary.strips_like_phi3 else "")
 
 
 def _names(conversion: Conversion, folder: Path, card: Mapping[str, Any]) -> Iterator[str]:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ...architectures import UNCHECKED, KeyFault, ModelView, Slot
 from ...architectures import keys as k
-from ...architectures.keys.tokenizer_defaults import name_quirk
 from ...architectures.registry import architectures
 from ...container import Value, ValueType
 from ...errors import ConformanceError, UnsupportedCheckpoint
@@ -144,6 +143,6 @@ def _settle_tied_head(config: Config, store: CheckpointStore, tensors: dict[Slot
 def _name(checkpoint: Checkpoint, vocabulary: Vocabulary) -> str | None:
     """From the config, not the folder: llama.cpp tokenizes differently when the name mentions Phi-3."""
     name = re.split(r"[/\\]", str(checkpoint.config.get("_name_or_path") or "").rstrip("/\\."))[-1]
-    if vocabulary.strips_like_phi3:
-        return name if name_quirk(name) == "phi-3" else "Phi-3"
-    return None if name_quirk(name) else name
+    if vocabulary.suits(name):
+        return name
+    return "Phi-3" if vocabulary.strips_like_phi3 else None

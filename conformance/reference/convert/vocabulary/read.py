@@ -92,6 +92,7 @@ def _read(folder: Path, config: Config, architecture: str, pre_tokenizer: str | 
     found.templates = _templates(folder, settings)
     has_phi3_tokens = all(token in ids for token in ("<unk>", "<s>", "</s>", "<|endoftext|>"))
     found.strips_like_phi3 = has_phi3_tokens and any(entry.get("rstrip") for entry in added.values())
+    found.strips_before_mask = any(each.get("content") == "[MASK]" and each.get("lstrip") for each in added.values())
     return found
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ....architectures import Key
 from ....architectures import keys as k
+from ....architectures.keys.tokenizer_defaults import name_quirk
 from ....container import Value, ValueType
 
 CHAT_TEMPLATE = "tokenizer.chat_template"
@@ -32,6 +33,14 @@ class Vocabulary:
     templates: dict[str, str] = field(default_factory=dict)
     # Special tokens swallow the whitespace after them, which llama.cpp does only for a model named Phi-3.
     strips_like_phi3: bool = False
+    # [MASK] swallows the whitespace before it, which llama.cpp does only for a model named modern-bert.
+    strips_before_mask: bool = False
+
+    def suits(self, name: str) -> bool:
+        """Whether `general.name` may be this. llama.cpp predicts no masked token, so [MASK] is not worth a name."""
+        if self.strips_like_phi3:
+            return name_quirk(name) == "phi-3"
+        return name_quirk(name) in (None, "modern-bert" if self.strips_before_mask else None)
 
     def keys(self) -> dict[Key[Any], Any]:
         return {
