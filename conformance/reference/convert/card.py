@@ -56,10 +56,9 @@ def _texts(field: object) -> list[str]:
 
 def _name(conversion: Conversion, folder: Path, card: Mapping[str, Any]) -> str:
     """llama.cpp tokenizes by some words in the name, so a name must suit the tokenizer."""
-    vocabulary = conversion.vocabulary
     names = (name.rpartition("/")[2] for name in _names(conversion, folder, card))
     usable = (name for name in names if name.isprintable() and not _NO_NAME.fullmatch(name))
-    return next(filter(vocabulary.suits, usable), "Phi-3" if vocabulary.strips_like_phi3 else "")
+    return conversion.vocabulary.name_among(usable)
 
 
 def _names(conversion: Conversion, folder: Path, card: Mapping[str, Any]) -> Iterator[str]:

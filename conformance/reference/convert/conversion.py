@@ -140,9 +140,7 @@ def _settle_tied_head(config: Config, store: CheckpointStore, tensors: dict[Slot
         raise UnsupportedCheckpoint("lm_head.weight differs from the embedding, and llama.cpp always ties the two here")
 
 
-def _name(checkpoint: Checkpoint, vocabulary: Vocabulary) -> str | None:
+def _name(checkpoint: Checkpoint, vocabulary: Vocabulary) -> str:
     """From the config, not the folder: llama.cpp tokenizes differently when the name mentions Phi-3."""
     name = re.split(r"[/\\]", str(checkpoint.config.get("_name_or_path") or "").rstrip("/\\."))[-1]
-    if vocabulary.suits(name):
-        return name
-    return "Phi-3" if vocabulary.strips_like_phi3 else None
+    return vocabulary.name_among([name])

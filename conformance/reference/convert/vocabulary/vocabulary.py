@@ -1,5 +1,6 @@
 """A tokenizer in llama.cpp's terms."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,11 +37,13 @@ class Vocabulary:
     # [MASK] swallows the whitespace before it, which llama.cpp does only for a model named modern-bert.
     strips_before_mask: bool = False
 
-    def suits(self, name: str) -> bool:
-        """Whether `general.name` may be this. llama.cpp predicts no masked token, so [MASK] is not worth a name."""
+    def name_among(self, names: Iterable[str]) -> str:
+        """The first that suits this tokenizer as `general.name`; empty if the model is better left unnamed."""
         if self.strips_like_phi3:
-            return name_quirk(name) == "phi-3"
-        return name_quirk(name) in (None, "modern-bert" if self.strips_before_mask else None)
+            return next((name for name in names if name_quirk(name) == "phi-3"), "Phi-3")
+        # llama.cpp predicts no masked token, so the word is allowed and not required.
+        allowed = (None, "modern-bert") if self.strips_before_mask else (None,)
+        return next((name for name in names if name_quirk(name) in allowed), "")
 
     def keys(self) -> dict[Key[Any], Any]:
         return {
